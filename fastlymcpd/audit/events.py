@@ -1,0 +1,127 @@
+"""The audit events. A field's name is written in camelCase as JSON; a field that is None is left out.
+
+No event has a field for a token, code, a result or an error's text.
+"""
+
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+
+@dataclass(frozen=True, kw_only=True)
+class Event:
+    event: ClassVar[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Startup(Event):
+    event = "startup"
+    version: str
+    server_runtime: str
+    server_runtime_version: str
+    execution_runtime: str
+    execution_runtime_version: str
+    limits: dict[str, int]
+    hardening: dict[str, bool | int | None]
+    layers: dict[str, bool]
+    trusted_proxies: int
+    deployment_token: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class RequestRejected(Event):
+    event = "request_rejected"
+    request_id: str
+    source_ip: str | None
+    status: int
+    category: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Probe(Event):
+    """A request that looks like an attack on FastlyMCP (CVE-2026-7220)."""
+
+    event = "probe"
+    request_id: str
+    source_ip: str | None
+    token_id: str | None = None
+    indicator: Literal["path", "command_parameter", "fastly_cli_tool"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class McpRequest(Event):
+    event = "mcp_request"
+    request_id: str
+    source_ip: str | None
+    token_id: str | None
+    customer_id: str | None
+    era: Literal["legacy", "modern"] | None
+    method: str | None
+    tool: str | None
+    validation_cache: Literal["hit", "miss", "coalesced"] | None
+    status: int
+    outcome: Literal["completed", "disconnected"]
+    duration_ms: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Execution(Event):
+    event = "execution"
+    request_id: str
+    token_id: str | None
+    customer_id: str | None
+    execution_runtime: str
+    execution_runtime_version: str
+    decision: Literal["admitted", "refused"]
+    outcome: str
+    code_sha256: str
+    queue_ms: int | None = None
+    execution_ms: int | None = None
+    cpu_ms: int | None = None
+    peak_memory_bytes: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class SandboxViolation(Event):
+    """seccomp killed a child for a system call that Node never makes."""
+
+    event = "sandbox_violation"
+    request_id: str
+    token_id: str | None
+    customer_id: str | None
+    code_sha256: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class ApiCall(Event):
+    """A write has a `begin` record before it is sent and an `end` record after; all else has only the `end`."""
+
+    event = "api_call"
+    request_id: str
+    call_id: int
+    phase: Literal["begin", "end"]
+    token_id: str | None
+    user_id: str | None
+    customer_id: str | None
+    operation: str
+    verb: str | None
+    write: bool
+    service_id: str | None
+    resources: dict[str, str]
+    decision: Literal["allowed", "refused"]
+    rule: str | None = None
+    status: int | Literal["unknown", "not_sent"] | None = None
+    duration_ms: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class InternalError(Event):
+    event = "internal_error"
+    request_id: str | None
+    name: str
+    code: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class RecordsDropped(Event):
+    event = "audit_records_dropped"
+    count: int

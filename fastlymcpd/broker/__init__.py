@@ -1,0 +1,1 @@
+"""Makes a snippet's Fastly calls: policy, request building, the HTTP client."""

@@ -1,0 +1,1 @@
+"""The Fastly API's operations, our corrections to them, and search."""

@@ -1,0 +1,1 @@
+"""One module per command. They wire the parts together and hold no logic."""

@@ -1,0 +1,40 @@
+"""[api]: where Fastly is, and how much one execution may ask of it."""
+
+from ipaddress import ip_address
+from typing import Annotated
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator
+
+from fastlymcpd.config.base import Count, FilePath, Section
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _origin(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise ValueError("must be a URL such as https://api.fastly.com")
+    if parts.path not in ("", "/") or parts.query or parts.fragment or "@" in parts.netloc:
+        raise ValueError("must be a scheme, a host and a port, with no user, path or query")
+    if parts.scheme == "http" and not _is_loopback(parts.hostname):
+        raise ValueError("plain HTTP would expose tokens, so it is accepted for loopback only; use https://")
+    return f"{parts.scheme}://{parts.netloc}"
+
+
+OriginUrl = Annotated[str, AfterValidator(_origin)]
+
+
+class ApiSettings(Section):
+    url: OriginUrl = "https://api.fastly.com"
+    realtime_url: OriginUrl = "https://rt.fastly.com"
+    ca_file: FilePath | None = None
+    token_file: FilePath | None = None
+    max_response_bytes: Count = 4_000_000
+    max_calls: Count = 1000
+    max_concurrent_calls: Count = 8

@@ -1,0 +1,7 @@
+"""[policy]: which Fastly calls callers may make."""
+
+from fastlymcpd.config.base import Section
+
+
+class PolicySettings(Section):
+    read_only: bool = False

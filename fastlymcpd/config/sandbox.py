@@ -1,0 +1,28 @@
+"""[sandbox] and [admission]: what one execution gets, and how many run at once."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from fastlymcpd.config.base import Count, Seconds, Section
+
+
+class SandboxSettings(Section):
+    node: str = "node"
+    memory_mb: Annotated[int, Field(ge=256, le=65536)] = 512
+    timeout_seconds: Annotated[float, Field(gt=0, le=3600)] = 30
+    ready_children: Annotated[int, Field(ge=0, le=256)] = 4
+
+    @property
+    def heap_mb(self) -> int:
+        return self.memory_mb // 2
+
+
+class AdmissionSettings(Section):
+    """A limit that is left out follows from the host's memory and cores."""
+
+    max_executions: Annotated[int, Field(ge=1, le=256)] | None = None
+    max_per_customer: Count | None = None
+    max_per_token: Count | None = None
+    max_waiting: Annotated[int, Field(ge=0)] | None = None
+    wait_seconds: Seconds = 10

@@ -1,0 +1,28 @@
+"""The whole config: one attribute for each table of the file."""
+
+from fastlymcpd.config.api import ApiSettings
+from fastlymcpd.config.audit import AuditSettings
+from fastlymcpd.config.base import Section
+from fastlymcpd.config.hardening import HardeningSettings
+from fastlymcpd.config.http import HttpSettings
+from fastlymcpd.config.identity import IdentitySettings
+from fastlymcpd.config.metrics import MetricsSettings
+from fastlymcpd.config.output import ResultsSettings, SecretsSettings
+from fastlymcpd.config.policy import PolicySettings
+from fastlymcpd.config.sandbox import AdmissionSettings, SandboxSettings
+from fastlymcpd.config.supervisor import SupervisorSettings
+
+
+class Settings(Section):
+    api: ApiSettings = ApiSettings()
+    http: HttpSettings = HttpSettings()
+    identity: IdentitySettings = IdentitySettings()
+    admission: AdmissionSettings = AdmissionSettings()
+    sandbox: SandboxSettings = SandboxSettings()
+    results: ResultsSettings = ResultsSettings()
+    secrets: SecretsSettings = SecretsSettings()
+    policy: PolicySettings = PolicySettings()
+    audit: AuditSettings = AuditSettings()
+    metrics: MetricsSettings = MetricsSettings()
+    hardening: HardeningSettings = HardeningSettings()
+    supervisor: SupervisorSettings = SupervisorSettings()

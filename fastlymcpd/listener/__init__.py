@@ -1,0 +1,1 @@
+"""MCP over HTTP and stdio: request guards, identity, budgets, metrics."""

@@ -1,0 +1,1 @@
+"""Runs one snippet in one confined Node child. Knows nothing of Fastly."""
