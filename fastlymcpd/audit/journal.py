@@ -1,0 +1,104 @@
+"""The sink that speaks journald's native protocol: one datagram for each record."""
+
+import array
+import errno
+import fcntl
+import os
+import re
+import socket
+import struct
+import syslog
+import uuid
+from pathlib import Path
+
+from fastlymcpd.audit.record import Record, Value, to_json
+
+SOCKET_PATH = Path("/run/systemd/journal/socket")
+IDENTIFIER = "fastlymcpd"
+FIELD_PREFIX = "FASTLYMCPD_"
+JSON_FIELD = FIELD_PREFIX + "JSON"
+
+# Operators' filters and systemd/fastlymcpd.catalog hold the ids made from this, so it never changes.
+_ID_NAMESPACE = uuid.UUID("6f1d3c0e-8a47-4b52-9d16-2c7be5a09f84")
+_PRIORITIES = {
+    "probe": syslog.LOG_WARNING,
+    "audit_records_dropped": syslog.LOG_WARNING,
+    "internal_error": syslog.LOG_ERR,
+    "sandbox_violation": syslog.LOG_ERR,
+}
+_PLAIN = re.compile(r"[\w.:/-]+", re.ASCII)
+_WORD_START = re.compile(r"(?=[A-Z])")
+
+
+def message_id(event: str) -> str:
+    return uuid.uuid5(_ID_NAMESPACE, event).hex
+
+
+def stderr_is_journal() -> bool:
+    """The variable alone is not enough: it is inherited by processes whose stderr has since been redirected."""
+    try:
+        stderr = os.fstat(2)
+    except OSError:
+        return False
+    return os.environ.get("JOURNAL_STREAM") == f"{stderr.st_dev}:{stderr.st_ino}"
+
+
+class JournalSink:
+    def __init__(self, path: Path = SOCKET_PATH) -> None:
+        if not path.is_socket():
+            raise OSError(errno.ENOENT, f"No socket at {path}")
+        # Never connected, so it outlives a restart of journald.
+        self._socket = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+        self._address = str(path)
+
+    def write(self, record: Record) -> None:
+        entry = b"".join(_field(name, value) for name, value in _fields(record).items())
+        try:
+            self._socket.sendto(entry, self._address)
+        except OSError as error:
+            if error.errno not in (errno.EMSGSIZE, errno.ENOBUFS):
+                raise
+            self._send_as_memfd(entry)
+
+    def reopen(self) -> None:
+        """Each datagram finds the socket anew."""
+
+    def close(self) -> None:
+        self._socket.close()
+
+    def _send_as_memfd(self, entry: bytes) -> None:
+        with open(os.memfd_create("audit", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING), "wb") as memfd:
+            memfd.write(entry)
+            memfd.flush()
+            seals = fcntl.F_SEAL_SEAL | fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW | fcntl.F_SEAL_WRITE
+            fcntl.fcntl(memfd, fcntl.F_ADD_SEALS, seals)
+            rights = (socket.SOL_SOCKET, socket.SCM_RIGHTS, array.array("i", [memfd.fileno()]))
+            self._socket.sendmsg([], [rights], 0, self._address)
+
+
+def _fields(record: Record) -> dict[str, str]:
+    event = str(record["event"])
+    details = [f"{name}={_quoted(value)}" for name, value in record.items() if name not in ("event", "time")]
+    usual_priority = syslog.LOG_NOTICE if record.get("write") else syslog.LOG_INFO
+    native = {
+        FIELD_PREFIX + _WORD_START.sub("_", name).upper(): value if isinstance(value, str) else to_json(value)
+        for name, value in record.items()
+    }
+    return {
+        "MESSAGE": " ".join([event, *details]),
+        "MESSAGE_ID": message_id(event),
+        "PRIORITY": str(_PRIORITIES.get(event, usual_priority)),
+        "SYSLOG_IDENTIFIER": IDENTIFIER,
+        JSON_FIELD: to_json(record),
+        **native,
+    }
+
+
+def _quoted(value: Value) -> str:
+    return value if isinstance(value, str) and _PLAIN.fullmatch(value) else to_json(value)
+
+
+def _field(name: str, value: str) -> bytes:
+    """Always the length-prefixed form, in which no value can start another field."""
+    data = value.encode()
+    return name.encode() + b"\n" + struct.pack("<Q", len(data)) + data + b"\n"

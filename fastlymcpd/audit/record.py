@@ -1,0 +1,61 @@
+"""Turns an event into the fields that every sink writes. All text passes through `_clean`."""
+
+import functools
+import json
+import re
+import string
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from itertools import islice
+from typing import TypeAlias
+
+from fastlymcpd.audit.events import Event
+
+MAX_STRING_CHARS = 128
+MAX_KEYS = 32
+MAX_LEVELS = 3
+CUT_MARK = "..."
+
+Value: TypeAlias = "str | int | dict[str, Value] | None"
+Record: TypeAlias = "dict[str, Value]"
+
+# Controls, whatever else some reader takes for the end of a line, and surrogates, which UTF-8 can't carry.
+_UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
+_TOKEN_SYMBOLS = string.ascii_letters + string.digits + "+/-_."
+_TOKEN_SIZED_WORD = re.compile(f"[{re.escape(_TOKEN_SYMBOLS)}]{{20}}")
+
+
+def to_record(event: Event, unix_time: float) -> Record:
+    time = datetime.fromtimestamp(unix_time, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    fields = {_camel_case(name): _value(value, 1) for name, value in vars(event).items() if value is not None}
+    return {"event": event.event, "time": time, **fields}
+
+
+def to_json(value: Value) -> str:
+    """One line of ASCII."""
+    return json.dumps(value, separators=(",", ":"))
+
+
+@functools.cache
+def _camel_case(name: str) -> str:
+    first, *rest = name.split("_")
+    return first + "".join(word.capitalize() for word in rest)
+
+
+def _value(value: object, level: int) -> Value:
+    if value is None or isinstance(value, int):
+        return value
+    if not isinstance(value, Mapping):
+        return _clean(str(value))
+    if level >= MAX_LEVELS:
+        return CUT_MARK
+    return {_clean(str(key)): _value(item, level + 1) for key, item in islice(value.items(), MAX_KEYS)}
+
+
+def _clean(text: str) -> str:
+    if len(text) > MAX_STRING_CHARS:
+        kept = text[: MAX_STRING_CHARS - len(CUT_MARK)]
+        # The front of a token is a secret that no scanner would recognise, so a word that could be one goes whole.
+        word_start = len(kept.rstrip(_TOKEN_SYMBOLS))
+        text = (kept[:word_start] if _TOKEN_SIZED_WORD.match(text, word_start) else kept) + CUT_MARK
+    return _UNSAFE.sub("?", text)

@@ -1,0 +1,51 @@
+"""Chooses and opens the sink that the settings name."""
+
+import errno
+import os
+from pathlib import Path
+from typing import Literal, Protocol
+
+from fastlymcpd.audit.journal import JournalSink, stderr_is_journal
+from fastlymcpd.audit.lines import FileSink, StreamSink
+from fastlymcpd.audit.record import Record
+from fastlymcpd.config.audit import AuditSettings
+from fastlymcpd.config.base import ConfigError
+
+
+class Sink(Protocol):
+    """Used by one thread at a time. Any method may block or raise OSError."""
+
+    def write(self, record: Record) -> None:
+        """Returns only once the kernel has the whole record."""
+
+    def reopen(self) -> None: ...
+
+    def close(self) -> None: ...
+
+
+def open_sink(settings: AuditSettings, default: Literal["stdout", "stderr"]) -> Sink:
+    """A command whose `default` is stderr has its own use for stdout, so no setting sends records there."""
+    if settings.file is not None:
+        return _open_file(settings.file)
+    try:
+        if settings.sink == "journal" or (settings.sink == "auto" and stderr_is_journal()):
+            return JournalSink()
+        return StreamSink(os.dup(2 if "stderr" in (settings.sink, default) else 1))
+    except OSError as error:
+        raise ConfigError(
+            f'audit.sink = "{settings.sink}" can\'t be used: {error.strerror}. Choose another sink, or set audit.file.'
+        ) from error
+
+
+def _open_file(path: Path) -> Sink:
+    try:
+        if path.is_fifo() or path.is_char_device():
+            # O_NONBLOCK makes a pipe with no reader an error, not a start that hangs.
+            return StreamSink(os.open(path, os.O_WRONLY | os.O_NONBLOCK | os.O_NOCTTY))
+        return FileSink(path)
+    except OSError as error:
+        reason = "It is a symbolic link" if error.errno == errno.ELOOP else error.strerror
+        raise ConfigError(
+            f"The audit file {path} can't be opened: {reason}. "
+            "Set audit.file to a file that this user owns, or can create in a directory that exists."
+        ) from error

@@ -1,0 +1,52 @@
+"""A real audit log that writes to a file, and the records that it holds."""
+
+import json
+import time
+from pathlib import Path
+
+from fastlymcpd.audit.log import AuditLog
+from fastlymcpd.audit.sinks import open_sink
+from fastlymcpd.config.audit import AuditSettings
+
+WAIT_SECONDS = 30
+
+
+def read_records(path, event=None):
+    """The finished lines of an audit file, parsed: all of them, or one event's."""
+    lines = Path(path).read_text().split("\n")[:-1]
+    return [record for record in map(json.loads, lines) if event in (None, record["event"])]
+
+
+def wait_until(condition):
+    """Blocks until `condition()` is true, and returns its value."""
+    deadline = time.monotonic() + WAIT_SECONDS
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.005)
+    return value
+
+
+class AuditTrail:
+    """`with AuditTrail(tmp_path) as trail`: hand out `trail.log`, then read `trail.records("api_call")`."""
+
+    def __init__(self, directory):
+        self.path = Path(directory) / "audit.jsonl"
+        self.log = AuditLog(open_sink(AuditSettings(file=self.path), "stderr"), patience_seconds=WAIT_SECONDS)
+        self._emitted = []
+        self.log.observe(self._emitted.append)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.log.close()
+
+    def records(self, event=None):
+        """Every record emitted so far, or one event's. Waits for the writer to catch up."""
+        wait_until(lambda: len(read_records(self.path)) >= len(self._emitted) - self.log.dropped)
+        return read_records(self.path, event)
+
+    def text(self):
+        """The whole file, for searching."""
+        self.records()
+        return self.path.read_text()
