@@ -1,0 +1,26 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support.environment import forget_foreign_variables
+from tests.support.fastly import StandIn
+
+# The same examples on every run, and no clock: a loaded machine must not fail a property.
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    max_examples=100,
+    deadline=None,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+# On import, so that fixtures of every scope and the processes that they start are covered.
+forget_foreign_variables()
+
+
+@pytest.fixture
+def fastly():
+    """A fresh stand-in Fastly; tests/support/fastly/__init__.py shows how to use it."""
+    with StandIn() as stand_in:
+        yield stand_in

@@ -1,0 +1,22 @@
+"""Keeps a developer's own settings away from the tests, the demo and the benchmarks."""
+
+import os
+from fnmatch import fnmatchcase
+
+# A real token, a proxy, or systemd's own variables would change what the server does, and where it sends things.
+FOREIGN_VARIABLES = (
+    "FASTLY*",
+    "*_PROXY",
+    "NODE_OPTIONS",
+    "JOURNAL_STREAM",
+    "NOTIFY_SOCKET",
+    "WATCHDOG_*",
+    "LISTEN_*",
+    "CREDENTIALS_DIRECTORY",
+)
+
+
+def forget_foreign_variables():
+    for name in list(os.environ):
+        if any(fnmatchcase(name.upper(), pattern) for pattern in FOREIGN_VARIABLES):
+            del os.environ[name]
