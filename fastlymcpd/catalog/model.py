@@ -26,6 +26,22 @@ class Paging(StrEnum):
     TIME_WINDOW = "time_window"
 
 
+class Encoding(StrEnum):
+    """How an option's value is written. `broker/encoding.py` and `broker/paths.py` do the writing."""
+
+    PLAIN = "plain"
+    BIT = "bit"  # true and false as 1 and 0
+    PRESENCE = "presence"  # 1 if true; left out if false, because the API looks only at whether it is there
+    COMMAS = "commas"  # k=a,b
+    SPACES = "spaces"  # k: a b
+    REPEATED = "repeated"  # k=a&k=b
+    JSON_LIST = "json_list"  # k=["a","b"]
+    BRACKETS = "brackets"  # k[a]=1&k[b]=2
+    FILTER = "filter"  # k[field]=v, k[field][operator]=v
+    KEY = "key"  # the rest of the path, with its slashes
+    URL = "url"  # the rest of the target: already percent-encoded, and with its query
+
+
 @dataclass(frozen=True, slots=True)
 class Field:
     """A field of a request body or a response, under its name on the wire."""
@@ -49,6 +65,19 @@ class Param:
     required: bool = False
     description: str = ""
     allowed_values: tuple[str | int, ...] = ()
+    default: str = ""  # what the API is said to assume; shown, never sent
+    encoding: Encoding = Encoding.PLAIN
+    aliases: tuple[str, ...] = ()
+    strict: bool = False  # type and allowed values are enforced; elsewhere the API, often ahead of its spec, judges
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    """The options that an operation takes when one of them has a certain value."""
+
+    option: str
+    value: str
+    params: tuple[Param, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,6 +94,13 @@ class Operation:
     writes: bool
     paging: Paging | None = None
     unavailable: str = ""  # why it can't be called from a snippet, and what to use
+    page_option: str = ""  # the option that picks a page: a number, a cursor or a time
+    page_size_option: str = ""
+    first_page: int | None = None  # where pages are numbered
+    content_type: str = ""
+    accept: str = ""
+    fixed_query: str = ""  # always sent; already encoded
+    cases: tuple[Case, ...] = ()
 
     @property
     def name(self) -> str:

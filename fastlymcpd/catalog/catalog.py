@@ -1,0 +1,84 @@
+"""Every operation of the Fastly API: what was generated from its client, with the overlay applied."""
+
+import json
+import tomllib
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+from fastlymcpd.catalog.corrections import Entry, apply_overlay
+from fastlymcpd.catalog.model import Case, Encoding, Field, Location, Operation, Origin, Paging, Param
+from fastlymcpd.catalog.routes import Match, Routes
+from fastlymcpd.config.base import ConfigError
+
+GENERATED = Path(__file__).with_name("generated")
+OVERLAY = Path(__file__).with_name("overlay")
+
+
+class Catalog:
+    def __init__(self, operations: Iterable[Operation], read_models: Callable[[], Mapping[str, list[Entry]]]) -> None:
+        self.operations: Sequence[Operation] = tuple(operations)
+        self.classes: Sequence[str] = tuple(dict.fromkeys(operation.api_class for operation in self.operations))
+        self._by_name = {(operation.api_class, operation.method): operation for operation in self.operations}
+        self._routes = Routes(self.operations)
+        self._read_models = read_models
+
+    def get(self, api_class: str, method: str) -> Operation | None:
+        return self._by_name.get((api_class, method))
+
+    def fields(self, model_name: str) -> tuple[Field, ...]:
+        """Empty if the name is not a model's."""
+        return self._models.get(model_name, ())
+
+    def match(self, verb: str, path: str) -> list[Match]:
+        """The operations that fit a percent-encoded path with no query, most literal first, each with its path options.
+
+        The values are decoded, but for a purged URL, which is percent-encoded as an option too.
+        """
+        return self._routes.match(verb, path)
+
+    @cached_property
+    def _models(self) -> dict[str, tuple[Field, ...]]:
+        return {name: tuple(Field(**_typed(entry)) for entry in fields) for name, fields in self._read_models().items()}
+
+
+def _typed(entry: Entry) -> Entry:
+    return {key: _CONVERSIONS[key](value) if key in _CONVERSIONS else value for key, value in entry.items()}
+
+
+_CONVERSIONS: dict[str, Callable[[Any], object]] = {
+    "aliases": tuple,
+    "allowed_values": tuple,
+    "cases": lambda entries: tuple(Case(**_typed(entry)) for entry in entries),
+    "encoding": Encoding,
+    "location": Location,
+    "origin": Origin,
+    "paging": Paging,
+    "params": lambda entries: tuple(Param(**_typed(entry)) for entry in entries),
+}
+
+
+def _read_generated(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise ConfigError(
+            f"The API catalog can't be read ({error}). It is generated when the package is built: "
+            "reinstall fastlymcpd, or in a checkout run `make setup`."
+        ) from error
+
+
+def read_catalog(generated: Path, overlay: Path) -> Catalog:
+    files = [tomllib.loads(path.read_text(encoding="utf-8")) for path in sorted(overlay.glob("*.toml"))]
+    entries = apply_overlay(_read_generated(generated / "operations.json"), files)
+    added_models = {name: fields for tables in files for name, fields in tables.get("model", {}).items()}
+    return Catalog(
+        (Operation(**_typed({"writes": entry["verb"] != "GET", **entry})) for entry in entries),
+        lambda: _read_generated(generated / "models.json") | added_models,
+    )
+
+
+@cache
+def load_catalog() -> Catalog:
+    return read_catalog(GENERATED, OVERLAY)

@@ -1,0 +1,105 @@
+"""Applies overlay/*.toml to the generated operations. docs/catalog.md describes the files."""
+
+from collections.abc import Iterable
+from typing import Any
+
+Entry = dict[str, Any]
+
+TABLES = {"operation", "method", "option", "model"}
+SELECTORS = {"methods", "with_options"}
+
+
+class OverlayError(Exception):
+    """An entry of the overlay no longer fits the generated catalog."""
+
+
+def _name(operation: Entry) -> str:
+    return f"{operation['api_class']}.{operation['method']}"
+
+
+def _only(entry: Entry, keys: set[str]) -> None:
+    if unknown := entry.keys() - keys:
+        raise OverlayError(f"{sorted(unknown)} mean nothing here; use {sorted(keys)}")
+
+
+def _lookup(operations: dict[str, Entry], name: str) -> Entry:
+    if name not in operations:
+        raise OverlayError(f"there is no method {name}")
+    return operations[name]
+
+
+def _selected(operations: dict[str, Entry], fix: Entry) -> list[Entry]:
+    named = [_lookup(operations, name) for name in fix.get("methods", operations)]
+    wanted = set(fix.get("with_options", ()))
+    selected = [entry for entry in named if not wanted or wanted <= {param["name"] for param in entry["params"]}]
+    if not selected:
+        raise OverlayError(f"no method is selected by {fix}")
+    return selected
+
+
+def _new_params(entries: Iterable[Entry], **defaults: object) -> list[Entry]:
+    return [{"wire_name": entry["name"], "type": "String", **defaults, **entry} for entry in entries]
+
+
+def _case(params: list[Entry], case: Entry) -> Entry:
+    _only(case, {"option", "value", "without", "set"})
+    if unknown := {case["option"], *case["without"], *case["set"]} - {param["name"] for param in params}:
+        raise OverlayError(f"a case names the unknown options {sorted(unknown)}")
+    kept = [param | case["set"].get(param["name"], {}) for param in params if param["name"] not in case["without"]]
+    return {"option": case["option"], "value": case["value"], "params": kept}
+
+
+def _add_operation(operations: dict[str, Entry], entry: Entry) -> None:
+    entry = {"origin": "api", "verb": "GET", "return_type": "Object", "accept": "application/json", **entry}
+    if entry.pop("replaces", False) != (_name(entry) in operations):
+        raise OverlayError(f"{_name(entry)} must have `replaces = true` if the client has it, and only then")
+    entry["description"] = " ".join(entry["description"].split())
+    entry["params"] = _new_params(entry.get("params", ()), location="query", strict=True)
+    for param in entry["params"]:
+        if f"{{{param['name']}}}" in entry["path"]:
+            param.update(location="path", required=True)
+    entry["cases"] = [_case(entry["params"], case) for case in entry.get("cases", ())]
+    operations[_name(entry)] = entry
+
+
+def _borrowed_form(lender: Entry, borrower: Entry) -> list[Entry]:
+    # A form field that clashes with a path option gets the suffix that the client gives to such fields.
+    taken = {param["name"] for param in borrower["params"]}
+    return [
+        param | {"name": f"{param['name']}2" if param["name"] in taken else param["name"], "default": ""}
+        for param in lender["params"]
+        if param["location"] == "form"
+    ]
+
+
+def _fix_method(operations: dict[str, Entry], fix: Entry) -> None:
+    _only(fix, SELECTORS | {"set", "form_of", "add"})
+    for operation in _selected(operations, fix):
+        operation.update(fix.get("set", {}))
+        if "form_of" in fix:
+            operation["params"] += _borrowed_form(_lookup(operations, fix["form_of"]), operation)
+        operation["params"] += _new_params(fix.get("add", ()), location="form")
+
+
+def _fix_option(operations: dict[str, Entry], fix: Entry) -> None:
+    _only(fix, SELECTORS | {"where", "set"})
+    found = {
+        _name(operation): [param for param in operation["params"] if fix["where"].items() <= param.items()]
+        for operation in _selected(operations, fix)
+    }
+    if not (all if "methods" in fix else any)(found.values()):
+        raise OverlayError(f"no option is selected by {fix}")
+    for params in found.values():
+        for param in params:
+            param.update(fix["set"])
+
+
+def apply_overlay(generated: list[Entry], overlay: Iterable[Entry]) -> list[Entry]:
+    """Each file in turn: its new operations, then its fixes to methods, then its fixes to options."""
+    operations = {_name(operation): operation for operation in generated}
+    for tables in overlay:
+        _only(tables, TABLES)
+        for table, apply in (("operation", _add_operation), ("method", _fix_method), ("option", _fix_option)):
+            for entry in tables.get(table, ()):
+                apply(operations, entry)
+    return list(operations.values())
