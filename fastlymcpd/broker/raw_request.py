@@ -1,0 +1,129 @@
+"""Builds the request of `fastly.request({method, path, params, body})`, for endpoints that the catalog may lack."""
+
+import re
+from functools import cache
+from urllib.parse import parse_qsl, unquote
+
+from fastlymcpd.broker.encoding import BITS, BYTES, FORM, Pairs, json_bytes, option_pairs, scalar_text, urlencoded, utf8
+from fastlymcpd.broker.errors import CallError
+from fastlymcpd.broker.options import shown
+from fastlymcpd.broker.paths import check_length, fill_path, has_dot_segment, quote_url_path
+from fastlymcpd.broker.request import Request, join_target, media_headers
+from fastlymcpd.catalog.catalog import load_catalog
+from fastlymcpd.catalog.model import Location, Operation, Origin
+
+VERBS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE")
+JSON = "application/json"
+MAX_BRACKET_DEPTH = 3
+PATH_HINT = "Write a plain path such as /ngwaf/v1/workspaces, and put the query in `params`."
+
+
+def _verb(method: object) -> str:
+    if method is None:
+        return "GET"
+    if not isinstance(method, str) or not method.isascii() or method.upper() not in VERBS:
+        raise CallError(f"`method` must be one of: {', '.join(VERBS)}.")
+    return method.upper()
+
+
+def _plain_path(path: object) -> str:
+    if not isinstance(path, str) or not path.startswith("/") or path.startswith("//"):
+        raise CallError("`path` must start with one slash, and have no scheme or host.", hint=PATH_HINT)
+    check_length(path)
+    utf8("path", path)
+    if re.search(r"[?#\\\x00-\x1f\x7f]", path):
+        raise CallError("`path` can't hold ?, #, a backslash or a control character.", hint=PATH_HINT)
+    if has_dot_segment(path):
+        raise CallError("`path` can't hold a `.` or `..` segment, in any encoding.", hint=PATH_HINT)
+    try:
+        unquote(path, errors="strict")
+    except UnicodeDecodeError:
+        raise CallError("The escapes in `path` are not UTF-8.", hint="Use encodeURIComponent().") from None
+    return quote_url_path(path)
+
+
+def _resolve(verb: str, path: str) -> tuple[Operation | None, str]:
+    """A path that fits an operation is spelt as that operation spells it, so Fastly gets what policy judged."""
+    matches = load_catalog().match(verb, path)
+    if not matches:
+        if "//" in path:
+            raise CallError("`path` has an empty segment.", hint="Check where the value between the slashes came from.")
+        return None, path
+    operation, values = matches[0]
+    if operation.unavailable:
+        raise CallError(operation.unavailable)
+    canonical = fill_path(operation, values)
+    if canonical.count("/") != path.count("/") and unquote(canonical) != unquote(path):
+        raise CallError(
+            f"`path` is that of {operation.name} but for its slashes.",
+            hint=f"Write it as {operation.path}, or call {operation.global_name}.{operation.method}().",
+        )
+    return operation, canonical
+
+
+@cache
+def _realtime_prefixes() -> tuple[str, ...]:
+    operations = load_catalog().operations
+    return tuple({each.path.partition("{")[0] for each in operations if each.origin is Origin.REALTIME})
+
+
+def _free_pairs(name: str, value: object, location: Location, depth: int = 0) -> Pairs:
+    utf8("a key", name)
+    if isinstance(value, dict) and depth < MAX_BRACKET_DEPTH:
+        return [pair for key in value for pair in _free_pairs(f"{name}[{key}]", value[key], location, depth + 1)]
+    pairs = []
+    for item in value if isinstance(value, list) else [] if value is None else [value]:
+        text = scalar_text(shown(name).strip("`"), item)
+        pairs.append((name, BITS[text] if isinstance(item, bool) and location is Location.FORM else text))
+    return pairs
+
+
+def _urlencoded(fields: dict[str, object], location: Location, operation: Operation | None) -> str:
+    """Keys are names on the wire. A field that the operation declares is written as its method would write it."""
+    params = operation.params if operation else ()
+    declared = {param.wire_name.removesuffix("[]"): param for param in params if param.location is location}
+    pairs: Pairs = []
+    for name, value in fields.items():
+        if name in declared and value is not None and not (location is Location.QUERY and isinstance(value, list)):
+            pairs += option_pairs(declared[name], value)
+        else:
+            pairs += _free_pairs(name, value, location)
+    return urlencoded(pairs)
+
+
+def _body(body: object, operation: Operation | None) -> tuple[str, bytes]:
+    declared = operation.content_type if operation else ""
+    if isinstance(body, bytes):
+        return declared or BYTES, body
+    if isinstance(body, str):
+        return declared or JSON, utf8("body", body)
+    if isinstance(body, dict) and declared == FORM:
+        return FORM, _urlencoded(body, Location.FORM, operation).encode()
+    if isinstance(body, dict | list) and declared != FORM:
+        return declared or JSON, json_bytes("body", body)
+    raise CallError("`body` must be an object, a string or a Uint8Array.")
+
+
+def _refuse_verb_override(encoded: str) -> None:
+    """Web frameworks let a `_method` field stand for the verb, which would be a way round policy."""
+    if any(name.strip(" []") == "_method" for name, _ in parse_qsl(encoded.replace(";", "&"))):
+        raise CallError("A `_method` field could change what the request does.", hint="Give the verb as `method`.")
+
+
+def build_raw_request(method: object, path: object, params: object, body: object) -> Request:
+    """The arguments are as the snippet gave them, and None where it gave none."""
+    verb = _verb(method)
+    operation, plain_path = _resolve(verb, _plain_path(path))
+    if params is not None and not isinstance(params, dict):
+        raise CallError("`params` must be an object of query parameters.", hint="Write it as { limit: 10 }.")
+    if body is not None and verb in ("GET", "HEAD"):
+        raise CallError(f"A {verb} request has no body.", hint="Pass `method`, or put the values in `params`.")
+
+    query = _urlencoded(params or {}, Location.QUERY, operation)
+    _refuse_verb_override(query)
+    content_type, data = ("", None) if body is None else _body(body, operation)
+    if data and content_type == FORM:
+        _refuse_verb_override(data.decode("latin-1"))
+    origin = Origin.REALTIME if plain_path.startswith(_realtime_prefixes()) else Origin.API
+    headers = media_headers(content_type, operation.accept if operation else JSON)
+    return Request(verb, origin, join_target(plain_path, query), headers, data)

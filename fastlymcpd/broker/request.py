@@ -1,0 +1,89 @@
+"""Turns an operation and its options into the request to send. Whatever is refused here was never sent."""
+
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from fastlymcpd.broker.encoding import BYTES, Pairs, json_bytes, option_pairs, urlencoded, utf8
+from fastlymcpd.broker.errors import CallError
+from fastlymcpd.broker.options import checked_options
+from fastlymcpd.broker.paths import check_length, fill_path
+from fastlymcpd.catalog.model import Location, Operation, Origin, Param
+
+MAX_HEADER_CHARS = 32_768
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    verb: str
+    origin: Origin
+    target: str  # the path and query, already percent-encoded
+    headers: dict[str, str]
+    body: bytes | None = field(repr=False)
+
+
+def _header(name: str, value: str) -> tuple[str, str]:
+    if re.search(r"[\x00-\x1f\x7f]", value):
+        raise CallError(f"The header {name} can't hold a line break or another control character.")
+    if len(value) > MAX_HEADER_CHARS:
+        raise CallError(
+            f"The header {name} would be over {MAX_HEADER_CHARS} characters.", hint="Send less in each call."
+        )
+    return name, value
+
+
+def _is_json_document(text: str) -> bool:
+    try:
+        return isinstance(json.loads(text), dict | list)
+    except (ValueError, RecursionError):
+        return False
+
+
+def _body(operation: Operation, param: Param, value: object) -> bytes:
+    if operation.content_type == BYTES:
+        if isinstance(value, str):
+            return utf8(param.name, value)
+        if isinstance(value, bytes):
+            return value
+        raise CallError(f"`{param.name}` must be a string or a Uint8Array.", hint="Pass JSON.stringify(value).")
+    if isinstance(value, dict | list):
+        return json_bytes(param.name, value)
+    if isinstance(value, str) and _is_json_document(value):
+        return utf8(param.name, value)
+    raise CallError(
+        f"`{param.name}` is the JSON body, so it must be an object.", hint=f"inspect {operation.name} lists its fields."
+    )
+
+
+def media_headers(content_type: str, accept: str) -> dict[str, str]:
+    return {name: value for name, value in (("Content-Type", content_type), ("Accept", accept)) if value}
+
+
+def join_target(path: str, *queries: str) -> str:
+    query = "&".join(filter(None, queries))
+    target = f"{path}?{query}" if query else path
+    check_length(target)
+    return target
+
+
+def build_request(operation: Operation, options: Mapping[str, object]) -> Request:
+    if operation.unavailable:
+        raise CallError(operation.unavailable)
+    path_values: dict[str, object] = {}
+    pairs: dict[Location, Pairs] = {Location.QUERY: [], Location.HEADER: [], Location.FORM: []}
+    body = None
+    for param, value in checked_options(operation, options):
+        if param.location is Location.PATH:
+            path_values[param.name] = value
+        elif param.location is Location.BODY:
+            body = _body(operation, param, value)
+        else:
+            pairs[param.location] += option_pairs(param, value)
+
+    target = join_target(fill_path(operation, path_values), operation.fixed_query, urlencoded(pairs[Location.QUERY]))
+    headers = media_headers(operation.content_type, operation.accept)
+    headers.update(_header(name, value) for name, value in pairs[Location.HEADER])
+    if pairs[Location.FORM]:
+        body = urlencoded(pairs[Location.FORM]).encode()
+    return Request(operation.verb, operation.origin, target, headers, body)
