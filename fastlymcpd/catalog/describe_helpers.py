@@ -1,0 +1,58 @@
+"""What `inspect` says of the helpers that a snippet has beside the API's methods."""
+
+from collections.abc import Mapping
+
+from fastlymcpd.catalog.describe import Json
+from fastlymcpd.catalog.model import Operation
+from fastlymcpd.catalog.usage import javascript
+
+TWIN_NOTE = "Its WithHttpInfo twin takes the same options and returns {data, response: {status, headers}}."
+
+
+def _loop(method: str, options: str) -> str:
+    return f"const all = []; for await (const item of fastly.paginate({method}, {options})) all.push(item); return all;"
+
+
+def paging(operation: Operation, options: Mapping[str, object]) -> Json | None:
+    if not operation.paging:
+        return None
+    described: Json = {"style": operation.paging.value, "pageOption": operation.page_option}
+    if operation.page_size_option:
+        described["sizeOption"] = operation.page_size_option
+    if operation.first_page is not None:
+        described["firstPage"] = operation.first_page
+    return described | {"example": _loop(f"{operation.global_name}.{operation.method}", javascript(options))}
+
+
+def _param(name: str, type_name: str, description: str, *, required: bool = False) -> Json:
+    return {"name": name, "type": type_name, "required": required, "description": description}
+
+
+HELPERS: Mapping[str, Json] = {
+    "request": {
+        "apiClass": "fastly",
+        "method": "request",
+        "description": "Calls an endpoint of the Fastly API that has no method, such as alerts or Next-Gen WAF writes. "
+        f"Policy applies as it does to methods. {TWIN_NOTE}",
+        "returnType": "Object",
+        "params": [
+            _param("method", "String", "The HTTP verb; GET if left out."),
+            _param("path", "String", "A plain path, with no host and no query.", required=True),
+            _param("params", "Object", "The query."),
+            _param("body", "Object", "Sent as JSON, or as a form where the endpoint is known to take one."),
+        ],
+        "example": "return await fastly.request({ method: 'GET', path: '/current_customer' });",
+    },
+    "paginate": {
+        "apiClass": "fastly",
+        "method": "paginate",
+        "description": "Yields each item of every page, fetching pages as the loop needs them. "
+        "It takes two arguments, not an options object.",
+        "returnType": "AsyncIterable",
+        "params": [
+            _param("method", "Function", "An API method, not called: serviceApi.listServices.", required=True),
+            _param("options", "Object", "That method's options."),
+        ],
+        "example": _loop("serviceApi.listServices", "{}"),
+    },
+}

@@ -1,0 +1,121 @@
+"""The full-text index: how well each operation fits one word or phrase, by FTS5's BM25 over Porter stems."""
+
+import sqlite3
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property, lru_cache
+from string import ascii_lowercase
+
+from fastlymcpd.catalog.catalog import Catalog
+from fastlymcpd.catalog.model import Field, Location, Operation, Param
+from fastlymcpd.catalog.search_query import PLAIN_VERBS
+from fastlymcpd.catalog.search_vocabulary import Vocabulary, assign, words
+
+Scores = Mapping[int, float]  # by position in the catalog
+
+MAX_CACHED_PHRASES = 512
+MIN_GUESSED_CHARS = 4
+MAX_GUESSED_CHARS = 24
+FIELD_DEPTH = 3
+
+# Prose has a table of its own: BM25 discounts a long row, and a well-documented method should not rank lower for it.
+_SCHEMA = """
+CREATE VIRTUAL TABLE names USING fts5(name, summary, class_names, method_names, content='', tokenize='porter ascii');
+CREATE VIRTUAL TABLE prose USING fts5(description, options, response, content='', tokenize='porter ascii');
+"""
+_NAMES = "SELECT rowid, -bm25(names, 4.0, 1.5, 3.0, 4.0) FROM names WHERE names MATCH ?"
+_PROSE = "SELECT rowid, -bm25(prose, 1.0, 1.0, 0.5) FROM prose WHERE prose MATCH ?"
+_BREAK = " 0x0 "  # between phrases, so that the end of one and the start of the next don't make a third
+
+
+def subject(operation: Operation) -> list[str]:
+    """The words of the method's name, less its verb."""
+    named = words(operation.method)
+    verb = next((word for word in named if word in PLAIN_VERBS), None)
+    return [word for word in named if word != verb]
+
+
+class TextIndex:
+    def __init__(self, catalog: Catalog, vocabulary: Vocabulary) -> None:
+        self._catalog = catalog
+        self._vocabulary = vocabulary
+        self._names = list(self._name_rows())
+        self._db = sqlite3.connect(":memory:", check_same_thread=False)
+        self._db.executescript(_SCHEMA)
+        with self._db:
+            self._db.executemany(
+                "INSERT INTO names(rowid, name, summary, class_names, method_names) VALUES (?, ?, ?, ?, ?)",
+                ((row, *columns) for row, columns in enumerate(self._names)),
+            )
+            self._db.executemany(
+                "INSERT INTO prose(rowid, description, options, response) VALUES (?, ?, ?, ?)",
+                ((row, *self._prose(operation)) for row, operation in enumerate(catalog.operations)),
+            )
+        self.in_names = lru_cache(MAX_CACHED_PHRASES)(lambda phrase: self._scores(_NAMES, phrase))
+        self.in_prose = lru_cache(MAX_CACHED_PHRASES)(lambda phrase: self._scores(_PROSE, phrase))
+
+    def guesses(self, word: str) -> list[str]:
+        """What a word that is in no name might be: one with a slip in it, the start of one, or two run together."""
+        if not (MIN_GUESSED_CHARS <= len(word) <= MAX_GUESSED_CHARS and word.isalpha()):
+            return []
+        known = self._known_words
+        cuts = [(word[:at], word[at:]) for at in range(len(word) + 1)]
+        return (
+            [
+                f"{start} {end}"
+                for start, end in cuts
+                if start in known and end in known and self.in_names(f"{start} {end}")
+            ]
+            or sorted(known.intersection(_slips(cuts)))
+            or sorted(other for other in known if other.startswith(word))[:3]
+        )
+
+    @cached_property
+    def _known_words(self) -> frozenset[str]:
+        named = " ".join(column for row in self._names for column in row).split()
+        return frozenset([*named, *(word + "s" for word in set(named)), *self._vocabulary.synonyms])
+
+    def _scores(self, select: str, phrase: str) -> Scores:
+        return dict(self._db.execute(select, (f'"{phrase}"',)))
+
+    def _name_rows(self) -> Iterator[tuple[str, str, str, str]]:
+        operations = self._catalog.operations
+        for_class = assign(self._vocabulary.class_names, self._catalog.classes)
+        for_method = assign(self._vocabulary.method_names, (operation.method for operation in operations))
+        class_names = {name: self._phrases(phrases) for name, phrases in for_class.items()}
+        for operation in operations:
+            yield (
+                " ".join(subject(operation)) + _BREAK + " ".join(words(operation.api_class.removesuffix("Api"))),
+                self._phrases([operation.summary.partition(" ")[2]]),
+                class_names[operation.api_class],
+                self._phrases(for_method[operation.method]),
+            )
+
+    def _phrases(self, phrases: Iterable[str]) -> str:
+        ignored = self._vocabulary.ignored
+        return _BREAK.join(" ".join(word for word in words(phrase) if word not in ignored) for phrase in phrases)
+
+    def _prose(self, operation: Operation) -> tuple[str, str, str]:
+        options = [param for param in operation.params if param.location is not Location.PATH]
+        response = self._catalog.fields(operation.return_type.strip("[]"))
+        return (
+            f"{operation.description} {operation.path}",
+            " ".join(self._field_words(options, FIELD_DEPTH)),
+            " ".join(self._field_words(response, FIELD_DEPTH)),
+        )
+
+    def _field_words(self, fields: Iterable[Param | Field], depth: int) -> Iterator[str]:
+        for field in fields:
+            yield field.name
+            yield from map(str, field.allowed_values)
+            if depth > 1:
+                yield from self._field_words(self._catalog.fields(field.type.strip("[]")), depth - 1)
+
+
+def _slips(cuts: list[tuple[str, str]]) -> Iterator[str]:
+    """Every word that is one dropped, swapped, wrong or added letter away. The first letter is seldom the slip."""
+    for start, end in cuts[1:]:
+        yield start + end[1:]
+        yield start + end[1:2] + end[:1] + end[2:]
+        for letter in ascii_lowercase:
+            yield start + letter + end[1:]
+            yield start + letter + end

@@ -1,0 +1,120 @@
+"""The `inspect` tool: all that is known of one method. Also takes a class, a type, a path or a helper."""
+
+from collections.abc import Sequence
+from difflib import get_close_matches
+
+from fastlymcpd.catalog import describe
+from fastlymcpd.catalog.catalog import Catalog
+from fastlymcpd.catalog.describe import Json
+from fastlymcpd.catalog.describe_helpers import HELPERS, TWIN_NOTE, paging
+from fastlymcpd.catalog.model import Field, Operation
+from fastlymcpd.catalog.search_exact import TWIN, Names, called_name
+from fastlymcpd.catalog.suggest import fold
+from fastlymcpd.catalog.usage import Usage
+from fastlymcpd.tools.search import MAX_QUERY_CHARS, Refusal, echo, marks
+
+MAX_CANDIDATES = 5
+MIN_SIMILARITY = 0.75
+MAX_TYPE_BYTES = 12_000  # a type that would take more is shown without its descriptions
+
+
+class InspectTool:
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
+        self._names = Names(catalog)
+        self._usage = Usage(catalog)
+
+    def run(self, method: str, refusal: Refusal) -> Json:
+        name = method.strip()
+        if not name:
+            return _error("The name is empty. Give a method, such as listServices or ServiceApi.listServices.")
+        if len(name) > MAX_QUERY_CHARS:
+            return _error(f"The name is over {MAX_QUERY_CHARS} characters. Give a method, such as listServices.")
+        called = called_name(name)
+        if found := self._names.by_method(name) or self._names.by_path(name):
+            if len(found) > 1:
+                return _choices(f"{echo(name, 'The name')} fits several methods. Inspect one of:", found)
+            return self._method(found[0], refusal, is_twin=called.endswith(TWIN))
+        if helper := HELPERS.get(called.removeprefix("fastly").removesuffix(TWIN)):
+            return {"ok": True, **helper}
+        if fields := self._catalog.fields(name.strip("[]")):
+            return self._type(name.strip("[]"), fields)
+        if methods := self._names.by_class(name):
+            return _class(methods, refusal)
+        missing = f"No method is named {echo(name, 'that')}."
+        if near := self._nearest(name):
+            return _choices(f"{missing} The nearest are:", near)
+        return _error(f"{missing} Use search to find one.")
+
+    def _method(self, operation: Operation, refusal: Refusal, *, is_twin: bool) -> Json:
+        if operation.unavailable:
+            return _error(operation.unavailable)
+        response = describe.outline(self._catalog, operation.return_type)
+        optional = {
+            "constraints": describe.constraints(operation),
+            "cases": describe.cases(operation),
+            "responseFields": None if isinstance(response, str) else response,
+            "paging": paging(operation, self._usage.options(operation)),
+            "note": TWIN_NOTE if is_twin else None,
+        }
+        return {
+            "ok": True,
+            "apiClass": operation.api_class,
+            "method": operation.method,
+            "httpMethod": operation.verb,
+            "httpPath": operation.path,
+            "description": operation.description,
+            "writes": operation.writes,
+            **marks(operation, refusal),
+            "returnType": operation.return_type,
+            "params": [describe.param(self._catalog, param) for param in operation.params],
+            **{key: value for key, value in optional.items() if value},
+            "example": self._usage.snippet(operation),
+        }
+
+    def _type(self, name: str, fields: Sequence[Field]) -> Json:
+        described = {field.name: f"{field.type}. {field.description}".strip() for field in fields}
+        fits = describe.size(described) <= MAX_TYPE_BYTES
+        return {"ok": True, "type": name, "fields": described if fits else describe.outline(self._catalog, name)}
+
+    def _nearest(self, name: str) -> list[Operation]:
+        """Methods that contain the name, then those spelt like it; within its class, if it names one."""
+        owner, _, method = name.partition("(")[0].rpartition(".")
+        wanted = fold(method).removesuffix(TWIN)
+        if not wanted:
+            return []
+        in_class = self._names.by_class(owner)
+        everything = [operation for operation in self._catalog.operations if not operation.unavailable]
+        containing = [operation for operation in in_class or everything if wanted in operation.method.lower()]
+        spelt = get_close_matches(
+            wanted, {o.method.lower() for o in in_class or everything}, MAX_CANDIDATES, MIN_SIMILARITY
+        )
+        found = [
+            *self._names.by_method(method),
+            *containing,
+            *(operation for close in spelt for operation in self._names.by_method(close)),
+            *in_class,
+        ]
+        return list(dict.fromkeys(found))[:MAX_CANDIDATES]
+
+
+def _class(methods: Sequence[Operation], refusal: Refusal) -> Json:
+    listed = [
+        {
+            "method": operation.method,
+            "summary": operation.unavailable or describe.summary(operation),
+            **({"writes": True} if operation.writes else {}),
+            **marks(operation, refusal),
+        }
+        for operation in methods
+    ]
+    return {"ok": True, "apiClass": methods[0].api_class, "global": methods[0].global_name, "methods": listed}
+
+
+def _error(message: str) -> Json:
+    return {"ok": False, "error": message}
+
+
+def _choices(message: str, operations: Sequence[Operation]) -> Json:
+    names = [operation.name for operation in operations]
+    return {**_error(f"{message} {', '.join(names)}."), "candidates": names}

@@ -1,0 +1,93 @@
+"""The `search` tool: a query in, the best few methods out."""
+
+from collections.abc import Callable
+
+from fastlymcpd.catalog import describe
+from fastlymcpd.catalog.catalog import Catalog
+from fastlymcpd.catalog.describe import Json
+from fastlymcpd.catalog.model import Location, Operation
+from fastlymcpd.catalog.search import Hit, SearchIndex
+from fastlymcpd.catalog.usage import Usage
+
+Refusal = Callable[[Operation], str | None]
+
+MAX_MATCHES = 10
+MAX_QUERY_CHARS = 2_000
+MAX_ECHO_CHARS = 200
+FEW_MATCHES = 2
+SUGGESTIONS = (
+    *("service", "domain", "backend", "purge", "tls", "logging", "dictionary", "acl", "vcl", "cache", "stats"),
+    *("historical", "billing", "usage", "waf", "pool", "healthcheck", "snippet", "condition", "header"),
+    *("request_settings", "response_object"),
+)
+
+
+def echo(text: str, otherwise: str) -> str:
+    """The caller's text whole or not at all: a secret in it is encrypted later only if it keeps its shape."""
+    return f'"{text}"' if len(text) <= MAX_ECHO_CHARS and text.isprintable() else otherwise
+
+
+def marks(operation: Operation, refusal: Refusal) -> Json:
+    reason = refusal(operation)
+    return {"refused": reason} if reason else {}
+
+
+class SearchTool:
+    def __init__(self, catalog: Catalog) -> None:
+        self._index = SearchIndex(catalog)
+        self._usage = Usage(catalog)
+        self._described: dict[str, Json] = {}  # at most one for each operation
+
+    def run(self, query: str, refusal: Refusal) -> Json:
+        query = query.strip()
+        if not query:
+            return {"ok": False, "error": 'The query is empty. Say what you want to do, such as "purge a URL".'}
+        if len(query) > MAX_QUERY_CHARS:
+            return {"ok": False, "error": f"The query is over {MAX_QUERY_CHARS} characters. Say it in a few words."}
+        found = self._index.search(query)
+        hits = [hit for hit in found if not hit.operation.unavailable]
+        matches = [self._match(hit, refusal) for hit in hits[:MAX_MATCHES]]
+        notes = [hit.operation.unavailable for hit in found[:MAX_MATCHES] if hit.operation.unavailable]
+        hint = " ".join([_counts(query, len(hits)), *notes])
+        result: Json = {"ok": True, "matches": matches, "total": len(hits), "hint": hint}
+        if len(hits) <= FEW_MATCHES:
+            result["suggestions"] = list(SUGGESTIONS)
+        return result
+
+    def _match(self, hit: Hit, refusal: Refusal) -> Json:
+        # Of methods that fit equally well, show one that the caller may use.
+        family = [hit.operation, *hit.similar]
+        shown = next((operation for operation in family if not refusal(operation)), hit.operation)
+        if shown.name not in self._described:
+            self._described[shown.name] = self._describe(shown)
+        match = self._described[shown.name] | marks(shown, refusal)
+        if hit.similar:
+            match["similar"] = [operation.method for operation in family if operation is not shown]
+        return match
+
+    def _describe(self, operation: Operation) -> Json:
+        described: Json = {
+            "apiClass": operation.api_class,
+            "method": operation.method,
+            "httpMethod": operation.verb,
+            "httpPath": operation.path,
+            "summary": describe.summary(operation),
+            "requiredParams": [param.name for param in operation.params if param.required],
+            "pathParams": [param.name for param in operation.params if param.location is Location.PATH],
+            "hasServiceIdParam": any(param.name == "service_id" for param in operation.params),
+            "usage": self._usage.snippet(operation),
+        }
+        if scope := describe.scope(operation):
+            described["scope"] = scope
+        if operation.writes:
+            described["writes"] = True
+        return described
+
+
+def _counts(query: str, total: int) -> str:
+    subject = echo(query, "the query")
+    if not total:
+        return f"No method matches {subject}. Try other words; fastly.request reaches endpoints that have no method."
+    if total <= MAX_MATCHES:
+        return f"Found {total} for {subject}, best first. inspect gives a method's other options."
+    return f"Showing the best {MAX_MATCHES} of {total} for {subject}. inspect gives a method's other options."
