@@ -1,0 +1,76 @@
+"""Each guest boots once, has the .deb installed, and serves all the tests in turn."""
+
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from tests.system.guest import Guest, boot
+from tests.system.image import PACKAGES
+from tests.system.service import CHECKOUT, PYTHON, Service
+
+# The first test of a guest also waits for its image, its boot and the installation.
+TEST_SECONDS = 1800
+
+
+def pytest_addoption(parser):
+    parser.addoption("--deb", type=Path, help="the package to install; default: the newest in dist/")
+    parser.addoption("--guest", type=Path, help="the directory of a kept guest, which is used and left running")
+    parser.addoption("--overlay", action="store_true", help="put the checkout's code and units over the installed ones")
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        item.add_marker(pytest.mark.timeout(TEST_SECONDS))
+
+
+def pytest_generate_tests(metafunc):
+    suites = ["kept"] if metafunc.config.getoption("guest") else list(PACKAGES)
+    metafunc.parametrize("guest", suites, indirect=True, scope="session")
+
+
+@pytest.fixture(scope="session")
+def deb(pytestconfig):
+    built = sorted(CHECKOUT.glob("dist/fastlymcpd_*.deb"), key=lambda path: path.stat().st_mtime)
+    if not (built or pytestconfig.getoption("deb")):
+        pytest.exit("dist/ has no .deb: run `make packages`", returncode=1)
+    return pytestconfig.getoption("deb") or built[-1]
+
+
+@pytest.fixture(scope="session")
+def guest(request, deb):
+    if request.param == "kept":
+        with closing(Guest(request.config.getoption("guest"))) as kept:
+            yield kept
+    else:
+        # Not under pytest's own temporary directory, whose paths can be too long for a socket.
+        with tempfile.TemporaryDirectory() as directory, boot(request.param, Path(directory)) as booted:
+            yield booted
+
+
+@pytest.fixture(scope="session")
+def installed(guest, deb, pytestconfig):
+    """The service as the last test left it; for the first, as the package did."""
+    service = Service(guest)
+    service.copy_tree("/opt", "tests/support", "tests/system/inside")
+    if not guest.succeeds("test", "-e", PYTHON):
+        service.install(deb)
+    service.remember_stock_config()
+    if pytestconfig.getoption("overlay"):
+        packages = guest.output(PYTHON, "-c", "import fastlymcpd; print(fastlymcpd.__path__[0] + '/..')")
+        service.copy_tree(packages, "fastlymcpd")
+        guest.run(PYTHON, "-m", "compileall", "-q", f"{packages}/fastlymcpd")
+        for unit in ("fastlymcpd.service", "fastlymcpd.socket"):
+            guest.write(f"/lib/systemd/system/{unit}", (CHECKOUT / "systemd" / unit).read_bytes())
+        service.systemctl("stop")
+        service.set_drop_in("")
+    return service
+
+
+@pytest.fixture
+def service(installed):
+    """The service, running on BASE_CONFIG."""
+    installed.start_stand_in()
+    installed.restore()
+    return installed
