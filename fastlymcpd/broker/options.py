@@ -127,7 +127,7 @@ def checked_options(operation: Operation, options: Mapping[str, object]) -> list
         example = ", ".join(f"{param.name}: ..." for param in params if param.required)
         raise CallError(
             f"{subject} is missing the required option{'s' * (len(missing) > 1)} {', '.join(map(shown, missing))}.",
-            hint=f"Call {operation.global_name}.{operation.method}({{ {example} }}). Null and undefined count as missing.",
+            hint=f"Call {operation.global_name}.{operation.method}({{ {example} }}). Null counts as missing.",
         )
     for param, value in values:
         if param.strict and value is not None:

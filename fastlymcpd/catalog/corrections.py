@@ -62,13 +62,19 @@ def _add_operation(operations: dict[str, Entry], entry: Entry) -> None:
     operations[_name(entry)] = entry
 
 
+def _form(operation: Entry) -> list[Entry]:
+    return [param for param in operation["params"] if param["location"] == "form"]
+
+
 def _borrowed_form(lender: Entry, borrower: Entry) -> list[Entry]:
+    if _form(borrower) or not _form(lender):
+        raise OverlayError(f"{_name(lender)} must have form fields, and {_name(borrower)} none")
     # A form field that clashes with a path option gets the suffix that the client gives to such fields.
+    # A default holds for creating a thing, not for updating it.
     taken = {param["name"] for param in borrower["params"]}
     return [
         param | {"name": f"{param['name']}2" if param["name"] in taken else param["name"], "default": ""}
-        for param in lender["params"]
-        if param["location"] == "form"
+        for param in _form(lender)
     ]
 
 
@@ -79,6 +85,8 @@ def _fix_method(operations: dict[str, Entry], fix: Entry) -> None:
         if "form_of" in fix:
             operation["params"] += _borrowed_form(_lookup(operations, fix["form_of"]), operation)
         operation["params"] += _new_params(fix.get("add", ()), location="form")
+        if len({param["name"] for param in operation["params"]}) < len(operation["params"]):
+            raise OverlayError(f"{_name(operation)} already has an option that is added to it")
 
 
 def _fix_option(operations: dict[str, Entry], fix: Entry) -> None:

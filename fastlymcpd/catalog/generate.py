@@ -53,7 +53,7 @@ def _classes(package: str) -> Iterator[Any]:
 
 def _prose(text: str) -> str:
     text = re.sub(r"</?(?:a|b|br|code|div|em|i|li|p|span|strong|ul)\b[^>]*>", " ", text.replace("# noqa: E501", ""))
-    return " ".join(html.unescape(text).split())
+    return " ".join(html.unescape(text).replace('\\"', '"').split())
 
 
 def _default(literal: str) -> str:
@@ -68,8 +68,9 @@ def _notes(docstring: str) -> dict[str, Note]:
         text = re.sub(r"\.?,? must be one of \[.*", "", text)
         text, *default = DEFAULT_CLAUSE.split(text, maxsplit=1)
         description, optional, _ = text.partition("[optional]")
-        description = description.strip().removesuffix(".") if optional else description
-        notes[name] = Note(description.strip(), _default(*default) if default else "", not optional)
+        # It also adds a full stop, whether or not there is one.
+        description = re.sub(r"\.\.$", ".", description.strip().lstrip("."))
+        notes[name] = Note(description, _default(*default) if default else "", not optional)
     return notes
 
 
@@ -183,7 +184,7 @@ def _write(path: Path, text: str) -> None:
 
 
 def generate(directory: Path) -> None:
-    client = next(importlib.metadata.distributions(name="fastly"), None)
+    client = next(iter(importlib.metadata.distributions(name="fastly")), None)
     if client is None or client.version != CLIENT_VERSION:
         sys.exit(f"The catalog is generated from Fastly's Python client: pip install fastly=={CLIENT_VERSION}")
     models = _models()
