@@ -34,6 +34,7 @@ class RequestRejected(Event):
     source_ip: str | None
     status: int
     category: str
+    count: int | None = None  # Under a flood, one record stands for this many like it.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +46,7 @@ class Probe(Event):
     source_ip: str | None
     token_id: str | None = None
     indicator: Literal["path", "command_parameter", "fastly_cli_tool"]
+    count: int | None = None  # Under a flood, one record stands for this many like it.
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -67,7 +67,7 @@ class JournalSink:
         self._socket.close()
 
     def _send_as_memfd(self, entry: bytes) -> None:
-        with open(os.memfd_create("audit", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING), "wb") as memfd:
+        with os.fdopen(os.memfd_create("audit", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING), "wb") as memfd:
             memfd.write(entry)
             memfd.flush()
             seals = fcntl.F_SEAL_SEAL | fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW | fcntl.F_SEAL_WRITE

@@ -59,6 +59,11 @@ class AuditLog:
         """How many records have been lost since the start."""
         return self._dropped
 
+    @property
+    def failing(self) -> bool:
+        """True from a failed or overdue write, or a full queue, until the backlog has been written."""
+        return self._in_outage
+
     def observe(self, callback: Callable[[Event], None]) -> None:
         """Has `callback` called, on the emitter's thread, with every event, whether or not it gets written."""
         self._observers.append(callback)
@@ -114,13 +119,13 @@ class AuditLog:
         with self._changed:
             if not self._closed and len(self._queue) + self._in_hand < self._max_queued:
                 self._queue.append(entry)
-                self._changed.notify()
+                if written is not None or not self._in_outage:  # A failed sink is retried early only for a waiter.
+                    self._changed.notify()
                 if self._writer.ident is None:
                     with contextlib.suppress(RuntimeError):  # Out of threads: the next event tries again.
                         self._writer.start()
                 return entry
             self._dropped += 1
-            self._changed.notify()
         self._warn("it is closed" if self._closed else "its queue is full")
         return None
 
@@ -135,9 +140,11 @@ class AuditLog:
 
     def _warn(self, reason: str) -> None:
         with self._changed:
-            already_warned, self._in_outage = self._in_outage, True
-        if not already_warned:
-            _log_unless_stuck(f"The audit sink is failing: {reason}. Records may be lost until it recovers.")
+            if self._in_outage:
+                return
+            self._in_outage = True
+            self._changed.notify()
+        _log_unless_stuck(f"The audit sink is failing: {reason}. Records may be lost until it recovers.")
 
     def _run(self) -> None:
         while self._wait_for_work():
@@ -156,7 +163,7 @@ class AuditLog:
 
     def _wait_for_work(self) -> bool:
         with self._changed:
-            while not self._queue and self._dropped == self._reported:
+            while not (self._queue or self._in_outage):
                 if self._closed:
                     return False
                 self._changed.wait()
@@ -194,7 +201,7 @@ class AuditLog:
             self._sink.write(to_record(RecordsDropped(count=lost), self._clock()))
         with self._changed:
             self._reported += lost
-            self._in_outage = False
+            self._in_outage = self._dropped > self._reported
 
 
 def _log_unless_stuck(message: str) -> None:
