@@ -13,6 +13,10 @@ class ConfigError(Exception):
     """The settings, or the host that they describe, can't be used. The message says what to change."""
 
 
+class UsageError(ConfigError):
+    """The mistake is on the command line."""
+
+
 class Section(BaseModel):
     """One table of the config file. Strict, so that `port = true` or `read_only = "no"` is an error, not a guess."""
 
@@ -20,7 +24,12 @@ class Section(BaseModel):
 
 
 def _absolute(path: Path) -> Path:
-    return path.expanduser().absolute()
+    if path == Path() or "\0" in str(path):
+        raise ValueError("must be a path; leave the key out to have none")
+    try:
+        return path.expanduser().absolute()
+    except RuntimeError:
+        raise ValueError("names the home directory of an unknown user") from None
 
 
 FilePath = Annotated[Path, Strict(False), AfterValidator(_absolute)]

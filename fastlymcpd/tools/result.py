@@ -1,5 +1,6 @@
 """What a tool hands back to the transport."""
 
+import json
 from dataclasses import dataclass
 
 
@@ -8,3 +9,8 @@ class ToolResult:
     text: str  # compact JSON, but for a complaint about the arguments
     is_error: bool
     token_rejected: bool = False  # Fastly answered 401 to the caller's token
+
+
+def encode(value: object) -> bytes:
+    """Compact JSON in UTF-8. A lone surrogate has no UTF-8 form, and comes out as its JSON escape."""
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(errors="backslashreplace")

@@ -1,0 +1,5 @@
+import sys
+
+from fastlymcpd.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,21 @@
+"""`fastlymcpd check-config`: are the settings valid? What the host can give is `doctor`'s question."""
+
+import os
+from argparse import Namespace
+
+from fastlymcpd.broker.client import FastlyClient
+from fastlymcpd.broker.policy import Policy
+from fastlymcpd.catalog.catalog import load_catalog
+from fastlymcpd.cli.flags import overrides, take_inline_credentials
+from fastlymcpd.config.credentials import read_credentials
+from fastlymcpd.config.load import config_path, load_settings
+
+
+def run(args: Namespace) -> int:
+    inline = {name: given for name, given in take_inline_credentials(args).items() if given.text}
+    settings = load_settings(args.config, os.environ, overrides(args))
+    read_credentials(settings, os.environ, inline=inline)
+    FastlyClient(settings.api)  # loads the CA file and reads the proxy variables; connects to nothing
+    Policy(settings.policy, load_catalog())
+    print(f"{config_path(args.config, os.environ) or 'no config file; the defaults'}: ok")
+    return 0

@@ -1,0 +1,140 @@
+"""The flags that change settings, and the credentials that fastly/mcp takes in flags and variables."""
+
+import logging
+import os
+from argparse import ArgumentParser, Namespace
+from dataclasses import dataclass
+from pathlib import Path
+
+from fastlymcpd.cli.mode import Mode
+from fastlymcpd.config.base import ConfigError, UsageError
+from fastlymcpd.config.credentials import Credential, Credentials, Given, read_credentials
+from fastlymcpd.config.load import load_settings
+from fastlymcpd.config.settings import Settings
+from fastlymcpd.config.sources import Override
+from fastlymcpd.linux import proc
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class Flag:
+    name: str
+    key: str
+    help: str
+    metavar: str | None = None  # None for a switch
+    value: str = "true"  # a switch's
+    repeats: bool = False
+
+    @property
+    def dest(self) -> str:
+        return self.name.removeprefix("--").replace("-", "_")
+
+
+COMMON_FLAGS = (
+    Flag("--read-only", "policy.read_only", "refuse every write"),
+    Flag("--token-file", "api.token_file", "the Fastly token, for the one-token modes", "FILE"),
+    Flag("--api-url", "api.url", "default https://api.fastly.com", "URL"),
+    Flag("--realtime-url", "api.realtime_url", "default https://rt.fastly.com", "URL"),
+    Flag("--audit-log", "audit.file", "append audit records here, as JSON lines", "FILE"),
+    Flag("--remote-max-executions", "admission.max_executions", "executions that run at once, 1 to 256", "N"),
+    Flag("--remote-execution-memory", "sandbox.memory_mb", "memory for each execution, default 512", "MIB"),
+    Flag("--encrypt-secrets", "secrets.encrypt", "encrypt secrets in results (the default)"),
+    Flag("--no-encrypt-secrets", "secrets.encrypt", "show secrets to the model; not in remote mode", value="false"),
+    Flag("--result-dir", "results.directory", "where oversized results go, or `off`; not in remote mode", "DIR"),
+)
+HTTP_FLAGS = (
+    Flag("--http-host", "http.host", "address to listen on, default 127.0.0.1", "HOST"),
+    Flag("--http-port", "http.port", "default 8231; 0 picks a free one", "PORT"),
+    Flag("--http-socket", "http.socket", "listen on this Unix socket instead", "PATH"),
+    Flag("--http-path", "http.path", "default /mcp", "PATH"),
+    Flag("--http-allow-network", "http.allow_network", "listen on every interface, and answer to its addresses"),
+    Flag("--http-allow-origin", "http.allow_origins", "allow a browser origin; repeatable", "ORIGIN", repeats=True),
+    Flag("--http-allow-host", "http.allow_hosts", "allow a Host header; repeatable", "HOST", repeats=True),
+    Flag(
+        "--http-trusted-proxy", "http.trusted_proxies", "believe its X-Forwarded-For; repeatable", "CIDR", repeats=True
+    ),
+    Flag("--http-auth-token-file", "http.auth_token_file", "bearer tokens that callers must send, one a line", "FILE"),
+    Flag("--http-json", "http.response_mode", "always answer with JSON", value="json"),
+    Flag("--http-sse", "http.response_mode", "answer with an event stream", value="sse"),
+)
+
+
+@dataclass(frozen=True, slots=True)
+class _Inline:
+    variable: str
+    flag: str | None
+    instead: str
+
+
+_INLINE = {
+    Credential.API_TOKEN: _Inline("FASTLY_API_TOKEN", None, "--token-file"),
+    Credential.DEPLOYMENT_TOKEN: _Inline("FASTLY_MCP_HTTP_AUTH_TOKEN", "--http-auth-token", "--http-auth-token-file"),
+    Credential.ENCRYPT_KEY: _Inline("FASTLY_MCP_ENCRYPT_KEY", "--encrypt-key", "secrets.key_file"),
+}
+
+
+def add_flags(parser: ArgumentParser, *, http: bool) -> None:
+    group = parser.add_argument_group("settings (see fastlymcpd.toml(5) for all of them)")
+    group.add_argument("--config", type=Path, metavar="FILE", help="default /etc/fastlymcpd/config.toml, if it exists")
+    for flag in COMMON_FLAGS + (HTTP_FLAGS if http else ()):
+        if flag.metavar is None:
+            group.add_argument(flag.name, action="store_const", const=flag.value, help=flag.help)
+        else:
+            group.add_argument(
+                flag.name, action="append" if flag.repeats else "store", metavar=flag.metavar, help=flag.help
+            )
+    group.add_argument("--encrypt-key", metavar="HEX", help="the key for secrets; prefer secrets.key_file")
+    if http:
+        group.add_argument("--http-auth-token", metavar="TOKEN", help="a bearer token; prefer --http-auth-token-file")
+
+
+def overrides(args: Namespace) -> list[Override]:
+    given: dict[str, Override] = {}
+    for flag in COMMON_FLAGS + HTTP_FLAGS:
+        if (value := getattr(args, flag.dest, None)) is not None:
+            if flag.key in given:
+                raise UsageError(f"{given[flag.key].source} and {flag.name} can't be used together")
+            given[flag.key] = Override(flag.key, value, flag.name)
+    if "audit.file" in given:  # the flag wins over whichever sink the file names
+        given["audit.sink"] = Override("audit.sink", "file", "--audit-log")
+    return list(given.values())
+
+
+def configure(args: Namespace) -> tuple[Settings, Credentials]:
+    """For a command whose `args.mode` is set."""
+    mode: Mode = args.mode
+    inline = take_inline_credentials(args)
+    settings = load_settings(args.config, os.environ, overrides(args))
+    if mode is Mode.REMOTE:
+        _check_remote(settings, inline)
+    for name, given in inline.items():
+        if name in mode.credentials and given.text:
+            log.warning("%s can leak to other processes; prefer %s", given.source, _INLINE[name].instead)
+    usable = {name: given for name, given in inline.items() if given.text}
+    return settings, read_credentials(settings, os.environ, mode.credentials, usable)
+
+
+def take_inline_credentials(args: Namespace) -> dict[Credential, Given]:
+    """Takes them out of the environment, and out of what /proc and `ps` show of this process."""
+    taken = {}
+    for name, inline in _INLINE.items():
+        flag_value = getattr(args, inline.flag[2:].replace("-", "_"), None) if inline.flag else None
+        for source, text in ((inline.variable, os.environ.pop(inline.variable, None)), (inline.flag, flag_value)):
+            if source and text is not None:
+                taken[name] = Given(text, source)
+                proc.wipe(text)
+    return taken
+
+
+def _check_remote(settings: Settings, inline: dict[Credential, Given]) -> None:
+    key = inline.get(Credential.ENCRYPT_KEY)
+    tweak = "FASTLY_MCP_ENCRYPT_TWEAK" in os.environ
+    if key or tweak:
+        name = key.source if key else "FASTLY_MCP_ENCRYPT_TWEAK"
+        raise ConfigError(f"{name} is not for remote mode, where each caller's key comes from its token. Remove it.")
+    if Credential.API_TOKEN in inline or settings.api.token_file:
+        name = "api.token_file" if settings.api.token_file else "FASTLY_API_TOKEN"
+        log.warning("%s is ignored in remote mode: each request brings its own token", name)
+    if not settings.secrets.encrypt or settings.secrets.key_file or settings.secrets.tweak is not None:
+        log.warning("secrets.encrypt, key_file and tweak are ignored in remote mode, which always encrypts per caller")

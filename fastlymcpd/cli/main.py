@@ -1,0 +1,143 @@
+"""Parses the command line, and imports only the command that was asked for."""
+
+import importlib
+import logging
+import os
+import sys
+from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from types import ModuleType
+
+from fastlymcpd import __version__
+from fastlymcpd.audit.journal import stderr_is_journal
+from fastlymcpd.cli.flags import add_flags
+from fastlymcpd.cli.mode import Mode
+from fastlymcpd.config.base import ConfigError, UsageError
+from fastlymcpd.linux import prctl
+
+EXIT_USAGE = 2
+EXIT_CONFIG = 78
+_EXIT_INTERRUPTED = 130
+_REMOTE_ONLY_FLAGS = ("http_trusted_proxy", "audit_log", "remote_max_executions", "remote_execution_memory")
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class Command:
+    """Its module in this package has `run(args)` and, if it has arguments of its own, `add_arguments(parser)`."""
+
+    help: str
+    mode: Mode | None  # None takes no settings flags
+
+
+COMMANDS = {
+    "serve": Command("serve MCP over HTTP; each request brings its Fastly token", Mode.REMOTE),
+    "stdio": Command("serve MCP on stdin and stdout, for one user", Mode.STDIO),
+    "exec": Command("run JavaScript against the Fastly API", Mode.SHELL),
+    "search": Command("find API methods", Mode.SHELL),
+    "inspect": Command("describe one API method", Mode.SHELL),
+    "supervise": Command("prepare the host as root, drop privilege, and keep a listener running", Mode.REMOTE),
+    "reload": Command("have the running supervisor reload its config", None),
+    "check-config": Command("check the settings", Mode.REMOTE),
+    "doctor": Command("show which protections this host gives", Mode.REMOTE),
+    "audit": Command("read the audit trail", Mode.SHELL),
+    "reveal": Command("decrypt a wrapper with your own token", Mode.SHELL),
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    prctl.set_dumpable(False)  # before any credential is read
+    set_up_logging()
+    try:
+        return _run(list(sys.argv[1:] if argv is None else argv))
+    except ConfigError as error:
+        for line in str(error).splitlines():
+            log.error("%s", line)
+        return EXIT_USAGE if isinstance(error, UsageError) else EXIT_CONFIG
+    except KeyboardInterrupt:
+        return _EXIT_INTERRUPTED
+    except BrokenPipeError:  # as under `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+
+
+def set_up_logging() -> None:
+    """Diagnostics go to stderr, where the journal reads a leading <N> as the priority."""
+    for level, name, priority in (
+        (logging.INFO, "", 6),
+        (logging.WARNING, "warning: ", 4),
+        (logging.ERROR, "error: ", 3),
+    ):
+        logging.addLevelName(level, f"<{priority}>{name}" if stderr_is_journal() else f"[fastlymcpd] {name}")
+    logging.basicConfig(level=logging.WARNING, format="%(levelname)s%(message)s")
+    logging.getLogger("fastlymcpd").setLevel(logging.INFO)
+    logging.raiseExceptions = False  # a closed stderr must not stop the server
+
+
+def command_parser(name: str) -> ArgumentParser:
+    command = COMMANDS[name]
+    parser = ArgumentParser(prog=f"fastlymcpd {name}", description=command.help, allow_abbrev=False)
+    parser.set_defaults(mode=command.mode)
+    if add_arguments := getattr(_module(name), "add_arguments", None):
+        add_arguments(parser)
+    if command.mode:
+        add_flags(parser, http=command.mode.serves_http)
+    return parser
+
+
+def bare_parser() -> ArgumentParser:
+    """With no command, the flags and the modes are fastly/mcp's."""
+    listing = "\n".join(f"  {name:14}{command.help}" for name, command in COMMANDS.items())
+    parser = ArgumentParser(
+        prog="fastlymcpd",
+        usage="%(prog)s COMMAND [options]\n       %(prog)s [options]",
+        description=f"Lets AI agents work a Fastly account over MCP.\n\ncommands:\n{listing}\n\n"
+        "With no command it takes fastly-mcp's options, and serves stdio unless they say otherwise.",
+        formatter_class=RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.add_argument("-V", "--version", action="version", version=__version__)
+    parser.add_argument("--remote-http", action="store_true", help="the same as the command `serve`")
+    parser.add_argument("--transport", metavar="stdio|http", help="`http` serves HTTP with the server's own token")
+    add_flags(parser, http=True)
+    return parser
+
+
+def _module(name: str) -> ModuleType:
+    return importlib.import_module(f"fastlymcpd.cli.{name.replace('-', '_')}")
+
+
+def _run(argv: list[str]) -> int:
+    if argv and not argv[0].startswith("-"):
+        name = argv[0]
+        if name not in COMMANDS:
+            nearest = "".join(f" Did you mean `{close}`?" for close in get_close_matches(name, COMMANDS, 1))
+            raise UsageError(f"unknown command.{nearest} `fastlymcpd --help` lists them.")
+        return int(_module(name).run(command_parser(name).parse_args(argv[1:])))
+    args, rest = bare_parser().parse_known_args(argv)
+    if rest and rest[0] in COMMANDS:
+        raise UsageError(f"options go after the command: fastlymcpd {rest[0]} [options]")
+    if rest:
+        raise UsageError(f"unknown argument {rest[0].partition('=')[0]}; `fastlymcpd --help` lists the options")
+    args.mode = _bare_mode(args)
+    if args.mode is Mode.ONE_TOKEN_HTTP:
+        return int(_module("serve").run_one_token(args))
+    return int(_module("serve" if args.mode is Mode.REMOTE else "stdio").run(args))
+
+
+def _bare_mode(args: Namespace) -> Mode:
+    given = args.transport if args.transport is not None else os.environ.get("FASTLY_MCP_TRANSPORT") or None
+    transport = given if given is None else given.strip().lower()
+    if transport not in (None, "stdio", "http"):
+        raise UsageError("--transport and FASTLY_MCP_TRANSPORT take `stdio` or `http`")
+    if args.remote_http:
+        if transport == "stdio":
+            raise UsageError("--remote-http serves HTTP, but --transport or FASTLY_MCP_TRANSPORT says stdio")
+        return Mode.REMOTE
+    for dest in _REMOTE_ONLY_FLAGS:
+        if getattr(args, dest) is not None:
+            raise UsageError(f"--{dest.replace('_', '-')} needs --remote-http, or a command such as `stdio`")
+    return Mode.ONE_TOKEN_HTTP if transport == "http" else Mode.STDIO

@@ -1,0 +1,143 @@
+"""Puts the parts together, the same way for every command that executes code."""
+
+import asyncio
+import math
+import platform
+import resource
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from fastlymcpd import __version__
+from fastlymcpd.audit.events import Startup
+from fastlymcpd.audit.log import AuditLog
+from fastlymcpd.audit.sinks import open_sink
+from fastlymcpd.broker.broker import Broker
+from fastlymcpd.broker.caller import Caller
+from fastlymcpd.broker.client import FastlyClient
+from fastlymcpd.broker.policy import Policy
+from fastlymcpd.catalog.catalog import load_catalog
+from fastlymcpd.cli.mode import Mode
+from fastlymcpd.config.credentials import Credentials
+from fastlymcpd.config.hardening import Layer, Protection
+from fastlymcpd.config.settings import Settings
+from fastlymcpd.linux import proc
+from fastlymcpd.sandbox import hardening
+from fastlymcpd.sandbox.sandbox import Sandbox
+from fastlymcpd.shield.shield import Shield
+from fastlymcpd.tools.admission import Admission
+from fastlymcpd.tools.capacity import Host, plan_capacity
+from fastlymcpd.tools.execute import Executor
+from fastlymcpd.tools.finder import Finder
+from fastlymcpd.tools.result_files import ResultFiles
+from fastlymcpd.tools.shaping import Shaper, child_setup
+from fastlymcpd.tools.toolbox import Toolbox
+
+_MAX_FILES = 65536
+
+
+@dataclass(frozen=True, slots=True)
+class Parts:
+    toolbox: Toolbox
+    client: FastlyClient
+    audit: AuditLog
+    policy: Policy
+    protections: list[Protection]
+    max_executions: int
+
+
+@asynccontextmanager
+async def assemble(
+    settings: Settings,
+    credentials: Credentials,
+    mode: Mode,
+    cgroup: Path | None = None,
+    host_protections: Sequence[Protection] = (),
+) -> AsyncIterator[Parts]:
+    """By the time that it yields, a trial execution has passed and `hardening.require` holds."""
+    remote = mode is Mode.REMOTE
+    _raise_file_limit()
+    catalog = load_catalog()
+    policy = Policy(settings.policy, catalog)
+    files = ResultFiles.from_settings(settings.results) if mode in (Mode.STDIO, Mode.ONE_TOKEN_HTTP) else None
+    setup = child_setup(catalog.classes, settings.results.max_bytes, files)
+    sandbox_settings = settings.sandbox.model_copy(update={"ready_children": 0} if mode is Mode.SHELL else {})
+    capacity = plan_capacity(settings.admission, settings.sandbox.memory_mb, Host.measure(), shared=remote)
+    async with AsyncExitStack() as stack:
+        audit = AuditLog(open_sink(settings.audit, "stdout" if mode.serves_http else "stderr"))
+        stack.callback(audit.close)
+        client = await stack.enter_async_context(FastlyClient(settings.api))
+        sandbox = await stack.enter_async_context(Sandbox(sandbox_settings, setup, cgroup))
+        found = [*sandbox.protections, *host_protections]
+        protections = hardening.complete(found)
+        hardening.enforce(settings.hardening, protections, expected=protections if remote else found)
+
+        admission = Admission(capacity)
+        executor = Executor(
+            sandbox,
+            Broker(settings, catalog, policy, client, audit),
+            admission,
+            Shaper(settings.results.max_bytes, files),
+            audit,
+            needs_customer=remote,
+            seal_fields=settings.secrets.seal_fields,
+        )
+        stack.push_async_callback(executor.close)
+        finder = Finder(catalog, policy, settings.results.max_bytes)
+        if mode is not Mode.SHELL:
+            finder.prepare()
+        if files:
+            stack.callback(asyncio.create_task(files.keep_swept()).cancel)
+        toolbox = Toolbox(finder, executor, admission, sandbox.pool, _shields(settings, credentials, mode))
+        audit.emit(_startup(settings, credentials, sandbox.node.version, protections, capacity.total.running))
+        yield Parts(toolbox, client, audit, policy, protections, capacity.total.running)
+
+
+async def probe(settings: Settings) -> list[Protection]:
+    """The sandbox's own layers, from a trial child. Nothing is enforced or recorded."""
+    setup = child_setup((), settings.results.max_bytes, None)
+    async with Sandbox(settings.sandbox.model_copy(update={"ready_children": 0}), setup) as sandbox:
+        return sandbox.protections
+
+
+def _raise_file_limit() -> None:
+    """A child takes three descriptors, and its caller and its calls more. The usual 1,024 is for select(2)."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _MAX_FILES)), hard))
+
+
+def _shields(settings: Settings, credentials: Credentials, mode: Mode) -> Callable[[Caller], Shield | None]:
+    if mode is Mode.REMOTE:
+        return lambda caller: Shield.for_caller(caller.token, None, None)
+    if settings.secrets.encrypt:
+        return lambda caller: Shield.for_caller(caller.token, credentials.encrypt_key, settings.secrets.tweak)
+    return lambda caller: None
+
+
+def _startup(
+    settings: Settings, credentials: Credentials, node_version: str, protections: list[Protection], max_running: int
+) -> Startup:
+    layers = {protection.layer.value: protection.on for protection in protections}
+    return Startup(
+        version=__version__,
+        server_runtime="python",
+        server_runtime_version=platform.python_version(),
+        execution_runtime="node",
+        execution_runtime_version=node_version,
+        limits={
+            "memoryMb": settings.sandbox.memory_mb,
+            "heapMb": settings.sandbox.heap_mb,
+            "cpuSeconds": math.ceil(settings.sandbox.timeout_seconds),
+            "maxRunning": max_running,
+        },
+        hardening={
+            "yamaPtraceScope": proc.yama_ptrace_scope(),
+            "prlimit": layers[Layer.PRLIMIT],
+            "oomVictim": layers[Layer.OOM_SCORE_ADJ],
+            "disconnectDetection": True,
+        },
+        layers=layers,
+        trusted_proxies=len(settings.http.trusted_proxies),
+        deployment_token=bool(credentials.deployment_tokens),
+    )

@@ -1,0 +1,97 @@
+"""The server's own secrets, from files or systemd credentials. No message quotes one."""
+
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+
+from fastlymcpd.config.base import ConfigError
+from fastlymcpd.config.settings import Settings
+from fastlymcpd.config.text import read_text
+
+_TOKEN = re.compile(r"[\x21-\x7e]{1,4096}")
+_NOT_A_BARE_TOKEN = re.compile(r"""["'].*|\$[{(A-Z_].*|\{env:.*|[A-Z_]*(TOKEN|KEY)=.+""")
+
+
+class Credential(StrEnum):
+    """By its name for systemd's LoadCredential=."""
+
+    API_TOKEN = "fastly-api-token"
+    DEPLOYMENT_TOKEN = "deployment-token"
+    ENCRYPT_KEY = "encrypt-key"
+
+
+@dataclass(frozen=True, slots=True)
+class Credentials:
+    api_token: str | None = field(default=None, repr=False)
+    deployment_tokens: tuple[str, ...] = field(default=(), repr=False)
+    encrypt_key: bytes | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Given:
+    """A credential's text, and where it came from."""
+
+    text: str = field(repr=False)
+    source: str
+
+
+def read_credentials(
+    settings: Settings,
+    environ: Mapping[str, str],
+    wanted: Collection[Credential] = frozenset(Credential),
+    inline: Mapping[Credential, Given] | None = None,
+) -> Credentials:
+    """A file named in the settings comes first, then a systemd credential, then one given `inline`."""
+    files = {
+        Credential.API_TOKEN: settings.api.token_file,
+        Credential.DEPLOYMENT_TOKEN: settings.http.auth_token_file,
+        Credential.ENCRYPT_KEY: settings.secrets.key_file,
+    }
+    directory = environ.get("CREDENTIALS_DIRECTORY")
+    found = {name: given for name, given in (inline or {}).items() if name in wanted}
+    for name in wanted:
+        path = files[name]
+        if path is None and directory and Path(directory, name).exists():
+            path = Path(directory, name)
+        if path is not None:
+            found[name] = Given(read_text(path, f"the {name} file"), str(path))
+    token, deployment, key = (found.get(name) for name in Credential)
+    return Credentials(
+        api_token=_only(token) if token else None,
+        deployment_tokens=_tokens(deployment) if deployment else (),
+        encrypt_key=_key(key) if key else None,
+    )
+
+
+def _tokens(given: Given) -> tuple[str, ...]:
+    """One to a line. Blank lines, `#` comments and the space around a token don't count."""
+    tokens = []
+    for number, line in enumerate(given.text.split("\n"), start=1):
+        token = line.strip().strip("\u200b\ufeff")
+        if not token or token == "#" or token.startswith("# "):
+            continue
+        if not _TOKEN.fullmatch(token) or _NOT_A_BARE_TOKEN.fullmatch(token) or token.startswith("#"):
+            raise ConfigError(
+                f"{given.source}: line {number} is not a token. Give the token alone: no quotes, spaces, NAME= or"
+                ' unexpanded variable. A comment starts with "# ".'
+            )
+        tokens.append(token)
+    if not tokens:
+        raise ConfigError(f"{given.source}: holds no token")
+    return tuple(tokens)
+
+
+def _only(given: Given) -> str:
+    first, *others = _tokens(given)
+    if others:
+        raise ConfigError(f"{given.source}: must hold one value, and has {len(others) + 1}")
+    return first
+
+
+def _key(given: Given) -> bytes:
+    text = _only(given)
+    if not re.fullmatch("[0-9A-Fa-f]{32}", text):
+        raise ConfigError(f"{given.source}: the encryption key must be 32 hex digits; `openssl rand -hex 16` makes one")
+    return bytes.fromhex(text)

@@ -1,0 +1,56 @@
+"""Settings that arrive as text, from flags and environment variables."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import get_origin
+
+from fastlymcpd.config.settings import Settings
+
+_PREFIX = "FASTLYMCPD_"
+_BOOLEANS = {"true": True, "1": True, "yes": True, "on": True, "false": False, "0": False, "no": False, "off": False}
+
+# fastly/mcp's names. Ours, FASTLYMCPD_<SECTION>_<KEY>, win over them.
+UPSTREAM_VARIABLES = {
+    "FASTLY_MCP_HTTP_PORT": "http.port",
+    "FASTLY_MCP_HTTP_ALLOW_ORIGIN": "http.allow_origins",
+    "FASTLY_MCP_ENCRYPT_SECRETS": "secrets.encrypt",
+    "FASTLY_MCP_ENCRYPT_TWEAK": "secrets.tweak",
+    "FASTLY_MCP_RESULT_DIR": "results.directory",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Override:
+    key: str  # section.key
+    value: str | list[str]
+    source: str  # the flag or the variable, for messages
+
+    def typed(self) -> object:
+        """The value as TOML would have given it. Text that does not convert stays text, for the model to refuse."""
+        section, _, name = self.key.partition(".")
+        field = type(getattr(Settings(), section)).model_fields.get(name)
+        if field is None or isinstance(self.value, list):
+            return self.value
+        text = self.value.strip()
+        if get_origin(field.annotation) in (list, tuple):
+            return [item.strip() for item in text.split(",") if item.strip()]
+        if field.annotation is bool:
+            return _BOOLEANS.get(text.lower(), text)
+        if _is_number(field.annotation) and text.isascii() and text.removeprefix("-").replace(".", "", 1).isdigit():
+            return float(text) if "." in text or len(text) > 20 else int(text)
+        return self.value
+
+
+def _is_number(annotation: object) -> bool:
+    return annotation in (int, float) or any(_is_number(part) for part in getattr(annotation, "__args__", ()))
+
+
+def from_environment(environ: Mapping[str, str]) -> Iterator[Override]:
+    for variable, key in UPSTREAM_VARIABLES.items():
+        if environ.get(variable):
+            yield Override(key, environ[variable], variable)
+    for variable, value in sorted(environ.items()):
+        section, _, name = variable.removeprefix(_PREFIX).lower().partition("_")
+        # Only a section's name makes it ours: Kubernetes sets FASTLYMCPD_PORT and the like for a service of that name.
+        if variable.startswith(_PREFIX) and section in Settings.model_fields and name and value:
+            yield Override(f"{section}.{name}", value, variable)

@@ -1,0 +1,65 @@
+"""Landlock: an unprivileged process gives up all files but some. See landlock(7)."""
+
+import errno
+import os
+import stat
+import struct
+from collections.abc import Iterable
+
+from fastlymcpd.linux import libc
+
+_SYS_LANDLOCK_CREATE_RULESET = 444
+_SYS_LANDLOCK_ADD_RULE = 445
+_SYS_LANDLOCK_RESTRICT_SELF = 446
+LANDLOCK_CREATE_RULESET_VERSION = 1
+LANDLOCK_RULE_PATH_BENEATH = 1
+LANDLOCK_ACCESS_FS_EXECUTE = 1 << 0
+LANDLOCK_ACCESS_FS_READ_FILE = 1 << 2
+LANDLOCK_ACCESS_FS_READ_DIR = 1 << 3
+
+# For each ABI version, how many bits it knows of struct landlock_ruleset_attr: file access, TCP access, scopes.
+_KNOWN_BITS = {6: (16, 2, 2), 5: (16, 2, 0), 4: (15, 2, 0), 3: (15, 0, 0), 2: (14, 0, 0), 1: (13, 0, 0)}
+
+
+def abi_version() -> int:
+    """Raises OSError where the kernel has no Landlock, or has it switched off."""
+    return libc.call("syscall", _SYS_LANDLOCK_CREATE_RULESET, None, 0, LANDLOCK_CREATE_RULESET_VERSION)
+
+
+def create_ruleset(readable: Iterable[str], executable: Iterable[str]) -> int:
+    """Returns the descriptor of a ruleset that denies all that this kernel can deny, but for these paths."""
+    ruleset = _deny_everything()
+    for path in readable:
+        _allow(ruleset, path, LANDLOCK_ACCESS_FS_READ_FILE)
+    for path in executable:
+        _allow(ruleset, path, LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_EXECUTE)
+    return ruleset
+
+
+def restrict_self(ruleset: int) -> None:
+    """Needs no_new_privs. Binds this thread and all that it starts."""
+    libc.call("syscall", _SYS_LANDLOCK_RESTRICT_SELF, ruleset, 0)
+
+
+def _deny_everything() -> int:
+    version = min(abi_version(), max(_KNOWN_BITS))
+    while True:
+        attr = struct.pack("=3Q", *((1 << bits) - 1 for bits in _KNOWN_BITS[version]))
+        try:
+            return libc.call("syscall", _SYS_LANDLOCK_CREATE_RULESET, attr, len(attr), 0)
+        except OSError as error:
+            # Some backported kernels claim a version whose features they refuse.
+            if version == 1 or error.errno not in (errno.EINVAL, errno.E2BIG):
+                raise
+            version -= 1
+
+
+def _allow(ruleset: int, path: str, access: int) -> None:
+    fd = os.open(path, os.O_PATH | os.O_CLOEXEC)
+    try:
+        if stat.S_ISDIR(os.fstat(fd).st_mode):
+            access |= LANDLOCK_ACCESS_FS_READ_DIR
+        rule = struct.pack("=Qi", access, fd)
+        libc.call("syscall", _SYS_LANDLOCK_ADD_RULE, ruleset, LANDLOCK_RULE_PATH_BENEATH, rule, 0)
+    finally:
+        os.close(fd)

@@ -1,0 +1,111 @@
+"""One child process, as the listener sees it: three pipes, and the news of its end."""
+
+import asyncio
+import io
+import os
+import signal
+from collections.abc import Callable
+from dataclasses import dataclass
+
+_STDERR_BYTES = 64 * 1024
+_READ_BUFFER_BYTES = 256 * 1024
+
+
+class LaunchError(Exception):
+    """No child could be started. That is the sandbox's failure, not a snippet's."""
+
+
+@dataclass(frozen=True, slots=True)
+class Exit:
+    code: int  # negative for a signal
+    cpu_ms: int | None = None
+    peak_memory_bytes: int | None = None
+    oom_killed: bool = False  # by its cgroup's memory.events
+    note: str = ""  # where the sandbox was at fault
+
+    @property
+    def violation(self) -> bool:
+        """seccomp killed it."""
+        return self.code == -signal.SIGSYS
+
+    def __str__(self) -> str:
+        if self.code >= 0:
+            return self.note or f"exit code {self.code}"
+        return self.note or f"signal {-self.code}, {signal.strsignal(-self.code)}"
+
+
+class Child:
+    def __init__(self, kill: Callable[[], None]) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._kill = kill
+        self._closed = False
+        self._started = asyncio.Event()
+        self._writer: asyncio.WriteTransport | None = None
+        self._reader: asyncio.ReadTransport | None = None
+        self.pid = 0
+        self.exit: asyncio.Future[Exit] = self._loop.create_future()
+        self.stdout = asyncio.StreamReader(limit=_READ_BUFFER_BYTES)
+        # File objects, so that those already made are closed if the descriptors run out halfway.
+        stdin, self._stdin = _pipe()
+        self._stdout, stdout = _pipe()
+        self._stderr, stderr = _pipe()
+        self._far_ends = (stdin, stdout, stderr)
+        os.set_blocking(self._stderr.fileno(), False)
+
+    @property
+    def far_ends(self) -> list[int]:
+        return [end.fileno() for end in self._far_ends]
+
+    def close_far_ends(self) -> None:
+        for end in self._far_ends:
+            end.close()
+
+    def started(self, pid: int) -> None:
+        self.pid = pid
+        self._started.set()
+
+    def exited(self, how: Exit) -> None:
+        self.close_far_ends()
+        self._started.set()
+        self.exit.set_result(how)
+
+    async def attach(self) -> None:
+        """Connects the pipes to the loop, and waits for the fork."""
+        self._writer, _ = await self._loop.connect_write_pipe(asyncio.Protocol, self._stdin)
+        protocol = asyncio.StreamReaderProtocol(self.stdout)
+        self._reader, _ = await self._loop.connect_read_pipe(lambda: protocol, self._stdout)
+        await self._started.wait()
+
+    def write(self, data: bytes) -> None:
+        if self._writer and not self._writer.is_closing():
+            self._writer.write(data)
+
+    @property
+    def unread_bytes(self) -> int:
+        """What was written and has not yet fitted into the pipe."""
+        return self._writer.get_write_buffer_size() if self._writer else 0
+
+    async def wait(self) -> Exit:
+        return await asyncio.shield(self.exit)
+
+    def stderr(self) -> str:
+        """Read only after its end. A child that writes more than a pipe holds stalls itself, and costs us nothing."""
+        return (self._stderr.read(_STDERR_BYTES) or b"").decode(errors="replace")
+
+    def close(self) -> None:
+        """Kills it if it still runs. `exit` follows."""
+        if self._closed:
+            return
+        self._closed = True
+        self._kill()
+        self._stderr.close()
+        if self._writer is None:
+            self._stdin.close()
+        elif not self._writer.is_closing():
+            self._writer.abort()
+        (self._reader or self._stdout).close()
+
+
+def _pipe() -> tuple[io.FileIO, io.FileIO]:
+    read_end, write_end = os.pipe()
+    return io.FileIO(read_end, "r"), io.FileIO(write_end, "w")

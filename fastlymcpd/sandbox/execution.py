@@ -1,0 +1,136 @@
+"""One snippet in one child, from the code going in to its ending."""
+
+import asyncio
+import itertools
+import re
+import signal
+from collections.abc import Awaitable, Callable
+
+from fastlymcpd.config.base import MIB
+from fastlymcpd.config.sandbox import SandboxSettings
+from fastlymcpd.sandbox import protocol
+from fastlymcpd.sandbox.child import Child, Exit
+from fastlymcpd.sandbox.console import ConsoleLog
+from fastlymcpd.sandbox.outcome import Ending, Outcome, Returned, Stopped, Threw
+from fastlymcpd.sandbox.protocol import Call, Console, Error, Failure, ProtocolError, Reply, Result, Setup
+
+MAX_CONSOLE_BYTES = 4 * MIB
+MAX_UNREAD_REPLY_BYTES = 48 * MIB
+_FRAMES_PER_TURN = 64  # then the loop gets a turn, so that a chatty child can't hold it
+_EXIT_SECONDS = 5
+_STDERR_CHARACTERS = 2000
+_ALLOCATION_FAILURE = re.compile(r"out of memory|allocation failed|bad_alloc|invalid size error|Fatal .*OOM", re.I)
+_SMALLER = "Work on less data at a time: page, filter, and keep only the fields that you need."
+
+Answerer = Callable[[str, str, bytes], Awaitable[Reply | Failure]]
+"""Takes a call's class, method and options (JSON), all as the child wrote them."""
+
+
+class Execution:
+    def __init__(self, child: Child, settings: SandboxSettings, setup: Setup, console: ConsoleLog) -> None:
+        self._child = child
+        self._settings = settings
+        self._setup = setup
+        self._console = console
+        self._calls: set[asyncio.Task[None]] = set()
+        self._ending: asyncio.Future[Ending] = asyncio.get_running_loop().create_future()
+
+    async def run(self, code: str, answer: Answerer, deadline: float) -> Ending:
+        """Whatever happens, cancellation included, the child is killed and its open calls are cancelled."""
+        self._child.write(protocol.run_frame(code))
+        self._start(self._converse(answer))
+        timer = asyncio.get_running_loop().call_at(deadline, self._time_out)
+        try:
+            return await self._ending
+        finally:
+            timer.cancel()
+            for task in self._calls:
+                task.cancel()
+            self._child.close()
+
+    def _start(self, work: Awaitable[None]) -> None:
+        def finished(task: asyncio.Task[None]) -> None:
+            self._calls.discard(task)
+            if not task.cancelled() and (error := task.exception()) and not self._ending.done():
+                self._ending.set_exception(error)
+
+        task = asyncio.ensure_future(work)
+        self._calls.add(task)
+        task.add_done_callback(finished)
+
+    def _end(self, ending: Ending) -> None:
+        if not self._ending.done():
+            self._ending.set_result(ending)
+
+    def _time_out(self) -> None:
+        message = f"Execution timed out after {self._settings.timeout_seconds:g} s."
+        self._end(Stopped(Outcome.TIMEOUT, message, "Look for an endless loop, or split the work over several calls."))
+
+    async def _converse(self, answer: Answerer) -> None:
+        try:
+            self._end(await self._read_frames(answer))
+        except (EOFError, protocol.TruncatedFrame) as error:
+            self._end(await self._post_mortem(wrote_garbage=isinstance(error, ProtocolError)))
+        except ProtocolError as error:
+            self._end(_garbage(str(error)))
+
+    async def _read_frames(self, answer: Answerer) -> Ending:
+        for count in itertools.count(1):
+            head, body = await protocol.read_frame(self._child.stdout, self._setup)
+            match head:
+                case Call():
+                    self._start(self._answer(head, body, answer))
+                case Console():
+                    self._console.add(head)
+                    if self._console.total_bytes > MAX_CONSOLE_BYTES:
+                        message = f"Output too large: stopped after {MAX_CONSOLE_BYTES // MIB} MiB of console output."
+                        return Stopped(Outcome.OUTPUT_TOO_LARGE, message, "Log less, and return a summary.")
+                case Result() if body or head.preview is not None:
+                    if body:
+                        protocol.check_json(body)
+                    return Returned(head, body)
+                case Error():
+                    return Threw(head)
+                case _:
+                    break
+            if count % _FRAMES_PER_TURN == 0:
+                await asyncio.sleep(0)
+        raise ProtocolError("a frame out of turn")
+
+    async def _answer(self, call: Call, options: bytes, answer: Answerer) -> None:
+        reply = await answer(call.api_class, call.method, options)
+        if self._child.unread_bytes > MAX_UNREAD_REPLY_BYTES:
+            message = "Execution ran out of memory: API replies piled up faster than the snippet took them."
+            self._end(Stopped(Outcome.OOM, message, "Await large calls a few at a time."))
+        else:
+            self._child.write(protocol.answer_frame(call.id, reply))
+
+    async def _post_mortem(self, *, wrote_garbage: bool) -> Stopped:
+        try:
+            how = await asyncio.wait_for(self._child.wait(), _EXIT_SECONDS)
+        except TimeoutError:
+            return _garbage("the end of its output before any result")
+        if wrote_garbage and how.code >= 0:
+            return _garbage("half a frame")
+        return _verdict(how, self._child.stderr(), self._settings)
+
+
+def _garbage(what: str) -> Stopped:
+    return Stopped(Outcome.CRASHED, f"Subprocess wrote invalid output ({what}) and was stopped.")
+
+
+def _verdict(how: Exit, stderr: str, settings: SandboxSettings) -> Stopped:
+    """Why a child died by itself. The kernel's word comes before the child's."""
+    if how.violation:
+        return Stopped(Outcome.SANDBOX_VIOLATION, "Subprocess was killed for a system call that the sandbox forbids.")
+    if how.code == -signal.SIGXCPU:
+        message = f"Execution used more than its {settings.timeout_seconds:g} s of CPU time."
+        return Stopped(Outcome.CPU_LIMIT, message, "Look for an endless loop, or compute less.")
+    if how.oom_killed or _ALLOCATION_FAILURE.search(stderr):
+        message = f"Execution ran out of memory ({settings.memory_mb} MiB, of which {settings.heap_mb} MiB of heap)."
+        return Stopped(Outcome.OOM, message, _SMALLER)
+    if how.code == -signal.SIGKILL and not how.note:
+        return Stopped(Outcome.OOM, "Execution was killed from outside, likely as the host is out of memory.", _SMALLER)
+    # Whole lines only, so that no secret is cut in two.
+    shown = stderr if len(stderr) <= _STDERR_CHARACTERS else stderr[:_STDERR_CHARACTERS].rpartition("\n")[0]
+    return Stopped(Outcome.CRASHED, f"Subprocess ended with no result ({how}). {shown}".strip())

@@ -1,0 +1,107 @@
+"""The kernel's layers around a child: what they are, and the steps from a fork to a confined Node."""
+
+import ctypes
+import json
+import os
+import resource
+import signal
+import struct
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import NoReturn
+
+from fastlymcpd.linux import landlock, libc, prctl, seccomp
+from fastlymcpd.linux.cgroup import Cgroup
+
+OWN_PID = 0x7FED5EC0  # stands for the child's pid in a filter; above any real one
+_EXIT_NOT_STARTED = 127
+_ENVIRONMENT = {"TZ": "UTC", "UV_THREADPOOL_SIZE": "1"}
+
+
+@dataclass(frozen=True, slots=True)
+class Filter:
+    program_hex: str
+    execve_number: int
+    exec_key: int
+
+
+@dataclass(frozen=True, slots=True)
+class Paths:
+    readable: list[str]
+    executable: list[str]
+
+
+@dataclass(frozen=True, slots=True)
+class Jail:
+    """A layer that the host lacks is None."""
+
+    seccomp: Filter | None
+    landlock: Paths | None
+    rlimits: list[tuple[int, int, int]]  # resource, soft, hard
+    cgroup: str | None  # each child gets one of its own below this
+    cgroup_limits: dict[str, str]
+
+    def to_json(self) -> bytes:
+        return json.dumps(asdict(self)).encode()
+
+    @staticmethod
+    def from_json(text: bytes) -> "Jail":
+        fields = json.loads(text)
+        fields["seccomp"] = fields["seccomp"] and Filter(**fields["seccomp"])
+        fields["landlock"] = fields["landlock"] and Paths(**fields["landlock"])
+        return Jail(**fields)
+
+
+class Jailer:
+    """Starts children. All that can be done once is done here, so that little is left for after each fork."""
+
+    def __init__(self, jail: Jail) -> None:
+        self._jail = jail
+        self._ruleset = jail.landlock and landlock.create_ruleset(jail.landlock.readable, jail.landlock.executable)
+        self._program = bytes.fromhex(jail.seccomp.program_hex) if jail.seccomp else b""
+        self._environment = _c_strings([f"{name}={value}" for name, value in _ENVIRONMENT.items()])
+
+    def start(self, argv: Sequence[str], stdio: Sequence[int], cgroup: Cgroup | None) -> int:
+        """Returns the child's pid. A child that can't be confined says why on its stderr and exits; it never runs."""
+        parent = os.getpid()
+        arguments = _c_strings(argv)
+        if pid := os.fork():
+            return pid
+        try:
+            for target, fd in enumerate(stdio):
+                os.dup2(fd, target)
+                os.close(fd)
+            prctl.set_parent_death_signal(signal.SIGKILL)
+            if os.getppid() == parent:
+                self._confine(cgroup)
+                self._exec(arguments)
+        except Exception as error:
+            os.write(2, f"could not confine and start {argv[0]}: {error}\n".encode())
+        finally:
+            os._exit(_EXIT_NOT_STARTED)
+
+    def _confine(self, cgroup: Cgroup | None) -> None:
+        if cgroup:
+            cgroup.enter()
+        for limit, soft, hard in self._jail.rlimits:
+            resource.setrlimit(limit, (soft, hard))
+        if self._ruleset is not None:
+            landlock.restrict_self(self._ruleset)
+        if self._program:
+            seccomp.install(self._program.replace(_immediate(OWN_PID), _immediate(os.getpid())))
+
+    def _exec(self, arguments: "ctypes.Array[ctypes.c_char_p]") -> NoReturn:
+        call = (arguments[0], arguments, self._environment)
+        if syscall_filter := self._jail.seccomp:
+            libc.call("syscall", syscall_filter.execve_number, *call, syscall_filter.exec_key)
+        else:
+            libc.call("execve", *call)
+        raise AssertionError("execve returned")
+
+
+def _c_strings(strings: Sequence[str]) -> "ctypes.Array[ctypes.c_char_p]":
+    return (ctypes.c_char_p * (len(strings) + 1))(*map(os.fsencode, strings), None)
+
+
+def _immediate(value: int) -> bytes:
+    return struct.pack("=I", value)

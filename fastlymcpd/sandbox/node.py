@@ -1,0 +1,100 @@
+"""Finds Node, and asks it what it needs and which flags it knows."""
+
+import asyncio
+import os
+import re
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic.alias_generators import to_camel
+
+from fastlymcpd.config.base import ConfigError
+from fastlymcpd.sandbox.jail import Paths
+
+OLDEST_MAJOR = 20
+START_SECONDS = 60
+RUNNER = Path(__file__).resolve().with_name("runner") / "main.js"
+PROBES = Path(__file__).resolve().with_name("probes")
+
+_FLAGS = (
+    "--disallow-code-generation-from-strings",
+    "--disable-proto=delete",
+    "--no-addons",
+    "--no-warnings",
+    "--v8-pool-size=1",
+    f"--openssl-config={PROBES / 'openssl.cnf'}",
+)
+_PERMISSION_FLAGS = ("--permission", "--experimental-permission")
+# Without vm modules, import() rejects with an error of the host realm before the runner can refuse it.
+_OPTIONAL_FLAGS = ("--disable-sigusr1", "--experimental-vm-modules")
+_LOADER_CACHE = Path("/etc/ld.so.cache")
+_DEBIAN_BUILT_INS = Path("/usr/share/nodejs")
+_LOADER_NAME = re.compile(r"ld(64)?[-.].*so.*")
+_INSPECTOR_FLAG = re.compile(r"(?:^|[\s\"'])(--(?:inspect|debug|experimental[-_][\w-]*inspect)[\w-]*)")
+_INSTALL = f"Install Node {OLDEST_MAJOR} or newer, or set sandbox.node to its path."
+
+
+class Node(BaseModel):
+    model_config = ConfigDict(frozen=True, alias_generator=to_camel)
+
+    path: str
+    version: str
+    flags: list[str]  # the optional ones that it knows
+    mapped_files: list[str]
+    data_bytes: int  # at rest. V8's reserved code range counts, and its size depends on the build
+
+    def command(self, script: Path, *flags: str) -> list[str]:
+        return [self.path, *_FLAGS, *(flag for flag in _OPTIONAL_FLAGS if flag in self.flags), *flags, str(script)]
+
+    def runner_command(self, heap_mb: int) -> list[str]:
+        permission = next((flag for flag in _PERMISSION_FLAGS if flag in self.flags), None)
+        grants = (permission, f"--allow-fs-read={RUNNER.parent}/*") if permission else ()
+        return self.command(RUNNER, f"--max-old-space-size={heap_mb}", *grants)
+
+    def paths(self) -> Paths:
+        """All that it may open."""
+        files = [file for file in self.mapped_files if Path(file).is_file()]
+        extras = [RUNNER.parent, PROBES, _LOADER_CACHE]
+        if any(Path(file).name.startswith("libnode.") and file.startswith("/usr/lib/") for file in files):
+            extras.append(_DEBIAN_BUILT_INS)
+        loaders = [file for file in files if _LOADER_NAME.fullmatch(Path(file).name)]
+        return Paths([*files, *(str(path) for path in extras if path.exists())], [self.path, *loaders])
+
+
+def refuse_inspector(environ: Mapping[str, str]) -> None:
+    """Children never get NODE_OPTIONS. But whoever set this expects a debug port, and should learn that there's none."""
+    if found := _INSPECTOR_FLAG.search(environ.get("NODE_OPTIONS", "")):
+        raise ConfigError(
+            f"NODE_OPTIONS has {found[1]}: an Inspector would let others into running snippets. Remove the flag."
+        )
+
+
+async def find_node(name: str) -> Node:
+    path = shutil.which(os.path.expanduser(name))  # noqa: ASYNC240, PTH111
+    if path is None:
+        raise ConfigError(f"sandbox.node: {name!r} was not found, or can't be run. {_INSTALL}")
+    # A version manager's shim needs these two to find the real program, which is then what we run.
+    environment = {variable: os.environ[variable] for variable in ("PATH", "HOME") if variable in os.environ}
+    argv = [path, *_FLAGS, str(PROBES / "describe.cjs"), *_PERMISSION_FLAGS, *_OPTIONAL_FLAGS]
+    pipe = asyncio.subprocess.PIPE
+    try:
+        process = await asyncio.create_subprocess_exec(
+            *argv, env=environment, stdin=asyncio.subprocess.DEVNULL, stdout=pipe, stderr=pipe
+        )
+    except OSError as error:
+        raise ConfigError(f"sandbox.node: can't run {path}: {error.strerror}. {_INSTALL}") from None
+    try:
+        output, complaint = await asyncio.wait_for(process.communicate(), START_SECONDS)
+    except TimeoutError:
+        process.kill()
+        raise ConfigError(f"sandbox.node: {path} did not answer in {START_SECONDS} s. {_INSTALL}") from None
+    try:
+        node = Node.model_validate_json(output)
+    except ValidationError:
+        said = complaint.decode(errors="replace").strip()[:500] or "no output"
+        raise ConfigError(f"sandbox.node: {path} does not behave as Node ({said}). {_INSTALL}") from None
+    if int(node.version.partition(".")[0]) < OLDEST_MAJOR:
+        raise ConfigError(f"sandbox.node: {path} is Node {node.version}, which is too old. {_INSTALL}")
+    return node

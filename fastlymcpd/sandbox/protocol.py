@@ -1,0 +1,165 @@
+"""The frames between the listener and a child (docs/child-protocol.md). Whatever a child writes is untrusted."""
+
+import asyncio
+import json
+import struct
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, TypeAdapter, ValidationError
+from pydantic.alias_generators import to_camel
+
+_LENGTHS = struct.Struct(">II")
+_HEAD_BYTES = 256 * 1024  # beyond the preview
+
+_Name = Annotated[str, Field(max_length=1000)]
+
+
+class ProtocolError(Exception):
+    """The child wrote something that is not in the table. The message never quotes it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Setup:
+    """What a child is told before any caller is known."""
+
+    classes: tuple[str, ...]
+    result_bytes: int
+    preview_over_bytes: int
+    preview_bytes: int
+    call_bytes: int
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    type: Literal["json", "text", "bytes"]
+    data: bytes
+    response: object = None
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    """The snippet gets an Error with these properties."""
+
+    properties: dict[str, object]
+
+
+class _Head(BaseModel):
+    model_config = ConfigDict(frozen=True, strict=True, extra="forbid", alias_generator=to_camel, allow_inf_nan=False)
+
+
+class Ready(_Head):
+    kind: Literal["ready"]
+    protocol: Literal[1]  # after an upgrade, a listener that still runs may meet a newer runner
+    node: _Name
+    permission_model: bool
+    vm_context: bool
+    heap_limit_bytes: int | None = None  # a trial child's
+
+
+class Call(_Head):
+    kind: Literal["call"]
+    id: Annotated[int, Field(ge=0, lt=2**53)]
+    api_class: _Name = Field(alias="class")
+    method: _Name
+
+
+class Console(_Head):
+    kind: Literal["console"]
+    level: Literal["log", "info", "warn", "error", "debug"]
+    text: str
+
+
+class Result(_Head):
+    kind: Literal["result"]
+    size: int = Field(alias="bytes")
+    hints: list[str] = Field(default_factory=list)
+    truncated: bool = False
+    preview: JsonValue = None
+
+
+class Line(_Head):
+    number: int
+    column: int | None = None
+    source: str
+
+
+class Error(_Head):
+    kind: Literal["error"]
+    cause: Literal["syntax", "thrown", "unhandled_rejection", "stalled", "allocation"]
+    message: str
+    hints: list[str] = Field(default_factory=list)
+    status: int | float | str | None = None
+    status_text: str | None = None
+    body: str | None = None
+    rate_limit: JsonValue = None
+    stack: str | None = None
+    line: Line | None = None
+
+
+Head = Ready | Call | Console | Result | Error
+_HEAD: TypeAdapter[Head] = TypeAdapter(Annotated[Head, Field(discriminator="kind")])
+
+
+async def read_frame(stream: asyncio.StreamReader, setup: Setup) -> tuple[Head, bytes]:
+    """Raises EOFError if the stream ends between frames, and ProtocolError for all else that is wrong."""
+    lengths = b""
+    try:
+        lengths = await stream.readexactly(_LENGTHS.size)
+        head_bytes, body_bytes = _LENGTHS.unpack(lengths)
+        if head_bytes > _HEAD_BYTES + setup.preview_bytes:
+            raise ProtocolError("a frame over its size")
+        head = _HEAD.validate_json(await stream.readexactly(head_bytes))
+        if body_bytes > {"call": setup.call_bytes, "result": setup.result_bytes}.get(head.kind, 0):
+            raise ProtocolError("a frame over its size")
+        return head, await stream.readexactly(body_bytes)
+    except asyncio.IncompleteReadError as error:
+        if lengths or error.partial:
+            raise TruncatedFrame("half a frame") from None
+        raise EOFError from None
+    except ValidationError:
+        raise ProtocolError("a malformed frame") from None
+
+
+class TruncatedFrame(ProtocolError):
+    """The stream ended inside a frame, as it does when the child is killed while it writes."""
+
+
+def check_json(body: bytes) -> None:
+    """A result is spliced into the reply unparsed, so it must be exactly one JSON value."""
+
+    def refuse(constant: str) -> None:
+        raise ValueError(constant)
+
+    try:
+        json.loads(body.decode(), parse_constant=refuse)
+    except (ValueError, RecursionError):
+        raise ProtocolError("a result that is not JSON") from None
+
+
+def setup_frame(setup: Setup, *, trial: bool = False) -> bytes:
+    limits = {
+        "resultBytes": setup.result_bytes,
+        "previewOverBytes": setup.preview_over_bytes,
+        "previewBytes": setup.preview_bytes,
+        "callBytes": setup.call_bytes,
+    }
+    return _frame({"kind": "setup", "classes": setup.classes, "limits": limits, "trial": trial})
+
+
+def run_frame(code: str) -> bytes:
+    return _frame({"kind": "run"}, code.encode(errors="replace"))
+
+
+def answer_frame(call_id: int, answer: Reply | Failure) -> bytes:
+    if isinstance(answer, Failure):
+        return _frame({"kind": "failure", "id": call_id}, json.dumps(answer.properties).encode())
+    head: dict[str, object] = {"kind": "reply", "id": call_id, "type": answer.type}
+    if answer.response is not None:
+        head["response"] = answer.response
+    return _frame(head, answer.data)
+
+
+def _frame(head: dict[str, object], body: bytes = b"") -> bytes:
+    encoded = json.dumps(head).encode()
+    return _LENGTHS.pack(len(encoded), len(body)) + encoded + body

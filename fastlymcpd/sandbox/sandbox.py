@@ -1,0 +1,130 @@
+"""The sandbox as its users see it: proved by a trial at the start, then a source of ready children."""
+
+import asyncio
+import json
+import os
+from contextlib import AsyncExitStack, suppress
+from pathlib import Path
+from typing import Self
+
+from fastlymcpd.config.base import ConfigError
+from fastlymcpd.config.hardening import Protection
+from fastlymcpd.config.sandbox import SandboxSettings
+from fastlymcpd.linux import proc
+from fastlymcpd.sandbox import layers, protocol
+from fastlymcpd.sandbox.child import Child, LaunchError
+from fastlymcpd.sandbox.console import ConsoleLog
+from fastlymcpd.sandbox.execution import Answerer, Execution
+from fastlymcpd.sandbox.launcher import Launcher
+from fastlymcpd.sandbox.node import PROBES, START_SECONDS, Node, find_node, refuse_inspector
+from fastlymcpd.sandbox.outcome import Ending, Returned
+from fastlymcpd.sandbox.pool import Pool
+from fastlymcpd.sandbox.protocol import ProtocolError, Ready, Reply, Setup
+
+_STARTING_PER_CORE = 2
+_TRIAL_CODE = "return 6 * 7"
+
+
+class Sandbox:
+    """An async context manager. Entering it raises ConfigError if this host can't run a snippet."""
+
+    node: Node
+    pool: Pool
+    protections: list[Protection]
+
+    def __init__(self, settings: SandboxSettings, setup: Setup, cgroup: Path | None = None) -> None:
+        self.settings = settings
+        self._setup = setup
+        self._setup_frame = protocol.setup_frame(setup)
+        self._cgroup = cgroup
+
+    async def __aenter__(self) -> Self:
+        refuse_inspector(os.environ)
+        self.node = await find_node(self.settings.node)
+        self._command = self.node.runner_command(self.settings.heap_mb)
+        plan = layers.plan(self.node, self.settings, self._cgroup)
+        self._launcher = Launcher(plan.jail)
+        async with AsyncExitStack() as cleanup:
+            cleanup.push_async_callback(self._launcher.close)
+            try:
+                self.protections = await self._trial(plan)
+            except LaunchError as error:
+                raise ConfigError(f"the trial execution on {self.node.path} failed: {error}") from None
+            max_starting = _STARTING_PER_CORE * len(os.sched_getaffinity(0))
+            self.pool = Pool(self._start_child, self.settings.ready_children, max_starting)
+            cleanup.push_async_callback(self.pool.close)
+            self._cleanup = cleanup.pop_all()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._cleanup.aclose()
+
+    async def run(self, child: Child, code: str, answer: Answerer, console: ConsoleLog, deadline: float) -> Ending:
+        """Spends a child from the pool on a snippet. `deadline` is on the loop's clock."""
+        return await Execution(child, self.settings, self._setup, console).run(code, answer, deadline)
+
+    async def _start_child(self) -> Child:
+        child, _ = await self._boot(self._setup_frame)
+        return child
+
+    async def _boot(self, setup_frame: bytes) -> tuple[Child, Ready]:
+        try:
+            async with asyncio.timeout(START_SECONDS), AsyncExitStack() as cleanup:
+                child = await self._launcher.launch(self._command)
+                cleanup.callback(child.close)
+                child.write(setup_frame)
+                ready = await self._greeting(child)
+                # Not before the exec: until then the child is undumpable like its parent, and its /proc is root's.
+                with suppress(OSError):
+                    proc.set_oom_score_adj(child.pid, layers.OOM_SCORE_ADJ)
+                cleanup.pop_all()
+                return child, ready
+        except TimeoutError:
+            raise LaunchError(f"Node was not ready in {START_SECONDS} s") from None
+
+    async def _greeting(self, child: Child) -> Ready:
+        try:
+            head, _ = await protocol.read_frame(child.stdout, self._setup)
+        except EOFError:
+            raise await _why_dead(child) from None
+        except ProtocolError:
+            head = None
+        if not isinstance(head, Ready):
+            raise LaunchError("the runner speaks another protocol; restart the service to finish an upgrade")
+        return head
+
+    async def _trial(self, plan: layers.Plan) -> list[Protection]:
+        refusals = await self._probe_kernel()
+        child, ready = await self._boot(protocol.setup_frame(self._setup, trial=True))
+        try:
+            trial = layers.Trial(child.pid, ready, refusals, self._launcher.spawner_is_dumpable)
+            protections = layers.read_back(plan, trial, self.settings)
+            deadline = asyncio.get_running_loop().time() + START_SECONDS
+            ending = await self.run(child, _TRIAL_CODE, _no_calls, ConsoleLog(0), deadline)
+        finally:
+            child.close()
+        if not isinstance(ending, Returned) or ending.json != b"42":
+            raise LaunchError(f"`{_TRIAL_CODE}` gave {ending}")
+        return protections
+
+    async def _probe_kernel(self) -> dict[str, bool]:
+        child = await self._launcher.launch(self.node.command(PROBES / "kernel.cjs"))
+        try:
+            if output := await asyncio.wait_for(child.stdout.read(), START_SECONDS):
+                return dict(json.loads(output))
+            raise await _why_dead(child)
+        except TimeoutError:
+            raise LaunchError(f"Node did not answer in {START_SECONDS} s") from None
+        finally:
+            child.close()
+
+
+async def _why_dead(child: Child) -> LaunchError:
+    how = await child.wait()
+    if how.violation:
+        return LaunchError("this build of Node makes a system call that the jail forbids; the kernel log names it")
+    return LaunchError(f"Node ended before it was ready ({how}) {child.stderr()[:2000]}".strip())
+
+
+async def _no_calls(api_class: str, method: str, options: bytes) -> Reply:
+    raise LaunchError("the trial made a call")

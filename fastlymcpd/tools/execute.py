@@ -1,0 +1,179 @@
+"""Runs one snippet for one caller: admission, a child, the broker behind it, and the audit record."""
+
+import asyncio
+import hashlib
+from collections.abc import Awaitable, Callable, Coroutine
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from fastlymcpd.audit import events
+from fastlymcpd.audit.log import AuditLog
+from fastlymcpd.broker.broker import Broker
+from fastlymcpd.broker.caller import Caller
+from fastlymcpd.broker.errors import CallError
+from fastlymcpd.broker.session import Session
+from fastlymcpd.sandbox.child import Child, LaunchError
+from fastlymcpd.sandbox.console import ConsoleLog
+from fastlymcpd.sandbox.outcome import Ending, Outcome, Stopped
+from fastlymcpd.sandbox.protocol import Failure, Reply
+from fastlymcpd.sandbox.sandbox import Sandbox
+from fastlymcpd.shield.shield import Shield
+from fastlymcpd.tools.admission import Admission, Refused
+from fastlymcpd.tools.result import ToolResult
+from fastlymcpd.tools.shaping import Report, Shaper
+
+Progress = Callable[[float, str], Awaitable[None]]
+
+PROGRESS_SECONDS = 1.0
+LAST_WRITE_SECONDS = 10.0  # how long a result waits for a write that outlives its snippet; then its status is "unknown"
+
+_BLANK = Stopped(Outcome.ERROR, "The code is empty.", "Send JavaScript such as: return await serviceApi.listServices()")
+_NO_CUSTOMER = Stopped(
+    Outcome.IDENTITY_UNAVAILABLE,
+    "Fastly would not say which account this token belongs to, so it can't execute code.",
+    "Use a token that may read /current_customer.",
+)
+
+
+@dataclass(slots=True)
+class _Run:
+    """What is known so far of one execution."""
+
+    code: str
+    caller: Caller
+    shield: Shield | None
+    console: ConsoleLog
+    arrived: float
+    admitted: float | None = None
+    child: Child | None = None
+    session: Session | None = None
+    outcome: Outcome = field(default=Outcome.CANCELLED)
+
+
+class Executor:
+    def __init__(
+        self,
+        sandbox: Sandbox,
+        broker: Broker,
+        admission: Admission,
+        shaper: Shaper,
+        audit: AuditLog,
+        *,
+        needs_customer: bool,
+        seal_fields: bool,
+    ) -> None:
+        self._sandbox = sandbox
+        self._broker = broker
+        self._admission = admission
+        self._shaper = shaper
+        self._audit = audit
+        self._needs_customer = needs_customer
+        self._seal_fields = seal_fields
+        self._loop = asyncio.get_running_loop()
+        self._loose_ends: set[asyncio.Task[None]] = set()
+
+    async def run(self, code: str, caller: Caller, shield: Shield | None, progress: Progress | None) -> ToolResult:
+        run = _Run(code, caller, shield, ConsoleLog(self._shaper.max_bytes), self._loop.time())
+        reporter = asyncio.create_task(self._report_progress(run, progress)) if progress else None
+        try:
+            ending = await self._admit_and_execute(run)
+            run.outcome = ending.outcome
+            session = run.session
+            report = Report(ending, run.console, session.writes if session else [], session.hints if session else [])
+            result, run.outcome = await self._shaper.shape(report, shield)
+            return replace(result, token_rejected=bool(session and session.token_rejected))
+        except Exception:
+            run.outcome = Outcome.CRASHED
+            raise
+        finally:
+            if reporter:
+                reporter.cancel()
+            self._detach(self._record(run, self._loop.time()))
+
+    async def close(self) -> None:
+        """Waits for writes that are still on their way, and for the last audit records."""
+        while self._loose_ends:
+            await asyncio.wait(self._loose_ends)
+
+    async def _admit_and_execute(self, run: _Run) -> Ending:
+        if self._needs_customer and run.caller.customer_id is None:
+            return _NO_CUSTOMER
+        try:
+            async with self._admission.slot(run.caller.customer_id or "", run.caller.token_id or ""):
+                run.admitted = self._loop.time()
+                return await self._execute(run) if run.code.strip() else _BLANK
+        except Refused as refusal:
+            return refusal.ending
+        except LaunchError:
+            hint = "Nothing ran. Try again; if it persists, the server's log says why."
+            return Stopped(Outcome.LAUNCH_FAILED, "The server could not start a sandbox.", hint)
+
+    async def _execute(self, run: _Run) -> Ending:
+        run.child = await self._sandbox.pool.take()
+        deadline = self._loop.time() + self._sandbox.settings.timeout_seconds
+        fields = run.shield.fields if run.shield and self._seal_fields else None
+        session = run.session = self._broker.session(run.caller, deadline=deadline, fields=fields)
+        try:
+            ending = await self._sandbox.run(run.child, run.code, partial(_answer, session), run.console, deadline)
+        finally:
+            closing = self._detach(session.close())
+        if session.writes:
+            await asyncio.wait([closing], timeout=LAST_WRITE_SECONDS)
+        return ending
+
+    async def _report_progress(self, run: _Run, progress: Progress) -> None:
+        while True:
+            await asyncio.sleep(PROGRESS_SECONDS)
+            state = f"Running; {run.session.calls_made} API calls so far" if run.session else "Waiting for a free slot"
+            await progress(round(self._loop.time() - run.arrived, 1), state)
+
+    async def _record(self, run: _Run, ended: float) -> None:
+        # The kernel tells a child's cost when it has been reaped. The caller does not wait for that.
+        usage = await run.child.wait() if run.child else None
+        caller, admitted = run.caller, run.admitted
+        digest = hashlib.sha256(run.code.encode(errors="surrogatepass")).hexdigest()
+        queued = run.outcome is not Outcome.IDENTITY_UNAVAILABLE
+        self._audit.emit(
+            events.Execution(
+                request_id=caller.request_id,
+                token_id=caller.token_id,
+                customer_id=caller.customer_id,
+                execution_runtime="node",
+                execution_runtime_version=self._sandbox.node.version,
+                decision="refused" if admitted is None else "admitted",
+                outcome=run.outcome.value,
+                code_sha256=digest,
+                queue_ms=_ms((admitted or ended) - run.arrived) if queued else None,
+                execution_ms=None if admitted is None else _ms(ended - admitted),
+                cpu_ms=usage.cpu_ms if usage else None,
+                peak_memory_bytes=usage.peak_memory_bytes if usage else None,
+            )
+        )
+        if usage and usage.violation:
+            self._audit.emit(
+                events.SandboxViolation(
+                    request_id=caller.request_id,
+                    token_id=caller.token_id,
+                    customer_id=caller.customer_id,
+                    code_sha256=digest,
+                )
+            )
+
+    def _detach(self, work: Coroutine[None, None, None]) -> asyncio.Task[None]:
+        task = asyncio.create_task(work)
+        self._loose_ends.add(task)
+        task.add_done_callback(self._loose_ends.discard)
+        return task
+
+
+async def _answer(session: Session, api_class: str, method: str, options: bytes) -> Reply | Failure:
+    try:
+        answer = await session.call(api_class, method, options)
+    except CallError as error:
+        properties = {"hint": error.hint, "status": error.status, "body": error.body, "rateLimit": error.rate_limit}
+        return Failure({"message": str(error)} | {name: value for name, value in properties.items() if value})
+    return Reply(answer.type, answer.data, answer.response)
+
+
+def _ms(seconds: float) -> int:
+    return round(seconds * 1000)

@@ -1,0 +1,178 @@
+"""Turns an execution's ending into the JSON that the model gets: secrets encrypted, and within the cap.
+
+Nothing here cuts a string. The runner has done that, where it splits no secret; we only choose among whole pieces.
+"""
+
+import asyncio
+import json
+import logging
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+
+from fastlymcpd.broker.trail import Write
+from fastlymcpd.config.base import MIB
+from fastlymcpd.sandbox.console import ConsoleLog
+from fastlymcpd.sandbox.outcome import Ending, Outcome, Returned, Stopped, Threw
+from fastlymcpd.sandbox.protocol import Setup
+from fastlymcpd.shield.errors import BudgetError
+from fastlymcpd.shield.shield import Shield
+from fastlymcpd.tools.result import ToolResult, encode
+from fastlymcpd.tools.result_files import MAX_FILE_BYTES, ResultFiles
+
+_MAX_CALL_BYTES = 8 * MIB
+_CONSOLE_NOTE_BYTES = 120
+_SMALLER = "Return less: filter, slice, count, or keep only the fields that you need."
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    ending: Ending
+    console: ConsoleLog
+    writes: Sequence[Write]
+    hints: Sequence[str]  # the broker's
+
+
+class _TooLarge(Exception):
+    pass
+
+
+def child_setup(classes: Sequence[str], max_bytes: int, files: ResultFiles | None) -> Setup:
+    return Setup(
+        classes=tuple(classes),
+        result_bytes=max(max_bytes, MAX_FILE_BYTES) if files else max_bytes,
+        preview_over_bytes=max_bytes // 6,
+        preview_bytes=max_bytes * 16 // 100,
+        call_bytes=_MAX_CALL_BYTES,
+    )
+
+
+class Shaper:
+    def __init__(self, max_bytes: int, files: ResultFiles | None) -> None:
+        self.max_bytes = max_bytes
+        self._files = files
+
+    async def shape(self, report: Report, shield: Shield | None) -> tuple[ToolResult, Outcome]:
+        """Whatever else fails or is cut, `writes` is delivered."""
+        try:
+            return await _Reply(self.max_bytes, self._files, shield).build(report), report.ending.outcome
+        except BudgetError as error:
+            stopped = Stopped(Outcome.WITHHELD, f"The result was withheld: {error}", _SMALLER)
+        except _TooLarge:
+            stopped = Stopped(Outcome.OUTPUT_TOO_LARGE, f"Output too large: over {self.max_bytes} bytes.", _SMALLER)
+        fields = {"error": stopped.message, "hint": stopped.hint, **_writes(report.writes, self.max_bytes)}
+        return ToolResult(encode(fields).decode(), is_error=True), stopped.outcome
+
+
+class _Reply:
+    """One reply in the making. In order of claim to its room: writes, the error or the result, the console."""
+
+    def __init__(self, max_bytes: int, files: ResultFiles | None, shield: Shield | None) -> None:
+        self._max_bytes = max_bytes
+        self._files = files
+        self._shield = shield
+        self._fields: dict[str, object] = {}
+        self._hints: list[str] = []
+        self._withheld = 0
+
+    async def build(self, report: Report) -> ToolResult:
+        ending = report.ending
+        details, hints = _describe(ending)
+        lines = [{"level": line.level, "text": line.text} for line in report.console.lines]
+        if details or hints or report.hints or lines:
+            details, self._hints, lines = json.loads(
+                await self._protect(encode([details, [*hints, *report.hints], lines]))
+            )
+        self._fields = details | _writes(report.writes, self._max_bytes)
+        result = await self._result(ending) if isinstance(ending, Returned) else None
+        if self._withheld:
+            self._hints.append(f"{self._withheld} string(s) were withheld; the notice in the place of each says why.")
+        self._add_console(lines, report.console.dropped, result)
+        if len(text := self._text(result)) > self._max_bytes:
+            raise _TooLarge
+        return ToolResult(text.decode(), is_error=result is None)
+
+    async def _protect(self, json_text: bytes) -> bytes:
+        if self._shield is None:
+            return json_text
+        protected = await self._shield.protect(json_text)
+        self._withheld += protected.withheld
+        return protected.json_text
+
+    def _text(self, result: bytes | None) -> bytes:
+        rest = encode(self._fields | ({"hint": " ".join(self._hints)} if self._hints else {}))
+        if result is None:
+            return rest
+        return b'{"result":' + result + (b"}" if rest == b"{}" else b"," + rest[1:])
+
+    async def _result(self, returned: Returned) -> bytes:
+        head, whole = returned.head, None
+        try:
+            whole = await self._protect(returned.json) if returned.json else None
+        except BudgetError:
+            if head.preview is None or len(returned.json) <= self._max_bytes:
+                raise
+            # Only the file is lost: the preview has a budget of its own.
+        if whole and (head.preview is None or len(self._text(whole)) <= self._max_bytes):
+            self._fields |= {"truncated": True} if head.truncated else {}
+            return whole
+        self._fields |= {"truncated": True, "resultBytes": head.size}
+        preview = await self._protect(encode(head.preview))
+        self._hints.append(f"The result is too large for a reply of {self._max_bytes} bytes, so this is a preview.")
+        self._hints.append(await self._spill(whole) if whole else _SMALLER)
+        return preview
+
+    async def _spill(self, whole: bytes) -> str:
+        if self._files is None:
+            return _SMALLER
+        try:
+            self._fields["resultFile"] = str(await asyncio.to_thread(self._files.write, whole))
+        except OSError as error:
+            log.warning("can't write a result file: %s", error)
+            return _SMALLER
+        return "All of it is in the file `resultFile`, as JSON."
+
+    def _add_console(self, lines: list[dict[str, str]], dropped: int, result: bytes | None) -> None:
+        """Keeps whole lines from both ends. The result comes first, even before the note that lines are missing."""
+        room = self._max_bytes - len(self._text(result))
+        sizes = [len(encode(line)) + 1 for line in lines]
+        if lines and (dropped or sum(sizes) + len(',"console":[]') > room):
+            kept = max(0, room - _CONSOLE_NOTE_BYTES)
+            last = _how_many_fit(sizes[::-1], kept // 5)
+            first = _how_many_fit(sizes[: len(lines) - last], kept - sum(sizes[len(lines) - last :]))
+            dropped += len(lines) - first - last
+            lines = lines[:first] + lines[len(lines) - last :]
+            if room >= _CONSOLE_NOTE_BYTES:
+                self._hints.append(f"The console output is too large: {dropped} lines were dropped from its middle.")
+        if lines:
+            self._fields["console"] = lines
+
+
+def _how_many_fit(sizes: Sequence[int], room: int) -> int:
+    return bisect_right(list(accumulate(sizes)), room)
+
+
+def _describe(ending: Ending) -> tuple[dict[str, object], Sequence[str]]:
+    match ending:
+        case Returned(head):
+            return {}, head.hints
+        case Threw(head):
+            details = head.model_dump(by_alias=True, exclude_none=True, exclude={"kind", "cause", "message", "hints"})
+            prefix = "Execution ran out of memory: " if ending.outcome is Outcome.OOM else ""
+            return {"error": prefix + head.message, **details}, head.hints
+        case Stopped(_, message, hint):
+            return {"error": message}, [hint] if hint else []
+
+
+def _writes(writes: Sequence[Write], max_bytes: int) -> dict[str, object]:
+    if not writes:
+        return {}
+    listed: list[dict[str, object]] = [{"call": write.call, "status": write.status} for write in writes]
+    if len(encode(listed)) > max_bytes // 2:
+        counts = Counter((write.call, write.status) for write in writes)
+        listed = [{"call": call, "status": status, "count": count} for (call, status), count in counts.items()]
+    return {"writes": listed}
