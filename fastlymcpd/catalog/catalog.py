@@ -7,7 +7,7 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
-from fastlymcpd.catalog.corrections import Entry, apply_overlay
+from fastlymcpd.catalog.corrections import Entry, apply_overlay, apply_overlay_to_models
 from fastlymcpd.catalog.model import Case, Encoding, Field, Location, Operation, Origin, Paging, Param
 from fastlymcpd.catalog.routes import Match, Routes
 from fastlymcpd.config.base import ConfigError
@@ -72,10 +72,9 @@ def _read_generated(path: Path) -> Any:
 def read_catalog(generated: Path, overlay: Path) -> Catalog:
     files = [tomllib.loads(path.read_text(encoding="utf-8")) for path in sorted(overlay.glob("*.toml"))]
     entries = apply_overlay(_read_generated(generated / "operations.json"), files)
-    added_models = {name: fields for tables in files for name, fields in tables.get("model", {}).items()}
     return Catalog(
         (Operation(**_typed({"writes": entry["verb"] != "GET", **entry})) for entry in entries),
-        lambda: _read_generated(generated / "models.json") | added_models,
+        lambda: apply_overlay_to_models(_read_generated(generated / "models.json"), files),
     )
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 Entry = dict[str, Any]
 
-TABLES = {"operation", "method", "option", "model"}
+TABLES = {"operation", "method", "option", "model", "field"}
 SELECTORS = {"methods", "with_options"}
 
 
@@ -111,3 +111,17 @@ def apply_overlay(generated: list[Entry], overlay: Iterable[Entry]) -> list[Entr
             for entry in tables.get(table, ()):
                 apply(operations, entry)
     return list(operations.values())
+
+
+def apply_overlay_to_models(models: dict[str, list[Entry]], overlay: Iterable[Entry]) -> dict[str, list[Entry]]:
+    for tables in overlay:
+        models.update(tables.get("model", {}))
+        for fix in tables.get("field", ()):
+            _only(fix, {"models", "where", "set"})
+            for name in fix["models"]:
+                found = [field for field in models.get(name, ()) if fix["where"].items() <= field.items()]
+                if not found:
+                    raise OverlayError(f"{name} has no field with {fix['where']}")
+                for field in found:
+                    field.update(fix["set"])
+    return models

@@ -116,6 +116,16 @@ def test_models_that_the_client_cannot_load_are_complete(method):
     assert field(item, "id")
 
 
+def test_no_enum_says_false_for_off():
+    assert [model for model in MODELS for each in CATALOG.fields(model) if "false" in each.allowed_values] == []
+    assert field("DdosProtectionRequestEnableMode", "mode").allowed_values[0] == "off"
+
+
+def test_every_relationship_is_wrapped_in_data():
+    fields = [each for model in MODELS if "Relationship" in model for each in CATALOG.fields(model)]
+    assert {each.name for each in fields if each.type.startswith("RelationshipMember")} == {"data"}
+
+
 def test_only_gets_and_three_posts_are_reads():
     odd = {each.method for each in CATALOG.operations if each.writes == (each.verb == "GET")}
     assert odd == {"lintVclDefault", "lintVclForService", "ngwafSimulateWafRequest"}

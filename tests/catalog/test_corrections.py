@@ -42,6 +42,8 @@ def test_an_added_operation_is_a_strict_read(tmp_path):
         f"[[methods]]\n{LIST}",
         '[[option]]\nwhere = { name = "nothing" }\nset = { default = "" }',
         '[[option]]\nmethods = ["ServiceApi.listServices", "PopApi.listPops"]\nwhere = { name = "page" }\nset = {}',
+        '[[field]]\nmodels = ["Nothing"]\nwhere = { name = "port" }\nset = {}',
+        '[[field]]\nmodels = ["Backend"]\nwhere = { name = "nothing" }\nset = {}',
         NEW + "replaces = true",
         NEW.replace("ZoneApi", "ServiceApi").replace("getZone", "getService"),
         NEW + CASE + 'without = ["nothing"]',
@@ -49,7 +51,7 @@ def test_an_added_operation_is_a_strict_read(tmp_path):
 )
 def test_an_entry_that_does_not_fit_the_client_is_an_error(tmp_path, text):
     with pytest.raises(OverlayError):
-        overlaid(tmp_path, text)
+        overlaid(tmp_path, text).fields("Backend")
 
 
 @pytest.mark.parametrize("setting", ["wrties = true", 'paging = "scroll"'])
