@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator
 
-from fastlymcpd.config.base import Count, FilePath, Section
+from fastlymcpd.config.base import Count, FilePath, Seconds, Section
 
 
 def _is_loopback(host: str) -> bool:
@@ -38,3 +38,4 @@ class ApiSettings(Section):
     max_response_bytes: Count = 4_000_000
     max_calls: Count = 1000
     max_concurrent_calls: Count = 8
+    write_timeout_seconds: Seconds = 30

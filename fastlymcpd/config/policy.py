@@ -1,7 +1,44 @@
 """[policy]: which Fastly calls callers may make."""
 
+from typing import Annotated, Self
+
+from pydantic import AfterValidator, Field, Strict, model_validator
+
 from fastlymcpd.config.base import Section
 
 
-class PolicySettings(Section):
+def _not_empty(entries: tuple[str, ...]) -> tuple[str, ...]:
+    if not entries:
+        raise ValueError("an empty list could mean all or nothing: leave the setting out, or give it an entry")
+    return entries
+
+
+# TOML has only lists, which strict mode would not take for tuples.
+Patterns = Annotated[tuple[str, ...], Strict(False)]
+Ids = Annotated[tuple[Annotated[str, Field(pattern=r"^[^\s,*]+$")], ...], Strict(False)]
+
+
+class Restrictions(Section):
     read_only: bool = False
+    allow: Annotated[Patterns, AfterValidator(_not_empty)] | None = None
+    deny: Patterns = ()
+    services: Annotated[Ids, AfterValidator(_not_empty)] | None = None
+
+
+class RuleSettings(Restrictions):
+    """One [[policy.rules]] table: further restrictions for the callers that it names."""
+
+    customers: Ids = ()
+    tokens: Ids = ()
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        if not (self.customers or self.tokens):
+            raise ValueError("a rule needs `customers` or `tokens`, the ids of the callers that it is for")
+        if not (self.read_only or self.allow or self.deny or self.services):
+            raise ValueError("a rule can only narrow, so it needs `read_only = true`, `allow`, `deny` or `services`")
+        return self
+
+
+class PolicySettings(Restrictions):
+    rules: Annotated[tuple[RuleSettings, ...], Strict(False)] = ()

@@ -1,0 +1,180 @@
+"""The HTTP client: one attempt at one request, to one of Fastly's two origins."""
+
+import asyncio
+import ssl
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from types import SimpleNamespace
+from typing import Self
+from urllib.request import getproxies, proxy_bypass
+
+import aiohttp
+from yarl import URL
+
+from fastlymcpd import __version__
+from fastlymcpd.broker.request import Request
+from fastlymcpd.catalog.model import Origin
+from fastlymcpd.config.api import ApiSettings
+from fastlymcpd.config.base import ConfigError
+
+CONNECT_SECONDS = 10
+# Short, because a write on a connection that the far end is just closing has an unknown outcome.
+KEEP_ALIVE_SECONDS = 15
+
+
+@dataclass(frozen=True, slots=True)
+class Response:
+    status: int
+    reason: str
+    headers: Mapping[str, str]  # names in lower case; a repeated header is joined with commas
+    body: bytes = field(repr=False)
+
+
+class TransportError(Exception):
+    """No whole response came. The message is ours alone: aiohttp's can quote a reply or the proxy's password."""
+
+    def __init__(self, message: str, *, status: int | None = None, transient: bool = True) -> None:
+        super().__init__(message)
+        self.status = status  # if the head of the response arrived
+        self.transient = transient  # whether another attempt could end otherwise
+
+
+class ResponseTooLarge(TransportError):
+    def __init__(self, max_bytes: int, status: int) -> None:
+        super().__init__(f"the response is larger than {max_bytes} bytes", status=status, transient=False)
+
+
+class FastlyClient:
+    """One pool of kept-alive connections, shared by every caller. It follows no redirect and keeps no cookie."""
+
+    _http: aiohttp.ClientSession
+
+    def __init__(self, settings: ApiSettings) -> None:
+        self._origins = {Origin.API: settings.url, Origin.REALTIME: settings.realtime_url}
+        self._proxies = {origin: _proxy_for(URL(url)) for origin, url in self._origins.items()}
+        self._tls = _tls_context(settings)
+
+    async def __aenter__(self) -> Self:
+        trace = aiohttp.TraceConfig()
+        trace.on_request_headers_sent.append(_report_sent)
+        self._http = aiohttp.ClientSession(
+            # Admission and api.max_concurrent_calls bound the connections. A limit here would let one caller's slow
+            # calls hold up another's.
+            connector=aiohttp.TCPConnector(limit=0, ssl=self._tls, keepalive_timeout=KEEP_ALIVE_SECONDS),
+            headers={"User-Agent": f"fastlymcpd/{__version__}", "Accept-Encoding": "gzip"},
+            skip_auto_headers=("Accept", "Content-Type"),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            timeout=aiohttp.ClientTimeout(connect=CONNECT_SECONDS),
+            middlewares=(_only_once,),
+            trace_configs=[trace],
+        )
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._http.close()
+
+    async def send(
+        self,
+        request: Request,
+        token: str,
+        *,
+        timeout_seconds: float,
+        max_bytes: int,
+        on_sent: Callable[[], None] | None = None,
+    ) -> Response:
+        """Raises TransportError. Until `on_sent` is called, no byte of the request has left."""
+        if not (token.isascii() and token.isprintable()):
+            raise TransportError("the API token has a character that no header can carry", transient=False)
+        status = None
+        try:
+            async with (
+                asyncio.timeout(timeout_seconds),
+                self._http.request(
+                    request.verb,
+                    URL(self._origins[request.origin] + request.target, encoded=True),
+                    headers={**request.headers, "Fastly-Key": token},
+                    data=request.body,
+                    allow_redirects=False,
+                    proxy=self._proxies[request.origin],
+                    trace_request_ctx={"on_sent": on_sent},
+                ) as response,
+            ):
+                status = response.status
+                return Response(status, response.reason or "", _headers(response), await _read(response, max_bytes))
+        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
+            raise _explain(error, status) from None
+
+
+async def _only_once(request: aiohttp.ClientRequest, handler: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
+    """aiohttp sends a GET, PUT or DELETE again when the connection drops. It does not for an error of ours."""
+    try:
+        return await handler(request)
+    except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
+        raise _explain(error, None) from None
+
+
+async def _report_sent(_session: aiohttp.ClientSession, context: SimpleNamespace, _params: object) -> None:
+    if on_sent := context.trace_request_ctx["on_sent"]:
+        on_sent()
+
+
+def _headers(response: aiohttp.ClientResponse) -> dict[str, str]:
+    return {name.lower(): ", ".join(response.headers.getall(name)) for name in response.headers}
+
+
+async def _read(response: aiohttp.ClientResponse, max_bytes: int) -> bytes:
+    """aiohttp inflates a piece at a time as we read, so counting here stops a compression bomb too."""
+    chunks, size = [], 0
+    while chunk := await response.content.readany():
+        size += len(chunk)
+        if size > max_bytes:
+            response.close()
+            raise ResponseTooLarge(max_bytes, response.status)
+        chunks.append(chunk)
+    return b"".join(chunks)
+
+
+def _explain(error: Exception, status: int | None) -> TransportError:
+    match error:
+        case aiohttp.ClientSSLError():
+            return TransportError(
+                "TLS failed, or the certificate is not trusted (a private CA goes in api.ca_file)", transient=False
+            )
+        case aiohttp.ClientHttpProxyError():
+            return TransportError(f"the proxy answered {error.status}", transient=error.status >= 500)
+        case aiohttp.ClientProxyConnectionError():
+            return TransportError("the proxy in HTTPS_PROXY could not be reached")
+        case aiohttp.ClientConnectorDNSError():
+            return TransportError("the API's host name could not be resolved")
+        case aiohttp.ClientConnectorError() | aiohttp.ConnectionTimeoutError():
+            return TransportError("no connection to the API could be made")
+        case TimeoutError():
+            return TransportError("no answer came in time", status=status)
+        case _:
+            return TransportError("the connection was dropped, or the response was malformed", status=status)
+
+
+def _proxy_for(origin: URL) -> URL | None:
+    """Read here because aiohttp's own `trust_env` also reads ~/.netrc. Plain HTTP, loopback only, is never proxied."""
+    proxy = getproxies().get("https")
+    if not proxy or origin.scheme != "https" or proxy_bypass(f"{origin.host}:{origin.port}"):
+        return None
+    problem = ConfigError("HTTPS_PROXY must be a URL such as http://proxy.example.com:3128")
+    try:
+        url = URL(proxy if "://" in proxy else f"http://{proxy}")
+    except ValueError:
+        raise problem from None
+    if url.scheme not in ("http", "https") or not url.host:
+        raise problem
+    return url
+
+
+def _tls_context(settings: ApiSettings) -> ssl.SSLContext | bool:
+    if settings.ca_file is None:
+        return True  # the host's store, which aiohttp has already loaded
+    context = ssl.create_default_context()
+    try:
+        context.load_verify_locations(settings.ca_file)
+    except OSError as error:
+        raise ConfigError(f"api.ca_file: {settings.ca_file} must be a readable PEM file: {error.strerror}") from None
+    return context

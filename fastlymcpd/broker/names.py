@@ -1,0 +1,48 @@
+"""Finds the operation that a snippet names, or else the name that it probably meant."""
+
+from fastlymcpd.broker.errors import CallError
+from fastlymcpd.catalog.catalog import Catalog
+from fastlymcpd.catalog.model import Operation
+from fastlymcpd.catalog.suggest import fold, nearest
+
+RAW_CLASS = "fastly"
+TWIN_SUFFIX = "WithHttpInfo"
+MAX_SHOWN_CHARS = 100
+SEARCH_HINT = "The search tool finds the method for a task."
+
+
+def find_operation(catalog: Catalog, api_class: str, method: str) -> Operation:
+    """A twin's name gives the same operation. Raises CallError."""
+    plain = method.removesuffix(TWIN_SUFFIX)
+    if operation := catalog.get(api_class, plain):
+        return operation
+    hint = SEARCH_HINT
+    if meant := _meant(catalog, api_class, plain):
+        hint = f"Did you mean {meant.global_name}.{meant.method}{method.removeprefix(plain)}? {SEARCH_HINT}"
+    if api_class in catalog.classes:
+        raise CallError(f"{api_class}.{_shown(method)} is not a method.", hint=hint)
+    raise CallError(f"{_shown(api_class)} is not an API class.", hint=hint)
+
+
+def unknown_raw_method(method: str) -> CallError:
+    return CallError(
+        f"{RAW_CLASS}.{_shown(method)} is not a method.",
+        hint="There are fastly.request, fastly.requestWithHttpInfo and fastly.paginate.",
+    )
+
+
+def _meant(catalog: Catalog, api_class: str, method: str) -> Operation | None:
+    """The very method in another class, else a similar one in the nearest class, else a similar one anywhere."""
+    everywhere = {operation.method: operation for operation in catalog.operations}
+    folded = fold(method)
+    if same := next((name for name in everywhere if len(name) == len(folded) and fold(name) == folded), None):
+        return everywhere[same]
+    near_class = api_class if api_class in catalog.classes else nearest(api_class, catalog.classes)
+    siblings = [name for name, operation in everywhere.items() if operation.api_class == near_class]
+    similar = nearest(method, siblings) or nearest(method, everywhere)
+    return everywhere[similar] if similar else None
+
+
+def _shown(name: str) -> str:
+    """Whole or not at all: the shield finds a token by its shape, which a cut or an escape would break."""
+    return name if len(name) <= MAX_SHOWN_CHARS and name.isprintable() else "(that name)"

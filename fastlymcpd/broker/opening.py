@@ -1,0 +1,131 @@
+"""Opens the field wrappers of a request, where one is the whole value of a credential field and nowhere else."""
+
+import base64
+import json
+import re
+from dataclasses import dataclass, field, replace
+from urllib.parse import unquote_plus
+
+from fastlymcpd.broker import credential_fields
+from fastlymcpd.broker.call import Call
+from fastlymcpd.broker.encoding import escape, json_bytes, utf8
+from fastlymcpd.broker.errors import CallError
+from fastlymcpd.broker.paths import fill_path
+from fastlymcpd.broker.request import Request
+from fastlymcpd.broker.wire import all_fields, is_form, is_json
+from fastlymcpd.shield.errors import COPY_HINT
+from fastlymcpd.shield.fields import FIELD_OPENER, FieldCipher
+
+OWN_TOKEN_MARK = "[the caller's API token]"
+MIN_FRONT_CHARS = 4
+WHOLE_HINT = f"{COPY_HINT} Do not encode it, not even for a secret store: the server does that."
+
+_WRAPPER_TAIL = re.compile(r"[\w:-]{22,}\}", re.ASCII)
+
+
+@dataclass(frozen=True, slots=True)
+class Opened:
+    request: Request
+    wrappers: dict[str, str] = field(default_factory=dict, repr=False)  # by each plain value that the request holds
+
+
+def open_fields(call: Call, cipher: FieldCipher) -> Opened:
+    """Raises CallError rather than let what is left of a wrapper be stored as a credential."""
+    opener = _Opener(call, cipher)
+    try:
+        return Opened(opener.request(), opener.wrappers)
+    except RecursionError:
+        raise CallError(f"The body of {call.name} is nested too deeply.") from None
+
+
+class _Opener:
+    def __init__(self, call: Call, cipher: FieldCipher) -> None:
+        self._call = call
+        self._cipher = cipher
+        self._fields = credential_fields.opened_fields(call.operation)
+        self.wrappers: dict[str, str] = {}
+
+    def request(self) -> Request:
+        call, request = self._call, self._call.request
+        in_path = credential_fields.IN_PATH.get(call.operation.api_class, "") if call.operation else ""
+        if call.operation and in_path in call.path_values:
+            values = {**call.path_values, in_path: self._open(in_path, call.path_values[in_path])}
+            return replace(request, target=fill_path(call.operation, values) + request.target[len(call.path) :])
+        if not call.writes or (call.operation and not self._fields):
+            return request
+        if request.body and self._fields and is_form(request):
+            request = replace(request, body=b"&".join(map(self._open_pair, request.body.split(b"&"))))
+        elif request.body and self._fields and is_json(request):
+            request = replace(request, body=self._open_members(request.body))
+        self._refuse_the_rest(request)
+        return request
+
+    def _open_pair(self, pair: bytes) -> bytes:
+        encoded_name, _, encoded_value = pair.decode(errors="replace").partition("=")
+        name, value = unquote_plus(encoded_name), unquote_plus(encoded_value)
+        if name not in self._fields or (plain := self._open(name, value)) == value:
+            return pair
+        return f"{encoded_name}={escape(plain)}".encode()
+
+    def _open_members(self, body: bytes) -> bytes:
+        try:
+            document = json.loads(body)
+        except ValueError:
+            raise CallError("The body is not valid JSON, so nothing was sent.", hint="Pass it as an object.") from None
+        for path in self._fields:
+            *outer, name = path.split(".")
+            holder = document
+            for step in outer:
+                holder = holder.get(step) if isinstance(holder, dict) else None
+            if isinstance(holder, dict) and isinstance(holder.get(name), str):
+                holder[name] = self._open(name, holder[name])
+        return json_bytes("body", document) if self.wrappers else body
+
+    def _open(self, name: str, value: str) -> str:
+        plain = self._cipher.try_open(value)
+        if OWN_TOKEN_MARK in (plain or value):
+            raise CallError(
+                f"`{name}` held the caller's own API token, which is never copied, so nothing was sent.",
+                hint="Give the resource a credential of its own.",
+            )
+        if plain is None:
+            if self._is_mangled(value):
+                raise CallError(
+                    f"`{name}` holds an encrypted value that was cut, changed, encoded or made for another API token, "
+                    "so nothing was sent.",
+                    hint=WHOLE_HINT,
+                )
+            return value
+        data = utf8(name, plain)
+        self.wrappers[plain] = value
+        if name in credential_fields.BASE64_FIELDS:
+            plain = base64.b64encode(data).decode()
+            self.wrappers[plain] = value
+        return plain
+
+    def _refuse_the_rest(self, request: Request) -> None:
+        """A wrapper that has a credential's name but not its place would be stored as the credential."""
+        names = credential_fields.sealed_names(self._call.operation, self._call.path)
+        for key, value in all_fields(request):
+            name = next((part for part in re.split(r"[\[\]]", key) if part in names), None)
+            text = value if isinstance(value, str) else json.dumps(value) if name else ""
+            if name and text not in self.wrappers and self._is_mangled(text):
+                raise CallError(
+                    f"The encrypted value in `{name}` can't be opened there, so nothing was sent.",
+                    hint="It is opened only as the whole value of a known method's credential field, in the body.",
+                )
+
+    def _is_mangled(self, value: str) -> bool:
+        return any(
+            self._cipher.is_remains(text)
+            or (len(text) >= MIN_FRONT_CHARS and FIELD_OPENER.startswith(text))
+            or _WRAPPER_TAIL.fullmatch(text)
+            for text in (value, _from_base64(value))
+        )
+
+
+def _from_base64(text: str) -> str:
+    try:
+        return base64.b64decode(text, validate=True).decode()
+    except ValueError:
+        return ""

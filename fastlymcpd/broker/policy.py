@@ -1,0 +1,144 @@
+"""Which calls a caller may make. Each rule only takes away, so a call must pass every rule that applies."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from fastlymcpd.broker.call import Call
+from fastlymcpd.broker.caller import Caller
+from fastlymcpd.broker.errors import CallError
+from fastlymcpd.broker.services import named_services
+from fastlymcpd.broker.wire import has_unreadable_json
+from fastlymcpd.catalog.catalog import Catalog
+from fastlymcpd.catalog.model import Location, Operation
+from fastlymcpd.catalog.suggest import nearest
+from fastlymcpd.config.base import ConfigError
+from fastlymcpd.config.policy import PolicySettings, Restrictions, RuleSettings
+
+OPERATOR_HINT = "The server's operator set this rule, and no other spelling of the call gets round it. Tell the user."
+CALLER_HINT = "To write, use the execute tool rather than execute_read_only, and no Fastly-MCP-Read-Only header."
+
+
+class Refused(CallError):
+    """`rule` is the setting that refused the call, as the audit trail names it."""
+
+    def __init__(self, name: str, rule: str, why: str, hint: str = OPERATOR_HINT) -> None:
+        super().__init__(f"{name} is refused by {rule}: {why}.", hint=hint)
+        self.rule = rule
+
+
+@dataclass(frozen=True, slots=True)
+class _Rule:
+    name: str
+    read_only: bool = False
+    allowed: frozenset[str] | None = None
+    denied: tuple[tuple[str, frozenset[str]], ...] = ()  # each pattern, with the operations that it matches
+    services: frozenset[str] | None = None
+    hint: str = OPERATOR_HINT
+
+    def check_operation(self, operation: Operation) -> None:
+        if self.read_only and operation.writes:
+            raise self._refuse(operation.name, "read_only", "it writes")
+        for pattern, names in self.denied:
+            if operation.name in names:
+                raise self._refuse(operation.name, "deny", f'it matches "{pattern}"')
+        if self.allowed is not None and operation.name not in self.allowed:
+            raise self._refuse(operation.name, "allow", "it matches none of the allowed patterns")
+        # A service id in a write's body does not say whose resource is changed, so only one in the path counts.
+        if self.services is not None and operation.writes and not _has_service_in_path(operation):
+            raise self._refuse(operation.name, "services", "it is a write that is not confined to one service")
+
+    def check_call(self, call: Call) -> None:
+        if call.operation:
+            self.check_operation(call.operation)
+        else:
+            self._check_unmatched(call)
+        if self.services is None:
+            return
+        if has_unreadable_json(call.request):
+            raise self._refuse(call.name, "services", "its body is not valid JSON, so the rule can't judge it")
+        if not named_services(call) <= self.services:
+            raise self._refuse(call.name, "services", "it names a service that is not on the list")
+
+    def _check_unmatched(self, call: Call) -> None:
+        if self.read_only and call.writes:
+            raise self._refuse(call.name, "read_only", "it writes")
+        for setting, value in (("deny", self.denied), ("allow", self.allowed), ("services", self.services)):
+            if value:
+                raise self._refuse(call.name, setting, "it matches no known method, so the rule can't judge it")
+
+    def _refuse(self, name: str, setting: str, why: str) -> Refused:
+        return Refused(name, f"{self.name}.{setting}", why, self.hint)
+
+
+_CALLER_READ_ONLY = _Rule("caller", read_only=True, hint=CALLER_HINT)
+
+
+class Policy:
+    def __init__(self, settings: PolicySettings, catalog: Catalog) -> None:
+        """Raises ConfigError."""
+        names = [operation.name for operation in catalog.operations]
+        self._for_everyone = _compile("policy", settings, names)
+        self._for_some = [
+            (rule, _compile(f"policy.rules[{index}]", rule, names)) for index, rule in enumerate(settings.rules)
+        ]
+        self.needs_identity = bool(settings.rules)
+
+    def refusal(self, operation: Operation, caller: Caller) -> str | None:
+        """Why this caller can never use the operation, whatever its options."""
+        try:
+            self.check_operation(operation, caller)
+        except Refused as refused:
+            return str(refused)
+        return None
+
+    def check_operation(self, operation: Operation, caller: Caller) -> None:
+        """Raises Refused."""
+        for rule in self._rules(caller):
+            rule.check_operation(operation)
+
+    def check_call(self, call: Call, caller: Caller) -> None:
+        """Raises Refused."""
+        for rule in self._rules(caller):
+            rule.check_call(call)
+
+    def _rules(self, caller: Caller) -> Iterator[_Rule]:
+        yield self._for_everyone
+        yield from (rule for settings, rule in self._for_some if _may_name(settings, caller))
+        if caller.read_only:
+            yield _CALLER_READ_ONLY
+
+
+def _may_name(rule: RuleSettings, caller: Caller) -> bool:
+    """An id that Fastly would not tell could be any, so its caller is held to every rule that goes by such ids."""
+    return any(
+        listed and (known is None or known in listed)
+        for known, listed in ((caller.customer_id, rule.customers), (caller.token_id, rule.tokens))
+    )
+
+
+def _has_service_in_path(operation: Operation) -> bool:
+    return any(param.name == "service_id" and param.location is Location.PATH for param in operation.params)
+
+
+def _compile(name: str, settings: Restrictions, names: Sequence[str]) -> _Rule:
+    allowed = [_expand(f"{name}.allow", pattern, names) for pattern in settings.allow or ()]
+    return _Rule(
+        name,
+        read_only=settings.read_only,
+        allowed=frozenset().union(*allowed) if allowed else None,
+        denied=tuple((pattern, _expand(f"{name}.deny", pattern, names)) for pattern in settings.deny),
+        services=frozenset(settings.services) if settings.services else None,
+    )
+
+
+def _expand(setting: str, pattern: str, names: Sequence[str]) -> frozenset[str]:
+    if matched := frozenset(name for name in names if fnmatchcase(name, pattern)):
+        return matched
+    whole_classes = {re.sub(r"\..*", ".*", name) for name in names}
+    meant = nearest(pattern, [*sorted(whole_classes), *names])
+    raise ConfigError(
+        f'{setting}: "{pattern}" matches no method. Patterns are globs on Class.method, such as "PurgeApi.*" or '
+        f'"*.delete*".' + (f' Did you mean "{meant}"?' if meant else "")
+    )

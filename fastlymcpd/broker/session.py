@@ -1,0 +1,218 @@
+"""The calls of one execution, from a child's frame to its answer."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from fastlymcpd.broker import failures, replies
+from fastlymcpd.broker.call import Call, Wants, build_call, read_intent
+from fastlymcpd.broker.caller import Caller
+from fastlymcpd.broker.client import FastlyClient, Response, TransportError
+from fastlymcpd.broker.errors import CallError
+from fastlymcpd.broker.listings import Listings
+from fastlymcpd.broker.opening import OWN_TOKEN_MARK, Opened, open_fields
+from fastlymcpd.broker.policy import Policy, Refused
+from fastlymcpd.broker.replies import Answer
+from fastlymcpd.broker.retries import read_with_retries
+from fastlymcpd.broker.screen import Screen
+from fastlymcpd.broker.trail import Attempt, Trail
+from fastlymcpd.broker.turns import Turns
+from fastlymcpd.broker.writes import Write
+from fastlymcpd.catalog.catalog import Catalog
+from fastlymcpd.config.api import ApiSettings
+from fastlymcpd.config.base import KIB, MIB
+from fastlymcpd.shield.fields import FieldCipher
+
+MAX_QUEUED_BYTES = 32 * MIB
+# A reply over this size is screened in a thread, which gives the loop a turn between its steps.
+ON_LOOP_BYTES = 64 * KIB
+INVALID_CALL = "invalid_call"
+NO_TOKEN_HINT = (
+    "Ask the user to start fastlymcpd with --token-file PATH, or to set api.token_file or the systemd credential "
+    "fastly-api-token."
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Shared:
+    """What all executions have in common. `clock` gives Unix time, for reading Fastly's dates."""
+
+    settings: ApiSettings
+    catalog: Catalog
+    policy: Policy
+    client: FastlyClient
+    turns: Turns
+    clock: Callable[[], float]
+
+
+class Session:
+    def __init__(
+        self, shared: Shared, caller: Caller, trail: Trail, *, deadline: float, fields: FieldCipher | None
+    ) -> None:
+        self._shared = shared
+        self._caller = caller
+        self._token = caller.token or ""
+        self._trail = trail
+        self._deadline = deadline
+        self._fields = fields
+        self._screen = Screen(self._token, fields)
+        self._listings = Listings(shared.clock)
+        self._slots = asyncio.Semaphore(shared.settings.max_concurrent_calls)
+        self._running: dict[asyncio.Task[Answer], Attempt] = {}
+        self._queued_bytes = 0
+        self._closed = False
+        # Calls over the limit are recorded as refused, but only so many: an endless loop must not flood the trail.
+        self._max_recorded = 2 * shared.settings.max_calls
+        self.calls_made = 0
+        self.token_rejected = False
+
+    @property
+    def writes(self) -> list[Write]:
+        return self._trail.writes
+
+    @property
+    def hints(self) -> list[str]:
+        hints = self._listings.hints
+        if self._screen.token_was_echoed:
+            hints.append(f"A reply held the caller's own API token. The snippet saw {OWN_TOKEN_MARK} in its place.")
+        if self.calls_made > self._max_recorded:
+            hints.append(f"Calls after the first {self._max_recorded} were not sent, and are not listed in `writes`.")
+        return hints
+
+    async def call(self, api_class: str, method: str, options_json: bytes) -> Answer:
+        """Raises CallError. If it is cancelled, the call is given up, unless it is a write that has been sent."""
+        if self._closed:
+            raise CallError("The execution has ended.")
+        self.calls_made += 1
+        if self.calls_made > self._max_recorded:
+            raise self._too_many("The call")
+        attempt = Attempt(self.calls_made, asyncio.get_running_loop().time())
+        try:
+            call, opened = self._admit(attempt, api_class, method, options_json)
+        except CallError as error:
+            attempt.refused_by = error.rule if isinstance(error, Refused) else INVALID_CALL
+            self._trail.end(attempt)
+            raise
+        task = self._start(attempt, call, opened, len(options_json) + len(call.request.body or b""))
+        try:
+            await asyncio.wait([task])
+        except asyncio.CancelledError:
+            _give_up(task, attempt)
+            raise
+        if task.cancelled():
+            raise CallError("The execution has ended.")
+        return task.result()
+
+    async def close(self) -> None:
+        """Gives up reads and unsent writes, and waits for sent writes, each for api.write_timeout_seconds at most."""
+        self._closed = True
+        for task, attempt in self._running.items():
+            _give_up(task, attempt)
+        if self._running:
+            await asyncio.wait(list(self._running))
+
+    def _admit(self, attempt: Attempt, api_class: str, method: str, options_json: bytes) -> tuple[Call, Opened]:
+        """Never waits, so that calls join the queues in the order in which the snippet made them."""
+        catalog, policy = self._shared.catalog, self._shared.policy
+        intent = read_intent(catalog, api_class, method, options_json)
+        self._trail.describe(attempt, intent)
+        try:
+            call = build_call(catalog, intent)
+        except CallError:
+            # There is no use in mending the options of a call that would be refused anyway.
+            if intent.operation:
+                policy.check_operation(intent.operation, self._caller)
+            raise
+        self._trail.describe(attempt, call)
+        if attempt.id > self._shared.settings.max_calls:
+            raise self._too_many(call.name)
+        policy.check_call(call, self._caller)
+        if not self._token:
+            raise Refused(call.name, "api.token_file", "the server has no Fastly API token", NO_TOKEN_HINT)
+        if self._queued_bytes > MAX_QUEUED_BYTES:
+            why = f"more than {MAX_QUEUED_BYTES // MIB} MiB of calls are waiting for their turn"
+            raise Refused(call.name, "api.max_concurrent_calls", why, "Await large calls a few at a time.")
+        return call, open_fields(call, self._fields) if self._fields else Opened(call.request)
+
+    def _too_many(self, name: str) -> Refused:
+        why = f"one execution may make {self._shared.settings.max_calls} calls"
+        return Refused(name, "api.max_calls", why, "Use batch methods or larger pages, or split the work.")
+
+    def _start(self, attempt: Attempt, call: Call, opened: Opened, size: int) -> asyncio.Task[Answer]:
+        def finished(task: asyncio.Task[Answer]) -> None:
+            del self._running[task]
+            self._queued_bytes -= size
+            self._trail.end(attempt)
+            # A write may fail when nobody is left to hear of it. Its status is on record.
+            if not task.cancelled():
+                task.exception()
+
+        task = asyncio.create_task(self._perform(attempt, call, opened))
+        self._running[task] = attempt
+        self._queued_bytes += size
+        task.add_done_callback(finished)
+        return task
+
+    async def _perform(self, attempt: Attempt, call: Call, opened: Opened) -> Answer:
+        async with self._slots:
+            try:
+                response = await (self._write if call.writes else self._read)(attempt, call, opened)
+            except TransportError as error:
+                raise failures.transport_failure(call, error, sent=attempt.status != "not_sent") from None
+            if len(response.body) > ON_LOOP_BYTES:
+                response, answer = await asyncio.to_thread(self._digest, call, opened, response)
+            else:
+                response, answer = self._digest(call, opened, response)
+        if call.wants is Wants.PAGE:
+            return self._listings.page(call, response, answer)
+        self._listings.notice(call, response)
+        return answer
+
+    def _digest(self, call: Call, opened: Opened, response: Response) -> tuple[Response, Answer]:
+        response = self._screen.response(call, response, opened.wrappers)
+        if response.status >= 300:
+            raise failures.http_failure(call, response, self._shared.clock())
+        return response, replies.answer(call, response)
+
+    async def _read(self, attempt: Attempt, _call: Call, opened: Opened) -> Response:
+        return await read_with_retries(
+            lambda seconds: self._send(attempt, opened, seconds), self._deadline, self._shared.clock
+        )
+
+    async def _write(self, attempt: Attempt, call: Call, opened: Opened) -> Response:
+        try:
+            async with (
+                asyncio.timeout_at(self._deadline) as until_deadline,
+                self._shared.turns.turn(call, self._caller, self._token),
+            ):
+                if not await self._trail.begin(attempt):
+                    attempt.refused_by = "audit.required"
+                    why = "the audit trail can't be written, so the write was not sent"
+                    raise Refused(call.name, attempt.refused_by, why, "Reads still work. Tell the server's operator.")
+                if asyncio.get_running_loop().time() >= self._deadline:
+                    raise TimeoutError
+                until_deadline.reschedule(None)
+                return await self._send(attempt, opened, self._shared.settings.write_timeout_seconds)
+        except TimeoutError:
+            raise TransportError("the execution's time ran out before its turn came") from None
+
+    async def _send(self, attempt: Attempt, opened: Opened, seconds: float) -> Response:
+        try:
+            response = await self._shared.client.send(
+                opened.request,
+                self._token,
+                timeout_seconds=seconds,
+                max_bytes=self._shared.settings.max_response_bytes,
+                on_sent=attempt.mark_sent,
+            )
+        except TransportError as error:
+            attempt.status = error.status or attempt.status
+            raise
+        attempt.status = response.status
+        self.token_rejected |= response.status == 401
+        return response
+
+
+def _give_up(task: asyncio.Task[Answer], attempt: Attempt) -> None:
+    if not attempt.writes or attempt.status == "not_sent":
+        task.cancel()

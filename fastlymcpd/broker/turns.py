@@ -1,0 +1,34 @@
+"""Writes to one resource go one at a time, in order of arrival, whichever executions they come from."""
+
+import asyncio
+import contextlib
+import hashlib
+import re
+from weakref import WeakValueDictionary
+
+from fastlymcpd.broker.call import Call
+from fastlymcpd.broker.caller import Caller
+
+_OWNING_RESOURCE = re.compile(r"/(?:services?|workspaces|stores/[^/]+)/([^/]+)")
+
+
+class Turns:
+    def __init__(self) -> None:
+        # A lock lives only while a write holds it or waits for it.
+        self._locks: WeakValueDictionary[tuple[str | bytes, str], asyncio.Lock] = WeakValueDictionary()
+
+    def turn(self, call: Call, caller: Caller, token: str) -> contextlib.AbstractAsyncContextManager[None]:
+        if call.operation and call.operation.api_class == "PurgeApi":
+            return contextlib.nullcontext()
+        # Anyone can name any service id, so each account has queues of its own.
+        account = caller.customer_id or hashlib.sha256(token.encode(errors="replace")).digest()
+        return self._locks.setdefault((account, _resource(call)), asyncio.Lock())
+
+
+def _resource(call: Call) -> str:
+    """The outermost resource in the path: a service, a workspace, a store. For a path with none, its collection."""
+    if call.path_values:
+        return call.service_id or next(iter(call.path_values.values()))
+    if owner := _OWNING_RESOURCE.search(call.path):
+        return owner[1]
+    return call.path if call.operation else call.path.split("/")[1]

@@ -1,0 +1,56 @@
+"""Reads fields back from a built request. What is judged is what would be sent, however the snippet wrote it."""
+
+import json
+import re
+from collections.abc import Iterator
+from urllib.parse import unquote_plus
+
+from fastlymcpd.broker.encoding import FORM
+from fastlymcpd.broker.request import Request
+
+
+def is_form(request: Request) -> bool:
+    return request.headers.get("Content-Type") == FORM
+
+
+def is_json(request: Request) -> bool:
+    return "json" in request.headers.get("Content-Type", "")
+
+
+def query_fields(request: Request) -> dict[str, str]:
+    return dict(_pairs(request.target.partition("?")[2]))
+
+
+def all_fields(request: Request) -> Iterator[tuple[str, object]]:
+    """Every name and value of the query and the body, repeats included, from any depth."""
+    yield from _pairs(request.target.partition("?")[2])
+    if request.body and is_form(request):
+        yield from _pairs(request.body.decode(errors="replace"))
+    elif request.body and is_json(request):
+        yield from _members(request.body) or ()
+
+
+def has_unreadable_json(request: Request) -> bool:
+    """A raw request can call any text JSON, and a lenient server might find fields in it that we can't."""
+    return bool(request.body and is_json(request) and _members(request.body) is None)
+
+
+def _pairs(encoded: str) -> Iterator[tuple[str, str]]:
+    # Some servers split at a semicolon too.
+    for pair in filter(None, re.split("[&;]", encoded)):
+        name, _, value = pair.partition("=")
+        yield unquote_plus(name), unquote_plus(value)
+
+
+def _members(body: bytes) -> list[tuple[str, object]] | None:
+    members: list[tuple[str, object]] = []
+
+    def keep(pairs: list[tuple[str, object]]) -> dict[str, object]:
+        members.extend(pairs)
+        return dict(pairs)
+
+    try:
+        json.loads(body, object_pairs_hook=keep)
+    except (ValueError, RecursionError):
+        return None
+    return members
