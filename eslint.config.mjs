@@ -1,0 +1,18 @@
+import js from "@eslint/js";
+import globals from "globals";
+
+const CONTEXT = "fastlymcpd/sandbox/runner/context/*.js";
+
+export default [
+  { ignores: [".venv/", ".cache/", "build/", "dist/"] },
+  js.configs.recommended,
+  { rules: { eqeqeq: "error", "no-var": "error", "prefer-const": "error" } },
+  { files: ["**/*.js"], languageOptions: { sourceType: "commonjs" } },
+  { ignores: [CONTEXT], languageOptions: { globals: globals.node } },
+  {
+    // These run beside the snippet: none of Node's globals exist, and sloppy code would show a callback its caller.
+    files: [CONTEXT],
+    languageOptions: { globals: { host: "readonly" } },
+    rules: { strict: ["error", "global"] },
+  },
+];

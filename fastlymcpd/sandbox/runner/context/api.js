@@ -1,0 +1,192 @@
+"use strict";
+// The API globals. Any name reads as a method: the broker knows which exist, and answers a wrong one with the nearest.
+
+const intrinsics = require("./intrinsics.js");
+const { Error, ObjectPrototype, Promise, Proxy, TypeError, create, keys, kindOf, parse, stringify } = intrinsics;
+const { weakMapGet, weakMapSet } = intrinsics;
+
+const MAX_METHOD_CHARACTERS = 100;
+
+/**
+ * @typedef {object} Call
+ * @property {string} name
+ * @property {Error} error Made when the call is, so that its stack points at the snippet's line.
+ * @property {(value: unknown) => void} resolve
+ * @property {(error: Error) => void} reject
+ */
+
+/** @type {Record<number, Call>} */
+const unanswered = create(null);
+/** @type {WeakMap<Function, {apiClass: string, method: string}>} */
+const methods = new WeakMap();
+let lastId = 0;
+let closed = false;
+
+/**
+ * @param {Error & {hint?: string}} error
+ * @param {string} hint
+ */
+function withHint(error, hint) {
+  error.hint = hint;
+  return error;
+}
+
+/**
+ * A replacer that passes bytes, and refuses what JSON would turn into nothing without a word.
+ * @param {string} key
+ * @param {unknown} value
+ */
+function encodeOption(key, value) {
+  const kind = typeof value === "object" && value !== null ? kindOf(value) : typeof value;
+  if (kind === "Binary") return { __proto__: null, $bytes: require("./bytes.js").toBase64(value) };
+  let fix;
+  if (kind === "Promise") fix = "Put `await` before the call that gives this value.";
+  else if (kind === "Set" || kind === "Iterator") fix = "Pass an array: `[...values]`.";
+  else if (kind === "Map") fix = "Pass an object: `Object.fromEntries(map)`.";
+  else if (kind === "function") fix = "Pass data. A method takes no callback: await what it returns.";
+  else if (kind === "bigint") fix = "Pass `Number(value)` or `String(value)`.";
+  else if (typeof value === "number" && value - value !== 0) fix = "Check how the number was worked out.";
+  else return value;
+  const what = kind === "number" ? value : `of type ${kind}`;
+  throw withHint(new TypeError(`${key ? `The value of "${key}"` : "The argument"} is ${what} and cannot be sent`), fix);
+}
+
+/**
+ * @param {string} apiClass
+ * @param {string} method
+ * @param {unknown[]} args
+ * @returns {Promise<any>}
+ */
+function call(apiClass, method, args) {
+  const error = new Error();
+  return new Promise((resolve, reject) => {
+    if (closed) throw new Error("The snippet has ended, and can make no more calls");
+    if (method.length > MAX_METHOD_CHARACTERS) throw new TypeError(`${apiClass} has no method with so long a name`);
+    const name = `${apiClass}.${method}`;
+    if (args.length > 1 && args[1] !== undefined) {
+      const example = apiClass === "fastly" ? "{ method, path, params, body }" : "{ service_id, version_id }";
+      const hint = `Put everything in one object, such as \`${method}(${example})\`. \`inspect\` lists the options.`;
+      throw withHint(new TypeError(`${name} takes one options object, not ${args.length} arguments`), hint);
+    }
+    const id = ++lastId;
+    const problem = host("call", id, apiClass, method, stringify(args[0], encodeOption) ?? "null");
+    if (problem) throw withHint(new Error(`The options of ${name} ${problem}`), "Send less in each call.");
+    unanswered[id] = { name, error, resolve, reject };
+  });
+}
+
+/** @param {number} id */
+function take(id) {
+  const taken = unanswered[id];
+  delete unanswered[id];
+  return taken;
+}
+
+/**
+ * @param {Call} failed
+ * @param {Record<string, unknown>} details
+ */
+function fail({ error, reject }, details) {
+  const names = keys(details);
+  for (let i = 0; i < names.length; i++) {
+    const property = { __proto__: null, value: details[names[i]], writable: true, configurable: true };
+    intrinsics.defineProperty(error, names[i], { __proto__: null, ...property, enumerable: names[i] !== "message" });
+  }
+  reject(error);
+}
+
+/** @type {Inside["resolve"]} */
+function resolve(id, type, data, responseJson) {
+  const answered = take(id);
+  if (!answered) return false;
+  let value;
+  try {
+    value = type === "json" ? parse(data) : type === "bytes" ? require("./bytes.js").toBytes(data) : data;
+  } catch (error) {
+    // The parser's message is left out: it quotes a few characters, which could be part of a secret.
+    const message =
+      type === "json"
+        ? `The answer to ${answered.name} claims to be JSON but does not parse (${data.length} characters)`
+        : /** @type {Error} */ (error).message;
+    fail(answered, {
+      message,
+      hint: "The request was carried out. If it was a write, check its effect before you repeat it.",
+    });
+    return false;
+  }
+  if (responseJson) value = { data: value, response: parse(responseJson) };
+  answered.resolve(value);
+  return typeof value === "object" && value !== null && "data" in value;
+}
+
+/** @type {Inside["reject"]} */
+function reject(id, failureJson) {
+  const answered = take(id);
+  if (answered) fail(answered, parse(failureJson));
+}
+
+/**
+ * @param {{apiClass: string, method: string}} target
+ * @param {unknown} options
+ */
+async function* items({ apiClass, method }, options) {
+  do {
+    const page = await call("fastly", "page", [{ class: apiClass, method, options }]);
+    for (let i = 0; i < page.items.length; i++) yield page.items[i];
+    options = page.next;
+  } while (options);
+}
+
+const fastly = {
+  request: (/** @type {unknown[]} */ ...args) => call("fastly", "request", args),
+  requestWithHttpInfo: (/** @type {unknown[]} */ ...args) => call("fastly", "requestWithHttpInfo", args),
+  /**
+   * @param {unknown} method
+   * @param {unknown} [options]
+   */
+  paginate(method, options) {
+    const target = weakMapGet(methods, method);
+    if (target) return items(target, options ?? {});
+    throw withHint(
+      new TypeError("The first argument of fastly.paginate must be an API method"),
+      "Pass the method itself, without calling or wrapping it: `fastly.paginate(serviceApi.listServices, {})`.",
+    );
+  },
+};
+
+/** @param {string} apiClass */
+function client(apiClass) {
+  /** @type {Record<string, Function>} */
+  const known = create(null);
+  /** @type {(target: any, name: string | symbol) => unknown} */
+  const get = (target, name) => {
+    // `await`, JSON.stringify and String() look these up, and must not make a call.
+    if (typeof name === "symbol" || name === "then" || name === "toJSON" || name in ObjectPrototype)
+      return target[name];
+    if (!known[name]) {
+      known[name] = (/** @type {unknown[]} */ ...args) => call(apiClass, name, args);
+      weakMapSet(methods, known[name], { apiClass, method: name });
+    }
+    return known[name];
+  };
+  return new Proxy({}, /** @type {ProxyHandler<{}>} */ ({ __proto__: null, get }));
+}
+
+/** @type {Inside["defineApi"]} */
+function define(classes) {
+  /** @type {Record<string, unknown>} */
+  const global = globalThis;
+  /** @type {Record<string, Function>} */
+  const Fastly = {};
+  for (const apiClass of classes.split(" ").filter(Boolean)) {
+    const instance = client(apiClass);
+    global[apiClass[0].toLowerCase() + apiClass.slice(1)] = instance;
+    Fastly[apiClass] = function () {
+      return instance;
+    };
+  }
+  global.Fastly = Fastly;
+  global.fastly = fastly;
+}
+
+module.exports = { define, resolve, reject, close: () => void (closed = true) };

@@ -1,0 +1,89 @@
+"use strict";
+// The first code in the context, and the only code that holds functions of Node's realm. It hides them, closes the
+// other ways to that realm, and gives the remaining files `require` and `host`.
+
+const { Error, Proxy, RangeError } = globalThis;
+const { apply, construct, defineProperty } = Reflect;
+
+/* global serve, load */
+/** @typedef {(module: {exports: any}, require: (path: string) => any, host: Function) => void} Module */
+
+/**
+ * @param {Function} serve
+ * @param {(path: string) => Module} load
+ * @returns {Inside}
+ */
+function boot(serve, load) {
+  /**
+   * What Node throws is Node's, so it is never let out. Bad input is answered, not thrown; this is a full stack.
+   * @param {Function} outside
+   * @param {unknown[]} args
+   */
+  function cross(outside, args) {
+    try {
+      return apply(outside, undefined, args);
+    } catch {
+      throw new RangeError("Maximum call stack size exceeded");
+    }
+  }
+  const host = (/** @type {unknown[]} */ ...args) => cross(serve, args);
+
+  const modules = Object.create(null);
+  /** @param {string} path */
+  function require(path) {
+    if (modules[path] === undefined) {
+      const module = { exports: undefined };
+      cross(load, [path])(module, require, host);
+      modules[path] = module.exports;
+    }
+    return modules[path];
+  }
+
+  ownStackTraces(require("./intrinsics.js").includes);
+  guardProxies();
+  // Each of these would run snippet code, or settle a promise, straight from Node's event loop.
+  Reflect.deleteProperty(globalThis, "WebAssembly");
+  Reflect.deleteProperty(Atomics, "waitAsync");
+  return require("./snippet.js");
+}
+
+/**
+ * Node's formatter throws Node's errors, and hands call sites, which can be Node's too, to any `prepareStackTrace` that
+ * it finds here. This one cannot be replaced, and shows only the snippet's frames.
+ * @param {(text: string, part: string) => boolean} includes
+ */
+function ownStackTraces(includes) {
+  const { toString } = Error.prototype;
+  const prepareStackTrace = (/** @type {unknown} */ error, /** @type {unknown[]} */ sites) => {
+    let stack = apply(toString, error, []);
+    for (let i = 0; i < sites.length; i++) {
+      const frame = `${sites[i]}`;
+      if (includes(frame, "user-code:")) stack += `\n    at ${frame}`;
+    }
+    return stack;
+  };
+  defineProperty(Error, "prepareStackTrace", { value: prepareStackTrace, writable: false, configurable: false });
+  defineProperty(globalThis, "Error", { value: Error, writable: false, configurable: false });
+}
+
+/**
+ * An `apply` trap gets its arguments in an array of the caller's realm, and Node can be made the caller: it reads
+ * properties of a rejected promise. So each callable proxy goes behind one whose trap is safe.
+ */
+function guardProxies() {
+  const forward = { __proto__: null, apply, construct };
+  const guard = (/** @type {object} */ proxy) => (typeof proxy === "function" ? new Proxy(proxy, forward) : proxy);
+  const { revocable } = Proxy;
+  Proxy.revocable = (target, handler) => {
+    const { proxy, revoke } = revocable(target, handler);
+    return { proxy: /** @type {any} */ (guard(proxy)), revoke };
+  };
+  const handler = {
+    __proto__: null,
+    construct: (/** @type {unknown} */ _, /** @type {any[]} */ args) => guard(new Proxy(args[0], args[1])),
+  };
+  globalThis.Proxy = new Proxy(Proxy, handler);
+}
+
+// @ts-expect-error This file is the body of a function, which realm.js calls with these two.
+return boot(serve, load);

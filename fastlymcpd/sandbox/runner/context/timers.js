@@ -1,0 +1,86 @@
+"use strict";
+// Timers. Node keeps the time and knows them by number; the callbacks stay here.
+
+const { TypeError, apply, create } = require("./intrinsics.js");
+const { fail } = require("./snippet.js");
+
+const MAX_MILLISECONDS = 2 ** 31 - 1;
+
+/** @type {Record<number, {callback: Function, args: unknown[], every: number}>} */
+const timers = create(null);
+let lastId = 0;
+
+/**
+ * @param {unknown} callback
+ * @returns {asserts callback is Function}
+ */
+function requireFunction(callback) {
+  if (typeof callback !== "function") throw new TypeError("The callback must be a function");
+}
+
+/**
+ * Nothing can catch what a callback throws, so it fails the snippet.
+ * @param {Function} callback
+ * @param {unknown[]} args
+ */
+function invoke(callback, args) {
+  try {
+    apply(callback, undefined, args);
+  } catch (error) {
+    fail(error);
+  }
+}
+
+/**
+ * @param {"once" | "repeat" | "internal"} kind An internal timer is not the snippet's to clear, and earns no hint.
+ * @param {unknown} callback
+ * @param {any} delay
+ * @param {unknown[]} args
+ */
+function start(kind, callback, delay, args) {
+  requireFunction(callback);
+  const wanted = +delay;
+  const milliseconds = wanted > MAX_MILLISECONDS ? MAX_MILLISECONDS : wanted >= 1 ? wanted : 1;
+  const id = ++lastId;
+  host("setTimer", id, milliseconds, kind !== "internal");
+  timers[id] = { callback, args, every: kind === "repeat" ? milliseconds : 0 };
+  return id;
+}
+
+/** @param {unknown} id */
+function clear(id) {
+  if (typeof id !== "number") return;
+  host("clearTimer", id);
+  delete timers[id];
+}
+
+/** @param {number} id */
+function fire(id) {
+  const timer = timers[id];
+  if (!timer) return;
+  if (timer.every) host("setTimer", id, timer.every, true);
+  else delete timers[id];
+  invoke(timer.callback, timer.args);
+}
+
+/** @typedef {(callback: unknown, delay?: unknown, ...args: unknown[]) => number} Starter */
+
+module.exports = {
+  fire,
+  invoke,
+  start,
+  /** @type {Starter} */
+  setTimeout: (callback, delay, ...args) => start("once", callback, delay, args),
+  /** @type {Starter} */
+  setInterval: (callback, delay, ...args) => start("repeat", callback, delay, args),
+  clearTimeout: clear,
+  clearInterval: clear,
+  /** @param {unknown} callback */
+  queueMicrotask(callback) {
+    requireFunction(callback);
+    (async () => {
+      await undefined;
+      invoke(callback, []);
+    })();
+  },
+};

@@ -1,0 +1,156 @@
+"use strict";
+// What one snippet has under way, when it is over, and its last frame. Files that `return 1` does not need are
+// required where they are used: every child pays for what is loaded here.
+
+const { wellFormed, writeFrame } = require("./frames.js");
+const { Realm } = require("./realm.js");
+
+const CONSOLE_CHARACTERS = 8192;
+
+/**
+ * Blanks a Markdown fence around the code, leaving every line and column where it was.
+ * @param {string} code
+ */
+function unfence(code) {
+  const [opening, fence] = /^\s*(```+|~~~+)(?:[ \t]*[\w-]+(?=[ \t]*\r?\n)|js\b|javascript\b)?/.exec(code) ?? [];
+  if (!opening) return code;
+  const rest = code.slice(opening.length).trimEnd();
+  return opening.replace(/\S/g, " ") + (rest.endsWith(fence) ? rest.slice(0, -fence.length) : rest);
+}
+
+class Execution {
+  source = "";
+  /** Whether the snippet has returned or failed. */
+  ended = false;
+  /** @type {Map<number, string>} The names of unanswered calls. */
+  calls = new Map();
+  /** @type {Map<number, {timeout: NodeJS.Timeout, isSnippets: boolean}>} */
+  timers = new Map();
+  /** @type {Map<unknown, unknown>} Rejections that have no handler yet. Both are the snippet's: never look inside. */
+  rejections = new Map();
+  /** What the hints go by. */
+  seen = { calls: 0, unansweredAtEnd: 0, data: false };
+
+  /**
+   * @param {string[]} classes
+   * @param {Limits} limits
+   * @param {() => void} afterStep Called whenever the snippet has been given something to do.
+   */
+  constructor(classes, limits, afterStep) {
+    this.classes = classes;
+    this.limits = limits;
+    this.afterStep = afterStep;
+    this.realm = new Realm(classes, {
+      call: (id, apiClass, method, options) => this.#call(id, apiClass, method, options),
+      print: (level, text) =>
+        writeFrame({ kind: "console", level, text: require("./text.js").excerpt(text, CONSOLE_CHARACTERS) }),
+      shorten: (text, characters) => require("./text.js").excerpt(text, characters),
+      end: () => this.#end(),
+      setTimer: (id, milliseconds, isSnippets) => this.#setTimer(id, milliseconds, isSnippets),
+      clearTimer: (id) => this.#clearTimer(id),
+      web: (name, args) => require("./web.js").perform(name, args),
+    });
+    // Without these Node would inspect the snippet's values to print them.
+    process.on("unhandledRejection", (reason, promise) => this.rejections.set(promise, reason));
+    process.on("rejectionHandled", (promise) => this.rejections.delete(promise));
+    process.on("uncaughtException", (error) => require("./failure.js").crash(error));
+  }
+
+  /** @param {import("./frames.js").Frame} frame */
+  receive({ head, body }) {
+    if (head.kind === "run") this.#run(body.toString());
+    else this.#answer(head, body);
+    this.afterStep();
+  }
+
+  /** Calls are always waited for; timers only while the snippet is still running. */
+  isOver() {
+    return this.calls.size === 0 && (this.ended || this.timers.size === 0);
+  }
+
+  /** Writes the last frame. */
+  finish() {
+    const { inside } = this.realm;
+    const state = inside.close();
+    if (state === "returned" && this.rejections.size === 0) return this.#writeResult();
+    const { failureFrame } = require("./failure.js");
+    if (state === "threw") return writeFrame(failureFrame(this, "thrown", inside.describeFailure()));
+    if (this.rejections.size === 0) return writeFrame(require("./failure.js").stalledFrame());
+    const [reason] = this.rejections.values();
+    writeFrame(failureFrame(this, "unhandled_rejection", inside.describe(reason)));
+  }
+
+  #writeResult() {
+    const json = wellFormed(this.realm.inside.serializeResult());
+    const notes = this.realm.inside.resultNotes();
+    const bytes = Buffer.byteLength(json);
+    const { resultBytes, previewOverBytes, previewBytes } = this.limits;
+    const head = {
+      kind: "result",
+      bytes,
+      hints: notes || this.timers.size ? require("./hints.js").resultHints(this, notes.split(" ")) : [],
+      truncated: notes.includes("depth"),
+      preview: bytes > previewOverBytes ? require("./preview.js").preview(JSON.parse(json), previewBytes) : undefined,
+    };
+    writeFrame(head, bytes > resultBytes ? "" : json);
+  }
+
+  /** @param {string} code */
+  #run(code) {
+    this.source = unfence(code);
+    let compiled;
+    try {
+      compiled = this.realm.compile(this.source);
+    } catch (error) {
+      // Safe to read, since none of the snippet has run.
+      writeFrame(require("./failure.js").syntaxFrame(this.source, /** @type {Error} */ (error)));
+      process.exit(0);
+    }
+    this.realm.inside.run(compiled);
+  }
+
+  #end() {
+    this.ended = true;
+    this.seen.unansweredAtEnd = this.calls.size;
+  }
+
+  /** @type {Services["call"]} */
+  #call(id, apiClass, method, options) {
+    const bytes = Buffer.byteLength(options);
+    if (bytes > this.limits.callBytes) return `take ${bytes} bytes as JSON, over the limit of ${this.limits.callBytes}`;
+    writeFrame({ kind: "call", id, class: apiClass, method }, wellFormed(options));
+    this.calls.set(id, method);
+    this.seen.calls += 1;
+    return "";
+  }
+
+  /**
+   * @param {Record<string, any>} head
+   * @param {Buffer} body
+   */
+  #answer({ kind, id, type, response }, body) {
+    const { inside } = this.realm;
+    this.calls.delete(id);
+    if (kind === "failure") return inside.reject(id, require("./failure.js").callFailure(body.toString()));
+    const data = body.toString(type === "bytes" ? "latin1" : "utf8");
+    if (inside.resolve(id, type, data, response ? JSON.stringify(response) : "")) this.seen.data = true;
+  }
+
+  /** @type {Services["setTimer"]} */
+  #setTimer(id, milliseconds, isSnippets) {
+    const fire = () => {
+      this.timers.delete(id);
+      this.realm.inside.fire(id);
+      this.afterStep();
+    };
+    this.timers.set(id, { timeout: setTimeout(fire, milliseconds), isSnippets });
+  }
+
+  /** @param {number} id */
+  #clearTimer(id) {
+    clearTimeout(this.timers.get(id)?.timeout);
+    this.timers.delete(id);
+  }
+}
+
+module.exports = { Execution };

@@ -1,0 +1,140 @@
+"use strict";
+// The `error` frame, made from what the context says of a thrown value.
+
+const fs = require("node:fs");
+const { failureHints, syntaxHints } = require("./hints.js");
+const { excerpt, shorten } = require("./text.js");
+
+/** @typedef {import("./execution.js").Execution} Execution */
+
+const MESSAGE_CHARACTERS = 2000;
+const BODY_CHARACTERS = 2000;
+const SHORT_CHARACTERS = 200;
+const STACK_FRAMES = 10;
+const RATE_LIMIT_FIELDS = 8;
+const STDERR = 2;
+const LINE_BREAK = /\r\n|[\n\r\u2028\u2029]/;
+const FRAME = /^ {4}at .*\buser-code:(\d+):(\d+)\)?$/;
+const ALLOCATION_FAILED = /^Array buffer allocation failed/;
+
+/**
+ * @param {string} source
+ * @param {number} number
+ * @param {number} column
+ */
+function sourceLine(source, number, column) {
+  const text = source.split(LINE_BREAK)[number - 1];
+  return text === undefined || column < 1 ? undefined : { number, column, source: excerpt(text, SHORT_CHARACTERS) };
+}
+
+/**
+ * The stack's first line and the snippet's frames, and the line of the first of these.
+ * @param {string} source
+ * @param {string} stack
+ */
+function locate(source, stack) {
+  const [title, ...rest] = stack.split("\n");
+  const frames = rest.filter((frame) => FRAME.test(frame)).slice(0, STACK_FRAMES);
+  const [, number, column] = FRAME.exec(frames[0] ?? "") ?? [];
+  const line = sourceLine(source, Number(number), Number(column));
+  if (!line) return {};
+  const shown = [excerpt(title, MESSAGE_CHARACTERS), ...frames.map((frame) => excerpt(frame, SHORT_CHARACTERS))];
+  return { stack: shown.join("\n"), line };
+}
+
+/** @param {unknown} rateLimit */
+function wholeNumbers(rateLimit) {
+  const fields = Object.entries(typeof rateLimit === "object" ? (rateLimit ?? {}) : {}).filter(
+    ([name, value]) => name.length <= SHORT_CHARACTERS && Number.isSafeInteger(value),
+  );
+  return fields.length ? Object.fromEntries(fields.slice(0, RATE_LIMIT_FIELDS)) : undefined;
+}
+
+/**
+ * @param {Execution} execution
+ * @param {"thrown" | "unhandled_rejection"} cause
+ * @param {string} description A `Thrown`, as JSON.
+ */
+function failureFrame(execution, cause, description) {
+  /** @type {Thrown} */
+  const thrown = JSON.parse(description);
+  const { stack, line } = locate(execution.source, thrown.stack ?? "");
+  const failedLine = line ? execution.source.split(LINE_BREAK)[line.number - 1] : "";
+  const finalCause = thrown.name === "RangeError" && ALLOCATION_FAILED.test(thrown.message) ? "allocation" : cause;
+  const hints = failureHints(execution, finalCause, thrown, failedLine);
+  return {
+    kind: "error",
+    cause: finalCause,
+    message: excerpt(thrown.message, MESSAGE_CHARACTERS),
+    hints: thrown.hint ? [excerpt(thrown.hint, MESSAGE_CHARACTERS), ...hints] : hints,
+    status: Number.isSafeInteger(thrown.status) ? thrown.status : undefined,
+    statusText: thrown.statusText ? excerpt(thrown.statusText, SHORT_CHARACTERS) : undefined,
+    body: thrown.body?.trim() ? excerpt(thrown.body, BODY_CHARACTERS + 1) : undefined,
+    rateLimit: wholeNumbers(JSON.parse(thrown.rateLimitJson)),
+    stack,
+    line,
+  };
+}
+
+/**
+ * Node tells where a syntax error is only by heading its stack with `file:line`, the line, and carets under the place.
+ * @param {string} source
+ * @param {Error} error
+ */
+function syntaxFrame(source, error) {
+  const [place, , carets = ""] = String(error.stack).split("\n");
+  const lines = source.trimEnd().split(LINE_BREAK);
+  let number = Number(/^user-code:(\d+)$/.exec(place)?.[1] ?? 1);
+  let column = Math.max(1, carets.indexOf("^") + 1);
+  let message = error.message;
+  if (number > lines.length) {
+    // V8 has run on into the text that closes the async function, and would name a token that the snippet lacks.
+    message = "Unexpected end of input: a bracket, brace, backtick or comment is not balanced";
+    number = lines.length;
+    column = lines[number - 1].length + 1;
+  } else if (message.includes("escaped characters") && lines[number - 1].includes("import")) {
+    message = "import is not available";
+  }
+  const stack = `${error.name}: ${message}\n    at user-code:${number}:${column}`;
+  const hints = syntaxHints(message, lines[number - 1]);
+  return {
+    kind: "error",
+    cause: "syntax",
+    message: excerpt(message, MESSAGE_CHARACTERS),
+    hints,
+    ...locate(source, stack),
+  };
+}
+
+function stalledFrame() {
+  return {
+    kind: "error",
+    cause: "stalled",
+    message: "The snippet awaits a promise that can never settle: no API call or timer is pending.",
+    hints: ["Make sure that every `new Promise(...)` calls resolve or reject on every path."],
+  };
+}
+
+/**
+ * A `failure` frame's body, as the snippet gets it.
+ * @param {string} json
+ */
+function callFailure(json) {
+  const { message, status, body, rateLimit, hint } = JSON.parse(json);
+  const shortBody = body?.trim() ? shorten(body, BODY_CHARACTERS + 1) : undefined;
+  return JSON.stringify({ message, status, body: shortBody, rateLimit, hint }, (_key, value) => value ?? undefined);
+}
+
+/**
+ * A fault of the runner's own. Node's report would inspect the value, which may be the snippet's.
+ * @param {unknown} error
+ */
+function crash(error) {
+  const { isNativeError } = require("node:util").types;
+  const prototypes = [Error.prototype, TypeError.prototype, SyntaxError.prototype, ReferenceError.prototype];
+  const isNodes = isNativeError(error) && prototypes.includes(Object.getPrototypeOf(error));
+  fs.writeSync(STDERR, isNodes ? `${error.message}\n${error.stack}\n` : "The runner met an unexpected exception\n");
+  process.exit(1);
+}
+
+module.exports = { callFailure, crash, failureFrame, stalledFrame, syntaxFrame };

@@ -1,0 +1,182 @@
+"use strict";
+// Hints for the mistakes that models make. Each names the fix.
+
+/** @typedef {import("./execution.js").Execution} Execution */
+
+const NO_MODULES =
+  "There are no modules: require, import and export do not work. The API classes are globals already, as in " +
+  "`return await serviceApi.listServices()`.";
+const NO_CLIENT =
+  "No client or token needs setting up: calls are authenticated for you. Call the API directly, as in " +
+  "`return await serviceApi.listServices()`.";
+const BODY_ONLY =
+  "The code is already the body of an async function. Write the statements without a function around them, or call " +
+  "it: `return await main()`.";
+const NO_DATA =
+  "An API method returns the response body itself, and none of these had a `data` field. Leave out `.data`.";
+const PAGINATE =
+  "fastly.paginate gives an async iterator: `for await (const item of fastly.paginate(...)) all.push(item)`.";
+
+/** @type {Record<string, string>} */
+const ABSENT = {
+  require: NO_MODULES,
+  module: NO_MODULES,
+  exports: NO_MODULES,
+  process: `There is no process and no environment. ${NO_CLIENT}`,
+  Buffer:
+    "There is no Buffer. Use btoa and atob for base64, and `new TextEncoder().encode(text)` and " +
+    "`new TextDecoder().decode(bytes)` for bytes.",
+  sleep: "To wait, use `await new Promise((resolve) => setTimeout(resolve, milliseconds))`.",
+};
+
+/** @type {Record<string, string>} */
+const RESULT_NOTES = {
+  depth: "Values nested more than 12 levels deep were cut. Return the inner part that you need.",
+  promise:
+    "The result holds a promise where its value should be. Put `await` before the call; for a list, use " +
+    "`await Promise.all(items.map(async (item) => ...))`.",
+  iterator: `The result holds an iterator, not its items. Spread it, as in \`[...map.keys()]\`. ${PAGINATE}`,
+  function: `The snippet returned a function without calling it. ${BODY_ONLY}`,
+};
+
+const READS_DATA = /\.data\b|\{\s*data\s*[,:}]/;
+const ONLY_A_FUNCTION =
+  /^(?:\s|\/\/.*\n)*(?:(?:const|let|var) \w+ = )?\(?(?:async\b\s*)?(?:function\b|\([^()]*\)\s*=>)/;
+const MAX_NAME_CHARACTERS = 80;
+
+/**
+ * @param {string} a
+ * @param {string} b
+ */
+function editDistance(a, b) {
+  let row = Array.from({ length: b.length + 1 }, (_, j) => j);
+  for (let i = 0; i < a.length; i++) {
+    const next = [i + 1];
+    for (let j = 0; j < b.length; j++) next.push(Math.min(next[j] + 1, row[j + 1] + 1, row[j] + Number(a[i] !== b[j])));
+    row = next;
+  }
+  return row[b.length];
+}
+
+/**
+ * Names the class that was meant, if `name` looks like an attempt at one.
+ * @param {string} name
+ * @param {string[]} classes
+ */
+function classHint(name, classes) {
+  if (name.length > MAX_NAME_CHARACTERS || !/api$/i.test(name)) return undefined;
+  const fold = (/** @type {string} */ word) => word.toLowerCase().replace(/_|api$/g, "");
+  const word = fold(name);
+  const [best] = classes
+    .map((apiClass) => ({ apiClass, distance: editDistance(word, fold(apiClass)) }))
+    .sort((a, b) => a.distance - b.distance);
+  if (!best || best.distance > word.length / 3 + 1) return "There is no such API class. Find the method with `search`.";
+  return `Did you mean the global \`${best.apiClass[0].toLowerCase()}${best.apiClass.slice(1)}\`? It is ready to use, without \`new\`.`;
+}
+
+/**
+ * @param {Execution} execution
+ * @param {string} code
+ */
+function readsAbsentData({ seen }, code) {
+  return seen.calls > 0 && !seen.data && READS_DATA.test(code);
+}
+
+/**
+ * @param {Execution} execution
+ * @param {string} message
+ * @param {string} line
+ */
+function typeErrorHint(execution, message, line) {
+  const { classes, seen, source } = execution;
+  if (/\bFastly\.ApiClient\b/.test(line)) return NO_CLIENT;
+  for (const [, owner, name] of line.matchAll(/\b([Ff]astly)\.(\w+)/g)) {
+    if (owner === "Fastly" ? classes.includes(name) : /^(?:request|requestWithHttpInfo|paginate)$/.test(name)) continue;
+    return (
+      classHint(name, classes) ??
+      "`fastly` has only request, requestWithHttpInfo and paginate, and `Fastly` only the API classes. Methods are on " +
+        "globals such as `serviceApi`, and take plain objects; find them with `search`."
+    );
+  }
+  const [, constructed] = /^(\w+) is not a constructor/.exec(message) ?? [];
+  if (constructed) return classHint(constructed, classes);
+  if (!/undefined|is not a function|not (?:async )?iterable/.test(message)) return undefined;
+  if (readsAbsentData(execution, /undefined/.test(message) ? source : line)) return NO_DATA;
+  if (/\bpaginate\b/.test(source) && !/\bfor await\b/.test(source)) return PAGINATE;
+  if (seen.unansweredAtEnd > 0) return "An API call had not answered yet. If this is its value, put `await` before it.";
+  return undefined;
+}
+
+/** @param {Execution} execution */
+function timerHint({ timers }) {
+  const count = [...timers.values()].filter((timer) => timer.isSnippets).length;
+  if (count === 0) return undefined;
+  return (
+    `${count} timer${count === 1 ? " was" : "s were"} still pending at the end and dropped, so any call behind a timer ` +
+    "never ran. To wait for one, use `await new Promise((resolve) => setTimeout(resolve, milliseconds))`."
+  );
+}
+
+/** @param {Execution} execution */
+function noReturnHint(execution) {
+  const { seen, source } = execution;
+  if (seen.calls === 0 && ONLY_A_FUNCTION.test(source) && !/\)\s*$/.test(source.trimEnd().replace(/;$/, ""))) {
+    return `The snippet only defines a function. ${BODY_ONLY}`;
+  }
+  if (/\breturn\b/.test(source) && readsAbsentData(execution, source)) return `The result is undefined. ${NO_DATA}`;
+  return "The snippet returned nothing. End it with a top-level `return`, as in `return await serviceApi.listServices()`.";
+}
+
+/** @param {(string | undefined)[]} hints */
+const given = (hints) => hints.filter((hint) => hint !== undefined);
+
+/**
+ * @param {Execution} execution
+ * @param {string[]} notes What the serializer met.
+ */
+function resultHints(execution, notes) {
+  const hints = notes.map((note) => (note === "nothing" ? noReturnHint(execution) : RESULT_NOTES[note]));
+  return given([...hints, timerHint(execution)]);
+}
+
+/**
+ * @param {Execution} execution
+ * @param {string} cause
+ * @param {Thrown} thrown
+ * @param {string} line The source line that threw.
+ */
+function failureHints(execution, cause, { name, message }, line) {
+  const hints = [];
+  const [, missing] = /^(\S+) is not defined$/.exec(message) ?? [];
+  if (name === "ReferenceError" && missing) {
+    hints.push(Object.hasOwn(ABSENT, missing) ? ABSENT[missing] : classHint(missing, execution.classes));
+  }
+  if (name === "TypeError") hints.push(typeErrorHint(execution, message, line));
+  if (name === "EvalError") hints.push("eval and Function are switched off. Write the code out, or use JSON.parse.");
+  if (cause === "allocation") hints.push("The snippet ran out of memory. Work on less data at a time.");
+  if (cause === "unhandled_rejection") {
+    hints.push(
+      "A promise was rejected and nothing awaited it. Await every call; in place of `items.forEach(async ...)` use " +
+        "`for (const item of items)` or `await Promise.all(items.map(async ...))`.",
+    );
+  }
+  return given([...hints, timerHint(execution)]);
+}
+
+/**
+ * @param {string} message
+ * @param {string} line
+ */
+function syntaxHints(message, line) {
+  if (/\b(?:import|export)\b/.test(message)) return [NO_MODULES];
+  if (message.startsWith("Function statements require")) return [BODY_ONLY];
+  if (message.startsWith("await is only valid") || /[^c\s]\s*\(\(?[\w, ]*\)? => .*\bawait\b/.test(line)) {
+    return ["A function that uses `await` must be `async`, as in `await Promise.all(items.map(async (item) => ...))`."];
+  }
+  if (/\b(?:const|let) \w+: |\w: (?:string|number|any)\b|\bas (?:any|string|const)\b|^\s*interface /.test(line)) {
+    return ["The code must be JavaScript, not TypeScript. Leave out the types."];
+  }
+  return [];
+}
+
+module.exports = { failureHints, resultHints, syntaxHints };

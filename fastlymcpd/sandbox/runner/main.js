@@ -1,0 +1,51 @@
+"use strict";
+// One execution in one process: get ready, take a snippet, pass frames until it is over, exit.
+
+const fs = require("node:fs");
+const { Execution } = require("./execution.js");
+const { readFrame, readFrameLater, writeFrame } = require("./frames.js");
+
+const PROTOCOL = 1;
+
+function permissionModelHolds() {
+  try {
+    fs.statSync(process.execPath);
+    return false;
+  } catch (error) {
+    return /** @type {NodeJS.ErrnoException} */ (error).code === "ERR_ACCESS_DENIED";
+  }
+}
+
+const setup = readFrame().head;
+const execution = new Execution(setup.classes, setup.limits, () => setImmediate(turn));
+let reading = false;
+
+/** Runs whenever the snippet has gone as far as it can: its microtasks are done and its rejections are known. */
+function turn() {
+  if (execution.isOver()) {
+    execution.finish();
+    process.exit(0);
+  }
+  if (reading) return;
+  if (execution.timers.size === 0) return execution.receive(readFrame());
+  // A blocking read is several times faster, but would hold the timers up.
+  reading = true;
+  readFrameLater((frame) => {
+    reading = false;
+    execution.receive(frame);
+  });
+}
+
+// From inside the event loop, so that starting the loop is not part of the caller's wait.
+setImmediate(() => {
+  writeFrame({
+    kind: "ready",
+    protocol: PROTOCOL,
+    node: process.version,
+    permissionModel: permissionModelHolds(),
+    vmContext: execution.realm.inside.isSealed(),
+    // Loading node:v8 takes longer than all the rest of the runner, so only a trial child is asked for this.
+    heapLimitBytes: setup.measureHeap === false ? undefined : require("node:v8").getHeapStatistics().heap_size_limit,
+  });
+  execution.receive(readFrame());
+});

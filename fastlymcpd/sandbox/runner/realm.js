@@ -1,0 +1,73 @@
+"use strict";
+// The wall between Node and the snippet. Files in context/ run inside it, with the snippet; all others run outside.
+//
+// One object of Node's realm in the snippet's hands leads to all the others. So only primitives cross, and nothing out
+// here reads a property of a snippet's value, since that can run the snippet's code on Node's behalf.
+
+const fs = require("node:fs");
+const vm = require("node:vm");
+
+const FILENAME = "user-code";
+
+/** @param {unknown} value */
+const isPrimitive = (value) => value === null || (typeof value !== "object" && typeof value !== "function");
+
+/**
+ * Node formats `error.stack` in its own JavaScript, on the stack of whoever reads it. If that overflows, the snippet
+ * catches a RangeError of Node's realm, and no wrapper can come between. So such an error is made to lead nowhere.
+ */
+function strandStackOverflows() {
+  // Newer V8s give every error an accessor pair for `stack`. The default formatter would throw for `name = Symbol()`.
+  const { get, set } = Object.getOwnPropertyDescriptor(new RangeError(), "stack") ?? {};
+  Error.prepareStackTrace = (_error, sites) => ["Error", ...sites].join("\n    at ");
+  Reflect.deleteProperty(RangeError.prototype, "constructor");
+  for (const part of [RangeError.prototype, get, set]) if (part) Object.freeze(Object.setPrototypeOf(part, null));
+}
+
+class Realm {
+  /**
+   * @param {string[]} classes
+   * @param {Services} services What the code inside may ask for.
+   */
+  constructor(classes, services) {
+    strandStackOverflows();
+    // Before Node 20.18 the global object needs another behind it, whose prototype would be Node's.
+    this.context = vm.createContext(vm.constants?.DONT_CONTEXTIFY ?? Object.create(null), {
+      codeGeneration: { strings: false, wasm: false },
+    });
+    const serve = (/** @type {keyof Services} */ name, /** @type {unknown[]} */ ...args) => {
+      const answer = args.every(isPrimitive) ? Reflect.apply(services[name], undefined, args) : undefined;
+      return isPrimitive(answer) ? answer : undefined;
+    };
+    const load = (/** @type {string} */ path) => this.#load(path, ["module", "require", "host"]);
+    /** @type {Inside} */
+    this.inside = this.#load("./boot.js", ["serve", "load"])(serve, load);
+    this.inside.defineApi(classes.join(" "));
+  }
+
+  /**
+   * @param {string} path
+   * @param {string[]} parameters
+   */
+  #load(path, parameters) {
+    const source = fs.readFileSync(`${__dirname}/context/${path}`, "utf8");
+    return vm.compileFunction(source, parameters, { parsingContext: this.context, filename: path });
+  }
+
+  /**
+   * Gives a function that returns the snippet's async function, or throws a SyntaxError.
+   * @param {string} source
+   */
+  compile(source) {
+    const options = { parsingContext: this.context, filename: FILENAME, lineOffset: -1 };
+    const compile = (/** @type {string} */ body) =>
+      vm.compileFunction(`return (async function () {\n${body}\n});`, [], options);
+    const compiled = compile(source);
+    // Node rejects import() with an error of its own realm, so it must never run. An escape leaves the word valid in a
+    // string, a comment or a name, and invalid as the keyword: V8's own parser tells which this is.
+    if (source.includes("import")) compile(source.replaceAll("import", "impor\\u0074"));
+    return compiled;
+  }
+}
+
+module.exports = { Realm };

@@ -1,0 +1,65 @@
+"use strict";
+// Every cut of text happens here. The listener encrypts secrets afterwards, by their shape, and half a secret has no
+// shape: it would go out in the clear.
+
+const ELLIPSIS = "…";
+const WRAPPER_OPENER = "{ENCRYPTED:";
+const TOKEN_CHARACTER = /[A-Za-z0-9+/_.-]/;
+// More than the longest secret, so that the prefix or the mixed case of any that spans the cut is in sight.
+const SIGHT_CHARACTERS = 600;
+const HARMLESS = /^(?:[a-z0-9]*|(.)\1*)$/;
+// A JSON escape just before a word as long as one of the two secrets that are known only by their length.
+const GLUED_ESCAPE = /\\(?:[bfnrt]|u[0-9a-fA-F]{4})(?=[\w-]{32}(?![\w-])|[A-Za-z0-9+/]{40}(?![\w+/-]))/g;
+
+/**
+ * @param {string} text
+ * @param {number} cut
+ */
+function outsideToken(text, cut) {
+  if (!TOKEN_CHARACTER.test(text[cut])) return cut;
+  if (HARMLESS.test(text.slice(Math.max(0, cut - SIGHT_CHARACTERS), cut + SIGHT_CHARACTERS))) return cut;
+  while (cut > 0 && TOKEN_CHARACTER.test(text[cut - 1])) cut -= 1;
+  return cut;
+}
+
+/**
+ * @param {string} text
+ * @param {number} cut
+ */
+function outsideWrapper(text, cut) {
+  const opener = text.lastIndexOf(WRAPPER_OPENER, cut - 1);
+  return opener >= 0 && opener < cut && !text.slice(opener, cut).includes("}") ? opener : cut;
+}
+
+/**
+ * The longest start of `text`, of at most `characters`, that splits no secret, wrapper or surrogate pair.
+ * @param {string} text
+ * @param {number} characters
+ */
+function clip(text, characters) {
+  if (text.length <= characters) return text;
+  if (characters <= 0) return "";
+  const cut = outsideWrapper(text, outsideToken(text, characters));
+  return text.slice(0, (text.codePointAt(cut - 1) ?? 0) > 0xffff ? cut - 1 : cut);
+}
+
+/**
+ * Clips, and ends in an ellipsis if it did.
+ * @param {string} text
+ * @param {number} characters
+ */
+function shorten(text, characters) {
+  return text.length <= characters ? text : clip(text, characters - ELLIPSIS.length) + ELLIPSIS;
+}
+
+/**
+ * Shortens text that is only for reading. It may hold JSON or source code, where the `n` of `\n` runs into a secret
+ * that follows and hides its shape, so a space is put between them.
+ * @param {string} text
+ * @param {number} characters
+ */
+function excerpt(text, characters) {
+  return shorten(text.replace(GLUED_ESCAPE, "$& "), characters);
+}
+
+module.exports = { clip, excerpt, shorten };

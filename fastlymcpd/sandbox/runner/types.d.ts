@@ -1,0 +1,57 @@
+// What crosses between the runner and the context. Only tsc reads this file.
+
+interface Limits {
+  resultBytes: number;
+  previewOverBytes: number;
+  previewBytes: number;
+  callBytes: number;
+}
+
+/** All that the context can ask of the runner. */
+interface Services {
+  /** Sends a call, or says what is wrong with its options. */
+  call(id: number, apiClass: string, method: string, optionsJson: string): string;
+  print(level: string, text: string): void;
+  shorten(text: string, characters: number): string;
+  /** The snippet has returned or failed. */
+  end(): void;
+  setTimer(id: number, milliseconds: number, isSnippets: boolean): void;
+  clearTimer(id: number): void;
+  web(operation: string, argumentsJson: string): string;
+}
+
+/** All that the runner can ask of the context. None of these throws. */
+interface Inside {
+  defineApi(classes: string): void;
+  isSealed(): boolean;
+  run(compiled: Function): void;
+  /** Settles a call, and tells whether its value has a `data` field. */
+  resolve(id: number, type: string, data: string, responseJson: string): boolean;
+  reject(id: number, failureJson: string): void;
+  fire(timer: number): void;
+  /** Refuses further calls. */
+  close(): "running" | "returned" | "threw";
+  serializeResult(): string;
+  /** What serializeResult met that deserves a hint, as words. */
+  resultNotes(): string;
+  /** A Thrown, as JSON. */
+  describe(thrown: unknown): string;
+  describeFailure(): string;
+}
+
+interface Thrown {
+  message: string;
+  name?: string;
+  stack?: string;
+  status?: number;
+  statusText?: string;
+  body?: string;
+  rateLimitJson: string;
+  hint?: string;
+}
+
+/** How files in context/ reach the runner. */
+declare function host<Name extends keyof Services>(
+  name: Name,
+  ...args: Parameters<Services[Name]>
+): ReturnType<Services[Name]>;
