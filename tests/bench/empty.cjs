@@ -1,0 +1,1 @@
+// Empty: a bare start of Node runs this.
