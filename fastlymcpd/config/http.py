@@ -1,25 +1,87 @@
 """[http]: where the listener listens, and what it lets in."""
 
+import re
+from ipaddress import IPv6Address, ip_network
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
-from fastlymcpd.config.base import FilePath, Section
+from fastlymcpd.config.base import KIB, MIB, Count, FilePath, Seconds, Section
+
+_AUTHORITY = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9_.-]+))(?::([0-9]{1,5}))?")
+_PATH = re.compile(r"/|(/[A-Za-z0-9._~!$&'()*+,;=:@-]+)+/?")
+
+
+def split_authority(authority: str) -> tuple[str, int | None]:
+    """The name or address in `host[:port]`, in one spelling, and the port. Raises ValueError."""
+    found = _AUTHORITY.fullmatch(authority.lower())
+    if not found or int(found[3] or 0) > 65535:
+        raise ValueError("must be a name or an address, with an optional port: mcp.example.com, [::1]:8231")
+    name = str(IPv6Address(found[1])) if found[1] else found[2].removesuffix(".")
+    return name, int(found[3]) if found[3] else None
+
+
+def _allowed_host(host: str) -> str:
+    bracketed = f"[{host}]" if host.count(":") > 1 and "[" not in host else host
+    split_authority(bracketed)
+    return bracketed
+
+
+def _allowed_origin(origin: str) -> str:
+    origin = origin.lower().removesuffix("/")
+    if not re.fullmatch(r"[a-z][a-z0-9+.-]*://[a-z0-9_.:\[\]-]+", origin):
+        raise ValueError("must be a scheme and a host, such as https://app.example.com, with no path or wildcard")
+    # Browsers leave a default port out.
+    return origin.removesuffix({"http": ":80", "https": ":443"}.get(origin.partition(":")[0], ""))
+
+
+def _network(proxy: str) -> str:
+    try:
+        network = ip_network(proxy, strict=False)
+    except ValueError:
+        raise ValueError("must be an IP address or a network, such as 127.0.0.1 or 10.0.0.0/8") from None
+    # Peers are compared in their IPv4 form.
+    if network.version == 6 and (mapped := network.network_address.ipv4_mapped):
+        return f"{mapped}/{network.prefixlen - 96}"
+    return proxy
+
+
+def _path(path: str) -> str:
+    if not _PATH.fullmatch(path) or {".", ".."} & set(path.split("/")):
+        raise ValueError("must be a plain path such as /mcp, with no dot segment, escape or query")
+    if path.rstrip("/") in ("/healthz", "/readyz"):
+        raise ValueError("is taken by a health check; choose another path")
+    return path
+
+
+def _socket_mode(mode: str) -> str:
+    if not re.fullmatch("0?[0-7]{3}", mode):
+        raise ValueError('must be an octal mode, such as "0660"')
+    return mode
 
 
 class HttpSettings(Section):
     host: str | None = None
     port: Annotated[int, Field(ge=0, le=65535)] = 8231
-    path: str = "/mcp"
+    path: Annotated[str, AfterValidator(_path)] = "/mcp"
     socket: FilePath | None = None
+    socket_mode: Annotated[str, AfterValidator(_socket_mode)] = "0660"
     allow_network: bool = False
-    allow_origins: list[str] = Field(default_factory=list)
-    allow_hosts: list[str] = Field(default_factory=list)
-    trusted_proxies: list[str] = Field(default_factory=list)
+    allow_origins: list[Annotated[str, AfterValidator(_allowed_origin)]] = Field(default_factory=list)
+    allow_hosts: list[Annotated[str, AfterValidator(_allowed_host)]] = Field(default_factory=list)
+    trusted_proxies: list[Annotated[str, AfterValidator(_network)]] = Field(default_factory=list)
     response_mode: Literal["auto", "json", "sse"] = "auto"
     auth_token_file: FilePath | None = None
     drain_grace_seconds: Annotated[float, Field(ge=0)] = 0
+    max_body_bytes: Annotated[int, Field(ge=KIB)] = 4 * MIB
+    max_connections: Count = 4096
+    max_in_flight: Count = 512
+    max_in_flight_per_token: Count = 128
+    header_seconds: Seconds = 10
+    body_seconds: Seconds = 30
+    # Longer than a proxy's own (60 s for nginx), so that the proxy is the one to close.
+    idle_seconds: Seconds = 120
 
     @property
     def bind_host(self) -> str:
-        return self.host or ("0.0.0.0" if self.allow_network else "127.0.0.1")
+        return (self.host or ("0.0.0.0" if self.allow_network else "127.0.0.1")).strip("[]")

@@ -1,0 +1,157 @@
+"""Accepts connections on sockets that another process may share, and sees each one to its end.
+
+asyncio's own server would call listen() on a shared socket, unlink a Unix one, and drop connections that it had
+accepted just before it was closed.
+"""
+
+import asyncio
+import logging
+import resource
+import socket
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+
+from aiohttp import web
+from aiohttp.abc import AbstractStreamWriter
+from aiohttp.http import RawRequestMessage
+from aiohttp.streams import StreamReader
+from yarl import URL
+
+from fastlymcpd.config.http import HttpSettings
+from fastlymcpd.listener.connection import Connection, Refuse
+
+ACCEPTS_PER_PASS = 64
+ACCEPTS_AT_CLOSE = 4096
+PAUSE_SECONDS = 0.1
+
+Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
+
+logger = logging.getLogger(__name__)
+
+
+class Acceptor:
+    def __init__(
+        self, sockets: Sequence[socket.socket], settings: HttpSettings, handler: Handler, refuse: Refuse
+    ) -> None:
+        self.settings = settings
+        self.refuse = refuse
+        self.closing = False
+        self._sockets = list(sockets)
+        self._loop = asyncio.get_running_loop()
+        self._server = web.Server(handler, request_factory=self._make_request, handler_cancellation=True)
+        self._max_connections = min(settings.max_connections, _raise_descriptor_limit() // 2)
+        self._open: set[Connection] = set()
+        self._idle: dict[Connection, None] = {}  # longest idle first
+        self._arriving: set[asyncio.Task[None]] = set()
+        self._all_closed = asyncio.Event()
+        self._all_closed.set()
+        self._failing = False
+
+    @property
+    def connections(self) -> int:
+        return len(self._open)
+
+    def start(self) -> None:
+        for sock in self._sockets:
+            sock.setblocking(False)
+            self._watch(sock)
+
+    def stop_accepting(self, *, take_backlog: bool) -> None:
+        """Closing the last descriptor of a socket resets its backlog, so take that unless a successor will."""
+        self.closing = True
+        while self._sockets:
+            sock = self._sockets.pop()
+            self._loop.remove_reader(sock)
+            if take_backlog:
+                self._accept(sock, ACCEPTS_AT_CLOSE)
+            sock.close()
+        for connection in list(self._idle):
+            connection.hurry()
+
+    async def wait_closed(self) -> None:
+        await self._all_closed.wait()
+
+    async def abort(self) -> None:
+        """Cuts every connection, which cancels its request."""
+        self.stop_accepting(take_backlog=False)
+        await asyncio.gather(*self._arriving)
+        for connection in list(self._open):
+            connection.abort()
+        await self.wait_closed()
+        await self._server.shutdown()
+
+    def mark(self, connection: Connection, *, idle: bool) -> None:
+        self._idle.pop(connection, None)
+        if idle:
+            self._idle[connection] = None
+
+    def forget(self, connection: Connection) -> None:
+        self._idle.pop(connection, None)
+        self._open.discard(connection)
+        if not self._open:
+            self._all_closed.set()
+
+    def _watch(self, sock: socket.socket) -> None:
+        if sock in self._sockets:
+            self._loop.add_reader(sock, self._accept, sock, ACCEPTS_PER_PASS)
+
+    def _pause(self, sock: socket.socket) -> None:
+        self._loop.remove_reader(sock)
+        self._loop.call_later(PAUSE_SECONDS, self._watch, sock)
+
+    def _accept(self, sock: socket.socket, at_most: int) -> None:
+        for _ in range(at_most):
+            full = len(self._open) >= self._max_connections
+            if full and not self._idle:
+                return self._pause(sock)  # the rest wait in the backlog
+            try:
+                accepted, _ = sock.accept()
+            except BlockingIOError:
+                return None
+            except OSError as error:
+                if not self._failing:
+                    logger.warning("can't accept connections for now: %s", error.strerror)
+                self._failing = True
+                return self._pause(sock)
+            self._failing = False
+            if full:
+                # Whoever holds connections and sends nothing must not keep others out.
+                oldest = next(iter(self._idle))
+                oldest.abort()
+                self.forget(oldest)
+            connection = Connection(self._server, self)
+            self._open.add(connection)
+            self._all_closed.clear()
+            arrival = self._loop.create_task(self._attach(connection, accepted))
+            self._arriving.add(arrival)
+            arrival.add_done_callback(self._arriving.discard)
+        return None
+
+    async def _attach(self, connection: Connection, accepted: socket.socket) -> None:
+        try:
+            await self._loop.connect_accepted_socket(lambda: connection, accepted)
+        except OSError:
+            accepted.close()
+            self.forget(connection)
+
+    def _make_request(
+        self,
+        message: RawRequestMessage,
+        payload: StreamReader,
+        protocol: web.RequestHandler,
+        writer: AbstractStreamWriter,
+        task: "asyncio.Task[None]",
+    ) -> web.BaseRequest:
+        # Only the raw target is used. On a bad host or port in an absolute one, aiohttp would fail without answering.
+        if message.url.absolute:
+            message = message._replace(url=URL("/"))
+        if self.closing:
+            message = message._replace(should_close=True)
+        return web.BaseRequest(message, payload, protocol, writer, task, self._loop)
+
+
+def _raise_descriptor_limit() -> int:
+    hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    with suppress(OSError, ValueError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+    return resource.getrlimit(resource.RLIMIT_NOFILE)[0]

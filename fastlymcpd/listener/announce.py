@@ -1,0 +1,46 @@
+"""Tells the operator where the listener is, and what that exposes."""
+
+import logging
+import socket
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+
+from fastlymcpd import __version__
+from fastlymcpd.config.base import ConfigError
+from fastlymcpd.listener.hosts import reaches_network
+from fastlymcpd.listener.service import Listening
+
+logger = logging.getLogger(__name__)
+
+
+def refuse_open_token(sockets: Sequence[socket.socket], deployment_tokens: Sequence[str]) -> None:
+    if reaches_network(sockets) and not deployment_tokens:
+        raise ConfigError(
+            "off loopback, anyone could use this server's Fastly token. Put a bearer token in http.auth_token_file, "
+            "or run `fastlymcpd serve`, where each caller brings a token."
+        )
+
+
+def announce(given: Listening) -> None:
+    http = given.settings.http
+    if reaches_network(given.sockets):
+        logger.warning(
+            "tokens cross the network in plain HTTP here. Put a TLS proxy in front, and let only it connect."
+        )
+    mode = "remote http" if given.remote else "one-token http"
+    lines = [f"fastlymcpd ({mode}) version={__version__} response-mode={http.response_mode}"]
+    if given.metrics_socket:
+        lines.append(f"metrics at {_url(given.metrics_socket, '/metrics')}")
+    lines += [f"listening on {_url(sock, http.path)}" for sock in given.sockets]
+    # Not through logging: scripts wait for the last line, exactly as it is.
+    with suppress(OSError):
+        print("\n".join(lines) + "\n", end="", file=sys.stderr, flush=True)
+
+
+def _url(sock: socket.socket, path: str) -> str:
+    if sock.family == socket.AF_UNIX:
+        return f"unix:{sock.getsockname()}:{path}"
+    host, port = sock.getsockname()[:2]
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}{path}" if ":" in host else f"http://{host}:{port}{path}"

@@ -1,0 +1,144 @@
+"""Hands an aiohttp request to the SDK's Streamable HTTP transport, which is an ASGI application."""
+
+import asyncio
+import re
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+
+from aiohttp import web
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from mcp.shared.inbound import (
+    MCP_METHOD_HEADER,
+    MCP_NAME_HEADER,
+    MCP_PROTOCOL_VERSION_HEADER,
+    encode_header_value,
+)
+from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS, MODERN_PROTOCOL_VERSIONS
+from starlette.types import Message as AsgiMessage
+
+from fastlymcpd.config.http import HttpSettings
+from fastlymcpd.listener.callers import Visit
+from fastlymcpd.listener.connection import SEND_SECONDS
+from fastlymcpd.listener.headers import Headers
+from fastlymcpd.listener.message import Message
+from fastlymcpd.listener.protocol import VISIT, McpServer
+
+_STREAM_HEADERS = {"Content-Type": "text/event-stream", "X-Accel-Buffering": "no"}
+_DECLINED = re.compile(r";\s*q=0(\.0*)?\s*(;|$)")
+
+
+class Bridge:
+    def __init__(self, server: McpServer, settings: HttpSettings) -> None:
+        self._mode = settings.response_mode
+        self._json, self._sse = (
+            StreamableHTTPSessionManager(
+                server, stateless=True, json_response=as_json, max_request_body_size=settings.max_body_bytes
+            )
+            for as_json in (True, False)
+        )
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        async with self._json.run(), self._sse.run():
+            yield
+
+    async def answer(
+        self, request: web.BaseRequest, message: Message, visit: Visit, headers: Mapping[str, str]
+    ) -> web.StreamResponse:
+        """`headers` are for a stream, whose head is sent before this returns."""
+        accepted = _accepted_types(request.headers)
+        may_stream = "text/event-stream" in accepted
+        takes_json = not accepted.isdisjoint({"application/json", "application/*", "*/*"})
+        must_stream = may_stream and (self._mode == "sse" or not takes_json)
+        # The JSON path costs half as much, but has no room for progress.
+        streams = must_stream or (may_stream and self._mode == "auto" and message.wants_progress)
+        scope = {
+            "type": "http",
+            "method": "POST",
+            "path": "/",
+            "query_string": b"",
+            "headers": _sdk_headers(request.headers, message),
+            VISIT: visit,
+        }
+        exchange = _Exchange(request, message.raw, headers, must_stream=must_stream)
+        await (self._sse if streams else self._json).handle_request(scope, exchange.receive, exchange.send)
+        return exchange.response
+
+
+class _Exchange:
+    def __init__(self, request: web.BaseRequest, body: bytes, headers: Mapping[str, str], *, must_stream: bool) -> None:
+        self._request = request
+        self._unread = [body]
+        self._headers = headers
+        self._must_stream = must_stream
+        self._whole = web.Response(status=500)
+        self.response: web.StreamResponse = self._whole
+
+    async def receive(self) -> AsgiMessage:
+        if not self._unread:
+            await asyncio.Future()  # a hang-up arrives as the cancellation of the handler
+        return {"type": "http.request", "body": self._unread.pop()}
+
+    async def send(self, event: AsgiMessage) -> None:
+        if event["type"] == "http.response.start":
+            self._whole.set_status(event["status"])
+            if dict(event["headers"]).get(b"content-type", b"").startswith(b"text/event-stream"):
+                self.response = web.StreamResponse(headers={**self._headers, **_STREAM_HEADERS})
+                await self._stream(b"")
+        elif not (body := event.get("body")):
+            return
+        elif self.response is not self._whole:
+            await self._stream(body)
+        elif self._must_stream and self._whole.status == 200:
+            # The SDK streams to a 2026 client only once it has something to say before the result.
+            self._whole.headers.update(_STREAM_HEADERS)
+            self._whole.body = b"event: message\r\ndata: %b\r\n\r\n" % body
+        else:
+            self._whole.content_type = "application/json"
+            self._whole.body = body
+
+    async def _stream(self, data: bytes) -> None:
+        try:
+            async with asyncio.timeout(SEND_SECONDS):
+                await self.response.prepare(self._request)
+                await self.response.write(data)
+        except OSError:
+            # The client has gone or stopped reading. Losing the connection cancels the handler.
+            if self._request.transport:
+                self._request.transport.abort()
+
+
+def _accepted_types(headers: Headers) -> set[str]:
+    ranges = ",".join(headers.getall("Accept", ())).lower().split(",")
+    return {entry.partition(";")[0].strip() for entry in ranges if not _DECLINED.search(entry)}
+
+
+def _sdk_headers(headers: Headers, message: Message) -> list[tuple[bytes, bytes]]:
+    """The SDK sees only the protocol's headers, and those as it wants them: it would refuse much that clients send."""
+    routing = [
+        (name, value)
+        for name in (MCP_PROTOCOL_VERSION_HEADER, MCP_METHOD_HEADER, MCP_NAME_HEADER)
+        for value in headers.getall(name, ())
+    ]
+    if _header_misleads(headers.get(MCP_PROTOCOL_VERSION_HEADER), message):
+        # What a client of the header's revision would not have sent is filled in; what it did send must still agree.
+        routing = [pair for pair in routing if pair[0] != MCP_PROTOCOL_VERSION_HEADER]
+        implied = {
+            MCP_PROTOCOL_VERSION_HEADER: message.revision,
+            MCP_METHOD_HEADER: message.method,
+            MCP_NAME_HEADER: message.tool,
+        }
+        routing += [
+            (name, encode_header_value(text)) for name, text in implied.items() if text and name not in dict(routing)
+        ]
+    fixed = [("accept", "application/json, text/event-stream"), ("content-type", "application/json")]
+    return [(name.encode(), value.encode(errors="surrogateescape")) for name, value in fixed + routing]
+
+
+def _header_misleads(header: str | None, message: Message) -> bool:
+    """The SDK picks the era by the header alone, and would run the tool and then answer in the wrong shape."""
+    header_is_legacy = header is None or header in HANDSHAKE_PROTOCOL_VERSIONS
+    if message.revision is None:
+        return message.method == "initialize" and not header_is_legacy
+    is_served = message.revision in (*HANDSHAKE_PROTOCOL_VERSIONS, *MODERN_PROTOCOL_VERSIONS)
+    return message.revision != header and (is_served or header_is_legacy)

@@ -1,0 +1,97 @@
+"""Who a request is from. In remote mode each brings a token; in one-token mode all use the server's."""
+
+from collections import Counter
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from dataclasses import dataclass
+from typing import Protocol
+
+from fastlymcpd.broker.caller import Caller
+from fastlymcpd.config.settings import Settings
+from fastlymcpd.listener.address import Source
+from fastlymcpd.listener.buckets import Buckets, Clock, take
+from fastlymcpd.listener.headers import Headers, fastly_key
+from fastlymcpd.listener.identity import CacheUse, Identities
+from fastlymcpd.listener.refusal import Category, Refusal
+
+BURST_SECONDS = 10
+
+
+@dataclass(frozen=True, slots=True)
+class Visit:
+    """A request that has been let in."""
+
+    caller: Caller
+    source_ip: str | None = None
+    cache_use: CacheUse | None = None
+    on_token_rejected: Callable[[], None] = lambda: None
+
+
+class Callers(Protocol):
+    """Both methods raise Refusal."""
+
+    def charge(self, headers: Headers, source: Source) -> None:
+        """Spends the request's budget."""
+
+    def visit(self, request_id: str, headers: Headers, source: Source) -> AbstractAsyncContextManager[Visit]:
+        """Identifies the caller, who counts as in flight until the block ends."""
+
+
+class OneTokenCallers:
+    def __init__(self, token: str | None) -> None:
+        self._token = token
+
+    def charge(self, headers: Headers, source: Source) -> None:
+        """There is one user, and nobody to be fair to."""
+
+    @asynccontextmanager
+    async def visit(self, request_id: str, headers: Headers, source: Source) -> AsyncIterator[Visit]:
+        yield Visit(Caller(request_id, self._token), source.ip)
+
+
+class RemoteCallers:
+    def __init__(self, settings: Settings, identities: Identities, clock: Clock, *, from_bearer: bool) -> None:
+        self._identities = identities
+        self._from_bearer = from_bearer
+        self._in_flight: Counter[bytes] = Counter()
+        self._max_in_flight = min(settings.http.max_in_flight_per_token, max(settings.http.max_in_flight // 2, 1))
+        self._token_requests, self._address_requests, self._total_requests = (
+            Buckets(burst=rate * BURST_SECONDS, per_second=rate, clock=clock)
+            for rate in (
+                settings.identity.token_requests_per_second,
+                settings.identity.address_requests_per_second,
+                settings.identity.total_requests_per_second,
+            )
+        )
+
+    def charge(self, headers: Headers, source: Source) -> None:
+        """A flood empties its own token's bucket first, and then spends nothing that its neighbours need."""
+        try:
+            digest = self._identities.digest(fastly_key(headers, from_bearer=self._from_bearer))
+        except Refusal:
+            digest = None  # visit() says what is wrong with it, once the guards between have passed
+        own = (self._token_requests, digest or source.network)
+        if digest and self._identities.is_familiar(digest):
+            seconds = take(own)
+        else:
+            seconds = take(own, (self._address_requests, source.network), (self._total_requests, None))
+        if seconds:
+            message = f"Too many requests. Slow down, and try again in {seconds} s."
+            raise Refusal(Category.REQUEST_BUDGET, message, retry_after_seconds=seconds)
+
+    @asynccontextmanager
+    async def visit(self, request_id: str, headers: Headers, source: Source) -> AsyncIterator[Visit]:
+        token = fastly_key(headers, from_bearer=self._from_bearer)
+        digest = self._identities.digest(token)
+        if self._in_flight[digest] >= self._max_in_flight:
+            message = f"This token has {self._max_in_flight} requests in flight. Wait for some to end."
+            raise Refusal(Category.TOKEN_BUSY, message, retry_after_seconds=1)
+        self._in_flight[digest] += 1
+        try:
+            identity, cache_use = await self._identities.identify(token, digest, source)
+            caller = identity.named(Caller(request_id, token))
+            yield Visit(caller, source.ip, cache_use, lambda: self._identities.evict(digest))
+        finally:
+            self._in_flight[digest] -= 1
+            if not self._in_flight[digest]:
+                del self._in_flight[digest]

@@ -1,0 +1,175 @@
+"""What a request passes on its way to the MCP layer, in order. The first guard that refuses gives the answer."""
+
+import asyncio
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+from aiohttp import web
+
+from fastlymcpd.audit.events import McpRequest, Probe, RequestRejected
+from fastlymcpd.audit.log import AuditLog
+from fastlymcpd.config.http import HttpSettings
+from fastlymcpd.listener.address import Proxies, Source
+from fastlymcpd.listener.body import read_body
+from fastlymcpd.listener.bridge import Bridge
+from fastlymcpd.listener.buckets import Clock
+from fastlymcpd.listener.callers import Callers, Visit
+from fastlymcpd.listener.faults import report_fault
+from fastlymcpd.listener.headers import DeploymentTokens, wants_read_only
+from fastlymcpd.listener.hosts import Hosts
+from fastlymcpd.listener.message import Message, parse_message
+from fastlymcpd.listener.probes import PROBE_MESSAGE, PROBED_TOOL, Indicator, probe_in_target
+from fastlymcpd.listener.refusal import Category, Refusal, error_response
+from fastlymcpd.listener.rejections import Rejections
+from fastlymcpd.listener.target import Target, parse_target
+
+CLIENT_CLOSED_STATUS = 499  # as nginx logs it
+
+_NO_OAUTH = "This server has no OAuth. Send a Fastly API token in the Fastly-Key header."
+
+
+class _Attempt:
+    """What is known of a request so far."""
+
+    def __init__(self, source: Source, probe: Indicator | None, started: float) -> None:
+        self.id = str(uuid.uuid4())
+        self.source = source
+        self.probe = probe
+        self.started = started
+        self.token_id: str | None = None
+        self.response_headers = {
+            "Cache-Control": "no-store, no-transform",
+            "Server": "fastlymcpd",
+            "X-Request-Id": self.id,
+        }
+
+
+@dataclass(kw_only=True)
+class Guards:
+    settings: HttpSettings
+    hosts: Hosts
+    proxies: Proxies
+    deployment_tokens: DeploymentTokens
+    callers: Callers
+    bridge: Bridge
+    audit: AuditLog
+    rejections: Rejections
+    clock: Clock
+    why_not_ready: Callable[[], str | None]
+    in_flight: int = field(default=0, init=False)
+
+    async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        attempt = _Attempt(
+            self.proxies.peer(request.protocol.peername), probe_in_target(request.raw_path), self.clock()
+        )
+        try:
+            response = await self._route(request, attempt)
+        except Refusal as refusal:
+            if request.headers.get("Mcp-Name") == PROBED_TOOL:
+                attempt.probe = attempt.probe or "fastly_cli_tool"
+            self._record_refusal(attempt, refusal.category)
+            response = refusal.response()
+        except Exception as error:
+            response = error_response(500, 500, report_fault(self.audit, attempt.id, error))
+        if not response.prepared:
+            response.headers.update(attempt.response_headers)
+        return response
+
+    def refuse_unparsed(self, refusal: Refusal, peername: object, request_line: str) -> web.Response:
+        attempt = _Attempt(self.proxies.peer(peername), probe_in_target(request_line), self.clock())
+        self._record_refusal(attempt, refusal.category)
+        response = refusal.response()
+        response.headers.update(attempt.response_headers)
+        return response
+
+    async def _route(self, request: web.BaseRequest, attempt: _Attempt) -> web.StreamResponse:
+        # Found first, so that every refusal can name the client; a bad chain is refused in its turn.
+        with suppress(Refusal):
+            attempt.source = self._client(request)
+        if attempt.probe:
+            raise Refusal(Category.PROBE, PROBE_MESSAGE)
+        target = parse_target(request.method, request.raw_path)
+        attempt.response_headers |= self.hosts.cors_headers(request.headers.getall("Origin", ()))
+        if request.method == "OPTIONS":
+            return web.Response(status=204)
+        if request.method in ("GET", "HEAD") and target.path in ("/healthz", "/readyz"):
+            problem = self.why_not_ready() if target.path == "/readyz" else None
+            return web.Response(status=503 if problem else 200, text=problem or "ok")
+        self.hosts.check_host(target.authority or request.headers.get("Host", ""))
+        if self.in_flight >= self.settings.max_in_flight:
+            raise Refusal(Category.SERVER_BUSY, "The server is busy. Try again in a second.", retry_after_seconds=1)
+        self.in_flight += 1
+        try:
+            return await self._admit(request, target, attempt)
+        finally:
+            self.in_flight -= 1
+
+    async def _admit(self, request: web.BaseRequest, target: Target, attempt: _Attempt) -> web.StreamResponse:
+        source = self._client(request)
+        self.callers.charge(request.headers, source)
+        is_mcp = target.path.removesuffix("/") == self.settings.path.removesuffix("/")
+        if target.is_oauth and not is_mcp:
+            # In OAuth's own shape, and before any 401, or the client shows a parse error in place of the advice.
+            self._record_refusal(attempt, Category.NOT_FOUND)
+            return web.json_response({"error": "not_found", "error_description": _NO_OAUTH}, status=404)
+        self.deployment_tokens.check(request.headers)
+        if not is_mcp:
+            raise Refusal(Category.NOT_FOUND, f"Nothing is here. The MCP endpoint is {self.settings.path}.")
+        read_only = wants_read_only(request.headers)
+        async with self.callers.visit(attempt.id, request.headers, source) as visit:
+            attempt.token_id = visit.caller.token_id
+            if read_only:
+                visit = replace(visit, caller=replace(visit.caller, read_only=True))
+            return await self._serve(request, visit, attempt)
+
+    async def _serve(self, request: web.BaseRequest, visit: Visit, attempt: _Attempt) -> web.StreamResponse:
+        message: Message | None = None
+        status = 500
+        try:
+            message = parse_message(await read_body(request, self.settings))
+            if message.tool == PROBED_TOOL:
+                self._record_refusal(attempt, Category.PROBE)  # the MCP layer refuses it, as any unknown tool
+            response = await self.bridge.answer(request, message, visit, attempt.response_headers)
+            status = response.status
+            return response
+        except Refusal as refusal:
+            status = refusal.category.status
+            raise
+        except (asyncio.CancelledError, ConnectionError):
+            status = CLIENT_CLOSED_STATUS
+            raise asyncio.CancelledError from None
+        finally:
+            self.audit.emit(_mcp_request(visit, message, status, self.clock() - attempt.started))
+
+    def _client(self, request: web.BaseRequest) -> Source:
+        return self.proxies.client(request.protocol.peername, request.headers.getall("X-Forwarded-For", ()))
+
+    def _record_refusal(self, attempt: _Attempt, category: Category) -> None:
+        request_id, ip = attempt.id, attempt.source.ip
+        if attempt.probe or category is Category.PROBE:
+            indicator = attempt.probe or "fastly_cli_tool"
+            self.rejections.record(
+                Probe(request_id=request_id, source_ip=ip, token_id=attempt.token_id, indicator=indicator)
+            )
+        else:
+            self.rejections.record(
+                RequestRejected(request_id=request_id, source_ip=ip, status=category.status, category=category.value)
+            )
+
+
+def _mcp_request(visit: Visit, message: Message | None, status: int, seconds: float) -> McpRequest:
+    return McpRequest(
+        request_id=visit.caller.request_id,
+        source_ip=visit.source_ip,
+        token_id=visit.caller.token_id,
+        customer_id=visit.caller.customer_id,
+        era=message.era if message else None,
+        method=message.audited_method if message else None,
+        tool=message.audited_tool if message else None,
+        validation_cache=visit.cache_use,
+        status=status,
+        outcome="disconnected" if status == CLIENT_CLOSED_STATUS else "completed",
+        duration_ms=round(seconds * 1000),
+    )

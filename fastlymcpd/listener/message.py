@@ -1,0 +1,87 @@
+"""A first look at a JSON-RPC message: enough to refuse, route and audit it. The SDK does the validating."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import pydantic_core
+from mcp_types import PROTOCOL_VERSION_META_KEY
+from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
+
+from fastlymcpd.listener.probes import PROBE_MESSAGE, PROBED_TOOL
+from fastlymcpd.listener.refusal import Category, Refusal
+from fastlymcpd.tools.definitions import TOOLS
+
+_BYTE_ORDER_MARK = b"\xef\xbb\xbf"
+_TOOL_NAMES = frozenset(tool.name for tool in TOOLS)
+_AUDITED_METHODS = frozenset(
+    {
+        "initialize",
+        "ping",
+        "server/discover",
+        "tools/list",
+        "tools/call",
+        "notifications/initialized",
+        "notifications/cancelled",
+        "logging/setLevel",
+    }
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    raw: bytes
+    method: str | None
+    tool: str | None
+    revision: str | None  # as `params._meta` names it
+    wants_progress: bool
+
+    @property
+    def era(self) -> Literal["legacy", "modern"]:
+        return "legacy" if self.revision is None or self.revision in HANDSHAKE_PROTOCOL_VERSIONS else "modern"
+
+    @property
+    def audited_method(self) -> str:
+        """A caller's own words reach neither the audit trail nor a metric's label."""
+        return self.method if self.method in _AUDITED_METHODS else "other"
+
+    @property
+    def audited_tool(self) -> str | None:
+        if self.method != "tools/call":
+            return None
+        return self.tool if self.tool in _TOOL_NAMES else "other"
+
+
+def parse_message(raw: bytes) -> Message:
+    """Raises Refusal."""
+    raw = raw.removeprefix(_BYTE_ORDER_MARK)
+    try:
+        decoded = pydantic_core.from_json(raw, allow_inf_nan=False, cache_strings=False)
+    except ValueError as error:
+        if "recursion limit" in str(error):
+            raise Refusal(Category.TOO_DEEP, "The message is nested more than 200 levels deep.") from None
+        # The parser gives a reason and a place, and quotes nothing.
+        raise Refusal(Category.NOT_JSON, f"The message is not valid JSON: {error}.") from None
+    if isinstance(decoded, list):
+        if any(_tool(member) == PROBED_TOOL for member in decoded):
+            raise Refusal(Category.PROBE, PROBE_MESSAGE)
+        raise Refusal(Category.BATCH, "JSON-RPC batches are not supported. Send each message by itself.")
+    meta = _member(_member(decoded, "params"), "_meta")
+    return Message(
+        raw=raw,
+        method=_text(_member(decoded, "method")),
+        tool=_tool(decoded),
+        revision=_text(_member(meta, PROTOCOL_VERSION_META_KEY)),
+        wants_progress=_member(meta, "progressToken") is not None,
+    )
+
+
+def _tool(message: object) -> str | None:
+    return _text(_member(_member(message, "params"), "name")) if _member(message, "method") == "tools/call" else None
+
+
+def _member(value: object, key: str) -> object:
+    return value.get(key) if isinstance(value, dict) else None
+
+
+def _text(value: object) -> str | None:
+    return value if isinstance(value, str) else None

@@ -1,0 +1,131 @@
+"""The MCP server: the SDK's `Server` over the toolbox, the same on every transport."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import mcp_types as types
+import pydantic_core
+from mcp.server import Server
+from mcp.server.caching import CacheHint
+from mcp.server.context import CallNext, HandlerResult, ServerRequestContext
+from mcp.shared.exceptions import MCPError
+
+from fastlymcpd import __version__
+from fastlymcpd.audit.log import AuditLog
+from fastlymcpd.broker.policy import Policy
+from fastlymcpd.listener.callers import Visit
+from fastlymcpd.listener.faults import report_fault
+from fastlymcpd.listener.own_token import OwnToken
+from fastlymcpd.listener.probes import PROBE_MESSAGE, PROBED_TOOL
+from fastlymcpd.tools.definitions import EXECUTE, EXECUTE_READ_ONLY, INSTRUCTIONS, TOOLS
+from fastlymcpd.tools.result import ToolResult
+from fastlymcpd.tools.toolbox import Toolbox, UnknownTool
+
+VISIT = "fastlymcpd.visit"
+
+Context = ServerRequestContext[Any, Any]
+R = TypeVar("R")
+
+_FOR_AN_HOUR = CacheHint(ttl_ms=3_600_000, scope="public")
+_LISTED_TOOLS = [
+    types.Tool(
+        name=tool.name,
+        description=tool.description,
+        input_schema=tool.input_schema,
+        annotations=types.ToolAnnotations(
+            read_only_hint=tool.read_only, destructive_hint=tool.destructive, open_world_hint=tool.open_world
+        ),
+    )
+    for tool in TOOLS
+]
+
+
+class McpServer(Server[Any]):
+    """A transport puts each message's Visit in the request context, under VISIT. No token comes from anywhere else."""
+
+    def __init__(self, toolbox: Toolbox, audit: AuditLog, policy: Policy, own_token: OwnToken | None) -> None:
+        super().__init__(
+            "fastlymcpd",
+            version=__version__,
+            instructions=INSTRUCTIONS,
+            cache_hints={"tools/list": _FOR_AN_HOUR, "server/discover": _FOR_AN_HOUR},
+            get_tool_input_schema=lambda _: None,  # spares each call a tools/list; no schema uses x-mcp-header
+            on_list_tools=_always(types.ListToolsResult(tools=_LISTED_TOOLS)),
+            on_call_tool=self._on_call_tool,
+            # Some clients ask for these whatever the capabilities say, and take an error for a failed start.
+            on_list_resources=_always(types.ListResourcesResult(resources=[])),
+            on_list_resource_templates=_always(types.ListResourceTemplatesResult(resource_templates=[])),
+            on_list_prompts=_always(types.ListPromptsResult(prompts=[])),
+        )
+        self.add_request_handler("logging/setLevel", types.SetLevelRequestParams, _always(types.EmptyResult()))
+        self.middleware = [_decode_arguments]
+        self._toolbox = toolbox
+        self._audit = audit
+        self._own_token = own_token
+        # Under rules by id, search and inspect need the ids too, to mark what the caller may not use.
+        self._tools_with_ids = {
+            tool.name for tool in (TOOLS if policy.needs_identity else (EXECUTE, EXECUTE_READ_ONLY))
+        }
+        self._calls: set[asyncio.Task[ToolResult]] = set()
+
+    def get_capabilities(self, *args: Any, **kwargs: Any) -> types.ServerCapabilities:
+        return types.ServerCapabilities(tools=super().get_capabilities(*args, **kwargs).tools)
+
+    async def close(self) -> None:
+        """Waits for cancelled calls, which still see their sent writes to the end and record them."""
+        if self._calls:
+            await asyncio.wait(self._calls)
+        if self._own_token:
+            await self._own_token.close()
+
+    async def _on_call_tool(self, context: Context, params: types.CallToolRequestParams) -> types.CallToolResult:
+        visit: Visit = context.request[VISIT]  # type: ignore[index]
+        # A task of its own is cancelled once. Under the SDK's scopes, every await of its clean-up would be too.
+        call = asyncio.create_task(self._call(context, params, visit))
+        self._calls.add(call)
+        call.add_done_callback(self._calls.discard)
+        try:
+            result = await asyncio.shield(call)
+        except asyncio.CancelledError:
+            call.cancel()
+            raise
+        return types.CallToolResult(content=[types.TextContent(text=result.text)], is_error=result.is_error)
+
+    async def _call(self, context: Context, params: types.CallToolRequestParams, visit: Visit) -> ToolResult:
+        async def progress(done: float, message: str) -> None:
+            await context.session.report_progress(done, None, message)
+
+        caller = visit.caller
+        wants_progress = "progress_token" in (context.meta or {})
+        try:
+            if self._own_token and params.name in self._tools_with_ids:
+                caller = await self._own_token.identify(caller)
+            result = await self._toolbox.call(
+                params.name, params.arguments or {}, caller, progress if wants_progress else None
+            )
+        except UnknownTool:
+            unknown = f"Unknown tool. This server has {', '.join(tool.name for tool in TOOLS)}."
+            raise MCPError(types.INVALID_PARAMS, PROBE_MESSAGE if params.name == PROBED_TOOL else unknown) from None
+        except Exception as error:
+            raise MCPError(types.INTERNAL_ERROR, report_fault(self._audit, caller.request_id, error)) from None
+        if result.token_rejected:
+            visit.on_token_rejected()
+        return result
+
+
+def _always(result: R) -> Callable[[Context, object], Awaitable[R]]:
+    async def answer(context: Context, params: object) -> R:
+        return result
+
+    return answer
+
+
+async def _decode_arguments(ctx: Context, call_next: CallNext) -> HandlerResult:
+    """Some clients send the arguments object as JSON text."""
+    if ctx.method == "tools/call" and ctx.params and isinstance(text := ctx.params.get("arguments"), str):
+        with suppress(ValueError):
+            ctx = replace(ctx, params={**ctx.params, "arguments": pydantic_core.from_json(text or "{}")})
+    return await call_next(ctx)

@@ -1,0 +1,87 @@
+"""Why a request is turned away, and the one place where that becomes a response."""
+
+import json
+from enum import StrEnum
+
+from aiohttp import web
+from mcp_types import INVALID_REQUEST, PARSE_ERROR
+
+_SERVER_ERROR = -32000  # JSON-RPC's code for a server's own errors
+
+
+class Category(StrEnum):
+    """The name in the audit trail, with the HTTP status and, where it differs from that, the JSON-RPC code."""
+
+    status: int
+    code: int
+
+    def __new__(cls, name: str, status: int, code: int | None = None) -> "Category":
+        member = str.__new__(cls, name)
+        member._value_, member.status, member.code = name, status, code or status
+        return member
+
+    HTTP_MALFORMED = "http_malformed", 400
+    HEADERS_TOO_LARGE = "headers_too_large", 431
+    HEADERS_TIMEOUT = "headers_timeout", 408
+    TARGET_MALFORMED = "request_target_malformed", 400
+    PROBE = "probe", 400
+    ORIGIN_REJECTED = "origin_rejected", 403
+    HOST_REJECTED = "host_rejected", 421
+    SERVER_BUSY = "server_busy", 503
+    CHAIN_MALFORMED = "forwarded_chain_malformed", 400
+    REQUEST_BUDGET = "request_budget_exhausted", 429
+    DEPLOYMENT_TOKEN = "deployment_token_rejected", 401
+    NOT_FOUND = "not_found", 404
+    KEY_DUPLICATED = "key_duplicated", 400
+    KEY_MISSING = "key_missing", 401
+    KEY_TOO_LONG = "key_too_long", 400
+    KEY_UNEXPANDED = "key_unexpanded", 400
+    KEY_MALFORMED = "key_malformed", 400
+    TOKEN_BUSY = "token_busy", 429
+    VALIDATION_BUDGET = "validation_budget_exhausted", 429
+    VALIDATION_QUEUE = "validation_queue_full", 429
+    VALIDATION_RATE_LIMITED = "validation_rate_limited", 429
+    KEY_REJECTED = "key_rejected", 401
+    KEY_EXPIRED = "key_expired", 401
+    VALIDATION_UNAVAILABLE = "validation_unavailable", 503
+    CUSTOMER_NOT_ALLOWED = "customer_not_allowed", 403
+    READ_ONLY_MALFORMED = "read_only_header_malformed", 400
+    METHOD_NOT_ALLOWED = "method_not_allowed", 405, _SERVER_ERROR
+    BODY_TOO_LARGE = "body_too_large", 413
+    BODY_TIMEOUT = "body_timeout", 408
+    MEDIA_TYPE = "media_type_unsupported", 415, _SERVER_ERROR
+    NOT_JSON = "body_not_json", 400, PARSE_ERROR
+    TOO_DEEP = "body_too_deep", 400, PARSE_ERROR
+    BATCH = "batch_unsupported", 400, INVALID_REQUEST
+    MESSAGE_INVALID = "message_invalid", 400, INVALID_REQUEST
+
+
+class Refusal(Exception):
+    """The message is for the caller, and never quotes what the caller sent."""
+
+    def __init__(self, category: Category, message: str, *, retry_after_seconds: int | None = None) -> None:
+        super().__init__(message)
+        self.category = category
+        self.retry_after_seconds = retry_after_seconds
+
+    def copy(self) -> "Refusal":
+        """For raising again: an exception that is reused keeps every frame that it passed through."""
+        return Refusal(self.category, str(self), retry_after_seconds=self.retry_after_seconds)
+
+    def response(self) -> web.Response:
+        response = error_response(self.category.status, self.category.code, str(self))
+        if self.retry_after_seconds is not None:
+            response.headers["Retry-After"] = str(self.retry_after_seconds)
+        if self.category.status == 401:
+            scheme = "Bearer" if self.category is Category.DEPLOYMENT_TOKEN else "FastlyKey"
+            response.headers["WWW-Authenticate"] = scheme
+        if self.category is Category.METHOD_NOT_ALLOWED:
+            response.headers["Allow"] = "POST"
+        return response
+
+
+def error_response(status: int, code: int, message: str) -> web.Response:
+    body = {"jsonrpc": "2.0", "error": {"code": code, "message": message}, "id": None}
+    response = web.json_response(text=json.dumps(body, separators=(",", ":")), status=status)
+    response.force_close()
+    return response

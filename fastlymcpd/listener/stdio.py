@@ -1,0 +1,123 @@
+"""MCP over stdin and stdout.
+
+The SDK's own stdio transport takes lines of any length, says nothing to a batch or to garbage, can't be stopped by a
+signal, and at the end of input drops the requests that it has read. This one feeds the same server loop.
+"""
+
+import uuid
+
+import anyio
+import mcp_types as types
+from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStream
+from mcp.shared.message import ServerMessageMetadata, SessionMessage
+from pydantic import ValidationError
+
+from fastlymcpd.audit.events import Probe
+from fastlymcpd.audit.log import AuditLog
+from fastlymcpd.broker.caller import Caller
+from fastlymcpd.config.base import MIB
+from fastlymcpd.listener import pipes
+from fastlymcpd.listener.callers import Visit
+from fastlymcpd.listener.message import parse_message
+from fastlymcpd.listener.probes import PROBED_TOOL
+from fastlymcpd.listener.protocol import VISIT, McpServer
+from fastlymcpd.listener.refusal import Category, Refusal
+
+MAX_LINE_BYTES = 4 * MIB
+MAX_UNANSWERED = 512
+LAST_ANSWER_SECONDS = 5
+POLL_SECONDS = 0.1
+
+
+class StdioTransport:
+    def __init__(self, server: McpServer, audit: AuditLog, token: str | None) -> None:
+        self._server = server
+        self._audit = audit
+        self._token = token
+        self._unanswered = 0
+        self._answered = anyio.Event()
+
+    async def run(self) -> None:
+        """Serves until the input has ended and is answered, or nobody reads the output."""
+        to_server, from_client = anyio.create_memory_object_stream[SessionMessage | Exception]()
+        to_client, from_server = anyio.create_memory_object_stream[SessionMessage]()
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(self._read, to_server, to_client.clone())
+            tasks.start_soon(self._write, from_server, tasks.cancel_scope)
+            await self._server.run(from_client, to_client, self._server.create_initialization_options())
+
+    async def _read(
+        self,
+        to_server: MemoryObjectSendStream[SessionMessage | Exception],
+        to_client: MemoryObjectSendStream[SessionMessage],
+    ) -> None:
+        # Closing the server's input makes it cancel what still runs.
+        async with to_server, to_client:
+            async for line in pipes.read_lines(MAX_LINE_BYTES):
+                if line is not None and not line.strip():
+                    continue
+                try:
+                    await to_server.send(self._decode(line))
+                except Refusal as refusal:
+                    self._unanswered += 1
+                    await to_client.send(_error(refusal))
+                while self._unanswered >= MAX_UNANSWERED:
+                    await self._next_answer()
+            await self._finish_answering()
+
+    async def _finish_answering(self) -> None:
+        """The end of input is a hang-up, or the end of a pipeline: go on for as long as answers come and are read."""
+        with anyio.move_on_after(LAST_ANSWER_SECONDS) as patience:
+            while self._unanswered and not pipes.reader_is_gone():
+                with anyio.move_on_after(POLL_SECONDS):
+                    await self._next_answer()
+                    patience.deadline = anyio.current_time() + LAST_ANSWER_SECONDS
+
+    async def _next_answer(self) -> None:
+        self._answered = anyio.Event()
+        await self._answered.wait()
+
+    def _decode(self, line: bytes | None) -> SessionMessage:
+        if line is None:
+            raise Refusal(Category.MESSAGE_INVALID, f"The message is over {MAX_LINE_BYTES} bytes. Send less at a time.")
+        request_id = str(uuid.uuid4())
+        probe = Probe(request_id=request_id, source_ip=None, indicator="fastly_cli_tool")
+        try:
+            message = parse_message(line)
+        except Refusal as refusal:
+            if refusal.category is Category.PROBE:
+                self._audit.emit(probe)
+            raise
+        if message.tool == PROBED_TOOL:
+            self._audit.emit(probe)  # the server refuses it, as any unknown tool
+        try:
+            decoded = types.jsonrpc_message_adapter.validate_json(message.raw, by_name=False)
+        except ValidationError:
+            decoded = None
+        # A request with an unusable id passes for a notification, and would never be answered.
+        is_notification = isinstance(decoded, types.JSONRPCNotification)
+        if decoded is None or (is_notification and not (message.method or "").startswith("notifications/")):
+            raise Refusal(Category.MESSAGE_INVALID, "The message is not a JSON-RPC 2.0 request with a valid id.")
+        self._unanswered += isinstance(decoded, types.JSONRPCRequest)
+        context = {VISIT: Visit(Caller(request_id, self._token))}
+        return SessionMessage(
+            decoded, ServerMessageMetadata(request_context=context, on_request_unanswered=self._settle)
+        )
+
+    async def _write(self, from_server: MemoryObjectReceiveStream[SessionMessage], scope: anyio.CancelScope) -> None:
+        async for outgoing in from_server:
+            try:
+                await pipes.write(outgoing.message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n")
+            except OSError:
+                scope.cancel()
+            if isinstance(outgoing.message, types.JSONRPCResponse | types.JSONRPCError):
+                await self._settle()
+
+    async def _settle(self) -> None:
+        self._unanswered -= 1
+        self._answered.set()
+
+
+def _error(refusal: Refusal) -> SessionMessage:
+    error = types.ErrorData(code=refusal.category.code, message=str(refusal))
+    return SessionMessage(types.JSONRPCError(jsonrpc="2.0", id=None, error=error))
