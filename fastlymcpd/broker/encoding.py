@@ -19,6 +19,8 @@ FORM = "application/x-www-form-urlencoded"
 BYTES = "application/octet-stream"
 FILTER_OPERATORS = ("eq", "in", "contains", "ends-with", "gt", "gte", "lt", "lte")
 FILTER_HINT = "Write a filter as { field: value }, { field: [a, b] } or { field: { gte: 500 } }."
+# A list is written entry by entry on the event loop, so a huge one would hold up every other caller.
+MAX_LIST_BYTES = 100_000
 BITS = {"true": "1", "false": "0"}
 
 
@@ -180,6 +182,8 @@ _WRITERS: Mapping[Encoding, Callable[[Param, object], Pairs]] = {
 
 def option_pairs(param: Param, value: object) -> Pairs:
     """The names and values, not yet percent-encoded, that one query, form or header option becomes."""
+    if param.encoding is not Encoding.PLAIN and len(json_bytes(param.name, value)) > MAX_LIST_BYTES:
+        raise CallError(f"`{param.name}` is over {MAX_LIST_BYTES} bytes.", hint="Send less in each call.")
     return _WRITERS[param.encoding](param, value)
 
 

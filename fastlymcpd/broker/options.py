@@ -8,7 +8,6 @@ from fastlymcpd.catalog.model import Encoding, Field, Location, Operation, Param
 from fastlymcpd.catalog.suggest import fold, nearest
 
 MAX_QUOTED_CHARS = 60
-MAX_LISTED_OPTIONS = 50
 MAX_FIELD_DEPTH = 3
 BODY_NAMES = ("body", "data", "payload", "requestbody")
 
@@ -26,7 +25,7 @@ def shown(name: object) -> str:
 
 
 def _respelt(name: str, params: Sequence[Param]) -> str | None:
-    """The option that is this name in another case, as on the wire, or with a noun more or less."""
+    """The option that is this name in another case, as on the wire, or without its `_id`."""
     word = fold(name)
     for fits in (
         lambda param: word == fold(param.name),
@@ -65,7 +64,7 @@ def _nested(name: str, params: Sequence[Param]) -> str | None:
     return None
 
 
-def _advice(name: str, params: Sequence[Param], given: Mapping[str, object]) -> str:
+def _advice(name: str, operation: Operation, params: Sequence[Param], given: Mapping[str, object]) -> str:
     unused = [param for param in params if given.get(param.name) is None]
     body = next((param for param in params if param.location is Location.BODY), None)
     if right := _respelt(name, params):
@@ -76,6 +75,8 @@ def _advice(name: str, params: Sequence[Param], given: Mapping[str, object]) -> 
         return nested
     if body and fold(name) in BODY_NAMES:
         return f"The body goes under the option `{body.name}`."
+    if operation.writes and any(field.name == name for field in load_catalog().fields(operation.return_type)):
+        return "That is a field of the reply. Pass only the fields to set, not a whole object that you read."
     if right := _by_suffix(name, unused) or nearest(name, (param.name for param in unused)):
         return f"Did you mean `{right}`?"
     if isinstance(given[name], dict) and any(param.location is Location.FORM for param in params):
@@ -84,7 +85,7 @@ def _advice(name: str, params: Sequence[Param], given: Mapping[str, object]) -> 
 
 
 def _listing(params: Sequence[Param]) -> str:
-    names = [param.name for param in params[:MAX_LISTED_OPTIONS]]
+    names = [param.name for param in params]
     return f"Its options are: {', '.join(names)}." if names else "It takes no options."
 
 
@@ -104,7 +105,7 @@ def _given(param: Param, options: Mapping[str, object]) -> object:
     names = [name for name in (param.name, *param.aliases) if options.get(name) is not None]
     if len(names) > 1:
         raise CallError(f"`{names[0]}` and `{names[1]}` are the same option.", hint=f"Pass only `{param.name}`.")
-    value = options[names[0]] if names else None
+    value = options[names[0]] if names else param.implied
     return None if param.strict and param.required and value == "" else value
 
 
@@ -119,7 +120,7 @@ def checked_options(operation: Operation, options: Mapping[str, object]) -> list
     known |= {param.name for param in operation.params if options.get(param.name) is None}
     for name in options:
         if name not in known:
-            hint = f"{_advice(name, params, options)} {_listing(params)}".lstrip()
+            hint = f"{_advice(name, operation, params, options)} {_listing(params)}".lstrip()
             raise CallError(f"{subject} has no option {shown(name)}.", hint=hint)
 
     values = [(param, _given(param, options)) for param in params]

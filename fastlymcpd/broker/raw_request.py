@@ -1,20 +1,24 @@
 """Builds the request of `fastly.request({method, path, params, body})`, for endpoints that the catalog may lack."""
 
 import re
+from collections.abc import Iterator
 from functools import cache
+from itertools import islice
 from urllib.parse import parse_qsl, unquote
 
-from fastlymcpd.broker.encoding import BITS, BYTES, FORM, Pairs, json_bytes, option_pairs, scalar_text, urlencoded, utf8
+from fastlymcpd.broker.encoding import BITS, BYTES, FORM, json_bytes, option_pairs, scalar_text, urlencoded, utf8
 from fastlymcpd.broker.errors import CallError
 from fastlymcpd.broker.options import shown
 from fastlymcpd.broker.paths import check_length, fill_path, has_dot_segment, quote_url_path
 from fastlymcpd.broker.request import Request, join_target, media_headers
 from fastlymcpd.catalog.catalog import load_catalog
-from fastlymcpd.catalog.model import Location, Operation, Origin
+from fastlymcpd.catalog.model import Encoding, Location, Operation, Origin
 
 VERBS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE")
 JSON = "application/json"
 MAX_BRACKET_DEPTH = 3
+MAX_KEY_BYTES = 200
+MAX_FIELDS = 2000
 PATH_HINT = "Write a plain path such as /ngwaf/v1/workspaces, and put the query in `params`."
 
 
@@ -67,27 +71,35 @@ def _realtime_prefixes() -> tuple[str, ...]:
     return tuple({each.path.partition("{")[0] for each in operations if each.origin is Origin.REALTIME})
 
 
-def _free_pairs(name: str, value: object, location: Location, depth: int = 0) -> Pairs:
-    utf8("a key", name)
+def _free_pairs(name: str, value: object, location: Location, depth: int = 0) -> Iterator[tuple[str, str]]:
+    if len(utf8("a key", name)) > MAX_KEY_BYTES:
+        raise CallError(f"The key {shown(name)} is over {MAX_KEY_BYTES} bytes.")
     if isinstance(value, dict) and depth < MAX_BRACKET_DEPTH:
-        return [pair for key in value for pair in _free_pairs(f"{name}[{key}]", value[key], location, depth + 1)]
-    pairs = []
-    for item in value if isinstance(value, list) else [] if value is None else [value]:
-        text = scalar_text(shown(name).strip("`"), item)
-        pairs.append((name, BITS[text] if isinstance(item, bool) and location is Location.FORM else text))
-    return pairs
+        for key, inner in value.items():
+            yield from _free_pairs(f"{name}[{key}]", inner, location, depth + 1)
+    elif value is not None:
+        for item in value if isinstance(value, list) else [value]:
+            text = scalar_text(name, item)
+            yield name, BITS[text] if isinstance(item, bool) and location is Location.FORM else text
 
 
-def _urlencoded(fields: dict[str, object], location: Location, operation: Operation | None) -> str:
+def _pairs(fields: dict[str, object], location: Location, operation: Operation | None) -> Iterator[tuple[str, str]]:
     """Keys are names on the wire. A field that the operation declares is written as its method would write it."""
     params = operation.params if operation else ()
     declared = {param.wire_name.removesuffix("[]"): param for param in params if param.location is location}
-    pairs: Pairs = []
     for name, value in fields.items():
-        if name in declared and value is not None and not (location is Location.QUERY and isinstance(value, list)):
-            pairs += option_pairs(declared[name], value)
+        param = declared.get(name)
+        # A raw request is the way out when the spec has a type wrong, so it may give a list for any field.
+        if param and value is not None and not (param.encoding is Encoding.PLAIN and isinstance(value, list)):
+            yield from option_pairs(param, value)
         else:
-            pairs += _free_pairs(name, value, location)
+            yield from _free_pairs(name, value, location)
+
+
+def _urlencoded(fields: dict[str, object], location: Location, operation: Operation | None) -> str:
+    pairs = list(islice(_pairs(fields, location, operation), MAX_FIELDS + 1))
+    if len(pairs) > MAX_FIELDS:
+        raise CallError(f"The {location} would have over {MAX_FIELDS} fields.", hint="Send less in each call.")
     return urlencoded(pairs)
 
 

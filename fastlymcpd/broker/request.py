@@ -60,8 +60,7 @@ def media_headers(content_type: str, accept: str) -> dict[str, str]:
     return {name: value for name, value in (("Content-Type", content_type), ("Accept", accept)) if value}
 
 
-def join_target(path: str, *queries: str) -> str:
-    query = "&".join(filter(None, queries))
+def join_target(path: str, query: str) -> str:
     target = f"{path}?{query}" if query else path
     check_length(target)
     return target
@@ -81,7 +80,7 @@ def build_request(operation: Operation, options: Mapping[str, object]) -> Reques
         else:
             pairs[param.location] += option_pairs(param, value)
 
-    target = join_target(fill_path(operation, path_values), operation.fixed_query, urlencoded(pairs[Location.QUERY]))
+    target = join_target(fill_path(operation, path_values), urlencoded(pairs[Location.QUERY]))
     headers = media_headers(operation.content_type, operation.accept)
     headers.update(_header(name, value) for name, value in pairs[Location.HEADER])
     if pairs[Location.FORM]:

@@ -66,6 +66,7 @@ class Param:
     description: str = ""
     allowed_values: tuple[str | int, ...] = ()
     default: str = ""  # what the API is said to assume; shown, never sent
+    implied: str | None = None  # sent when the option is left out
     encoding: Encoding = Encoding.PLAIN
     aliases: tuple[str, ...] = ()
     strict: bool = False  # type and allowed values are enforced; elsewhere the API, often ahead of its spec, judges
@@ -99,7 +100,6 @@ class Operation:
     first_page: int | None = None  # where pages are numbered
     content_type: str = ""
     accept: str = ""
-    fixed_query: str = ""  # always sent; already encoded
     cases: tuple[Case, ...] = ()
 
     @property

@@ -80,6 +80,8 @@ def test_anything_but_a_plain_path_is_refused(path):
         ({"method": ["GET"]}, "`method` must be"),
         ({"params": "a=1"}, "`params` must be"),
         ({"params": {"a": [[1]]}}, "`a` must be"),
+        ({"params": {"a" * 201: 1}}, "over 200 bytes"),
+        ({"params": {"a": [1] * 2001}}, "over 2000 fields"),
         ({"body": {"a": 1}}, "no body"),
         ({"method": "POST", "body": 1}, "`body` must be"),
         ({"method": "POST", "path": "/service", "body": [1]}, "`body` must be"),

@@ -21,17 +21,17 @@ def params_in(*locations):
 def sample_value(param):
     """Each option gets a value of its own, so that two that are swapped are noticed."""
     if param.allowed_values:
-        return [param.allowed_values[0]] if param.type.startswith("[") else param.allowed_values[0]
+        return list(param.allowed_values[:2]) if param.type.startswith("[") else param.allowed_values[0]
     if param.location is Location.BODY and param.type != "String":
         return {"data": {"text": AWKWARD, "nothing": None, "list": [1, 2.5, True]}}
-    if param.location is Location.HEADER and param.type == "String":
+    if param.location is Location.HEADER and param.type != "Number":
         return f"{param.name} a&b"
     if param.encoding in (Encoding.KEY, Encoding.URL):
         return "www.example.com/a//b"
     if param.encoding is Encoding.PRESENCE:
         return 1
     if param.type.startswith("["):
-        return [f"{param.name} &", "b"] if param.encoding is not Encoding.SPACES else ["a", "b"]
+        return [f"{param.name} &", "b"]
     values = {
         "String": f"{param.name} {AWKWARD}",
         "Number": sum(param.name.encode()),
