@@ -19,9 +19,11 @@ _STRICT_TYPES: Mapping[str, tuple[type, str]] = {
 }
 
 
-def shown(name: object) -> str:
-    """A name that the snippet chose, made fit for a message."""
-    return f"`{str(name)[:MAX_QUOTED_CHARS].encode(errors='replace').decode()}`"
+def shown(name: str) -> str:
+    """A name that the snippet chose, whole or not at all: the shield would not know part of a token by its shape."""
+    if len(name) > MAX_QUOTED_CHARS:
+        return f"(a name of {len(name)} characters)"
+    return f"`{name.encode(errors='replace').decode()}`"
 
 
 def _respelt(name: str, params: Sequence[Param]) -> str | None:
