@@ -26,9 +26,12 @@ _TOKEN_SIZED_WORD = re.compile(f"[{re.escape(_TOKEN_SYMBOLS)}]{{20}}")
 
 
 def to_record(event: Event, unix_time: float) -> Record:
-    time = datetime.fromtimestamp(unix_time, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
     fields = {_camel_case(name): _value(value, 1) for name, value in vars(event).items() if value is not None}
-    return {"event": event.event, "time": time, **fields}
+    return {"event": event.event, "time": format_time(datetime.fromtimestamp(unix_time, UTC)), **fields}
+
+
+def format_time(time: datetime) -> str:
+    return time.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def to_json(value: Value) -> str:

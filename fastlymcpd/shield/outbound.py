@@ -46,8 +46,7 @@ class Outbound:
 
     def protect(self, json_text: bytes, meter: Meter) -> Protected:
         changes: dict[Span, _Secrets | Withheld] = {}
-        for start, end in sorted(set(suspect_strings(json_text, meter))):
-            meter.step()
+        for start, end in suspect_strings(json_text, meter):
             if change := self._examine(json.loads(json_text[start:end].decode("utf-8", "surrogatepass")), meter):
                 changes[start, end] = change
         self._encrypt([change for change in changes.values() if isinstance(change, _Secrets)], meter)

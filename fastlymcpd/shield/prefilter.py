@@ -1,5 +1,7 @@
 """Picks out of JSON text the few strings that could hold a secret or a wrapper, without parsing the rest."""
 
+import heapq
+import itertools
 import re
 from collections.abc import Callable, Iterator
 
@@ -15,7 +17,7 @@ _OPENER = OPENER.encode()
 
 
 def suspect_strings(json_text: bytes, meter: Meter) -> Iterator[Span]:
-    """Each span runs from quote to quote. They come in no order, and one may come up to three times."""
+    """In order, each from quote to quote."""
     text = json_text
     if b"\\" in text:
         # With escapes blanked, offsets still hold, every quote bounds a string, and no `n` is stuck to a token's front.
@@ -39,8 +41,8 @@ def suspect_strings(json_text: bytes, meter: Meter) -> Iterator[Span]:
         match = _ESCAPED_PRINTABLE.search(text, position)
         return match.start() if match else -1
 
-    for find in (next_word, next_opener, next_disguised_character):
-        yield from _strings_with(find, text, meter)
+    hits = (_strings_with(find, text, meter) for find in (next_word, next_opener, next_disguised_character))
+    return (span for span, _ in itertools.groupby(heapq.merge(*hits)))
 
 
 def _strings_with(find: Callable[[int], int], text: bytes, meter: Meter) -> Iterator[Span]:

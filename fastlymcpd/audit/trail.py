@@ -1,0 +1,92 @@
+"""Reads the audit trail back, as lines of JSON, from files or from the journal."""
+
+import contextlib
+import gzip
+import json
+import re
+import subprocess
+import zlib
+from collections.abc import Callable, Iterator
+from datetime import datetime, timedelta
+from pathlib import Path
+
+from fastlymcpd.audit.events import ApiCall, RecordsDropped
+from fastlymcpd.audit.journal import JSON_FIELD, message_id
+
+UNIT = "fastlymcpd.service"
+MAX_LINE_BYTES = 1024 * 1024
+# A write that began before `until` ends after it, and must not look unfinished.
+_END_ALLOWANCE = timedelta(hours=1)
+_ROTATED = re.compile(r"[.-][0-9][0-9_-]*(?P<compression>\.\w+)?")
+
+
+class TrailError(Exception):
+    """The trail can't be read."""
+
+
+def file_lines(path: Path, warn: Callable[[str], None]) -> Iterator[bytes]:
+    """From the file, and from what logrotate has made of it: `.1`, `-20260131`, and those with `.gz`."""
+    rotated = _rotated_files(path, warn)
+    for file in rotated:
+        try:
+            yield from _lines(file)
+        except TrailError as error:
+            warn(f"{error} Calls may be missing.")
+    if path.exists() or not rotated:  # After a rotation there is no file until the next record.
+        yield from _lines(path)
+
+
+def _rotated_files(path: Path, warn: Callable[[str], None]) -> list[Path]:
+    try:
+        siblings = sorted(file for file in path.parent.iterdir() if file.name.startswith(path.name))
+    except OSError as error:
+        raise TrailError(f"{path.parent} can't be read: {error.strerror}.") from error
+    files = []
+    for file in siblings:
+        match = _ROTATED.fullmatch(file.name.removeprefix(path.name))
+        if match is None or (match["compression"] and file.with_suffix("") in siblings):
+            continue  # Not a rotation, or one that is still being compressed.
+        if match["compression"] in (None, ".gz"):
+            files.append(file)
+        else:
+            warn(f"{file} was not read: only gzip is understood. Unpack it to include it.")
+    return files
+
+
+def _lines(path: Path) -> Iterator[bytes]:
+    try:
+        with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
+            yield from iter(lambda: file.readline(MAX_LINE_BYTES), b"")
+    except (OSError, EOFError, zlib.error) as error:
+        raise TrailError(f"{path} can't be read: {getattr(error, 'strerror', None) or 'it is damaged'}.") from error
+
+
+def journal_lines(unit: str, since: datetime | None, until: datetime | None) -> Iterator[bytes]:
+    """The unit's own records of calls and of losses."""
+    # Anyone can send our fields and ids, but only journald sets these two. The second leaves out stdout and stderr.
+    trusted = {"_SYSTEMD_UNIT": unit, "_TRANSPORT": "journal"}
+    command = ["journalctl", "--output=json", "--all", f"--output-fields={','.join([JSON_FIELD, *trusted])}"]
+    for option, moment, allowance in (("--since", since, timedelta()), ("--until", until, _END_ALLOWANCE)):
+        if moment is not None:
+            command.append(f"{option}=@{max(0, int(moment.timestamp() + allowance.total_seconds()))}")
+    command += [f"{name}={value}" for name, value in trusted.items()]
+    command += [f"MESSAGE_ID={message_id(event.event)}" for event in (ApiCall, RecordsDropped)]
+    try:
+        # Its stderr is left alone: that is where it says that this user may not see the system's records.
+        journalctl = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE)
+    except OSError as error:
+        raise TrailError(f"journalctl can't be run: {error.strerror}. Name an audit file with --file.") from error
+    with journalctl:
+        for line in journalctl.stdout or ():
+            yield _trusted_record(line, trusted)
+    if journalctl.returncode != 0:
+        raise TrailError("journalctl failed. Run this as root, or as a member of the group systemd-journal.")
+
+
+def _trusted_record(line: bytes, trusted: dict[str, str]) -> bytes:
+    """Or else a line that is no record, for the reader to count."""
+    with contextlib.suppress(ValueError):
+        entry = json.loads(line)
+        if isinstance(entry, dict) and trusted.items() <= entry.items() and JSON_FIELD in entry:
+            return str(entry[JSON_FIELD]).encode()
+    return b"?"
