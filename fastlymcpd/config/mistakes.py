@@ -29,21 +29,17 @@ def key_of(error: ErrorDetails) -> str:
 
 def explain(error: ErrorDetails, *, in_file: bool) -> str:
     if error["type"] == "extra_forbidden":
-        return _unknown([part for part in error["loc"] if isinstance(part, str)], error["input"])
+        return _unknown([part for part in error["loc"] if isinstance(part, str)])
     text = _TYPES.get(error["type"]) or error["msg"].removeprefix("Value error, ").replace("Input should", "must", 1)
     return text if in_file else text.partition(", with")[0].partition(", in quotes")[0]
 
 
-def _unknown(path: Sequence[str], value: object) -> str:
+def _unknown(path: Sequence[str]) -> str:
     *tables, name = path
     name = name.lower().replace("-", "_")
     keys = list(_keys(Settings))
     siblings = [key for key in keys if list(key[:-1]) == tables]
-    if isinstance(value, dict) or not tables:
-        exact = [key for key in siblings if key[-1] == name]
-    else:
-        exact = []
-    exact += [key for key in keys if "_".join(key) == name] + [key for key in siblings + keys if key[-1] == name]
+    exact = [key for key in keys if "_".join(key) == name] + [key for key in siblings + keys if key[-1] == name]
     for candidates, cutoff in ((exact, 0.0), (siblings, 0.6), (keys, 0.8), (siblings, 0.0)):
         if close := difflib.get_close_matches(name, [key[-1] for key in candidates], 1, cutoff):
             nearest = next(key for key in candidates if key[-1] == close[0])

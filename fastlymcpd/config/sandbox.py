@@ -8,7 +8,7 @@ from fastlymcpd.config.base import Count, Seconds, Section
 
 
 class SandboxSettings(Section):
-    node: str = "node"
+    node: Annotated[str, Field(min_length=1)] | None = None  # the packaged one, or else `node` on PATH
     memory_mb: Annotated[int, Field(ge=256, le=65536)] = 512
     timeout_seconds: Annotated[float, Field(gt=0, le=3600)] = 30
     ready_children: Annotated[int, Field(ge=0, le=256)] = 4

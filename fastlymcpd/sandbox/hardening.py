@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from fastlymcpd.config.base import ConfigError
 from fastlymcpd.config.hardening import HardeningSettings, Layer, Protection
-from fastlymcpd.linux import proc
+from fastlymcpd.linux import yama
 
 log = logging.getLogger(__name__)
 
@@ -13,13 +13,7 @@ log = logging.getLogger(__name__)
 def complete(found: Sequence[Protection]) -> list[Protection]:
     """One for each layer; the first word on a layer counts. Those that nobody set up are the supervisor's."""
     by_layer = {protection.layer: protection for protection in reversed(found)}
-    scope = proc.yama_ptrace_scope()
-    if scope is None:
-        yama = Protection(Layer.YAMA, False, "the kernel has no Yama", "boot with yama in the lsm= list")
-    else:
-        fix = "" if scope else "sysctl kernel.yama.ptrace_scope=1"
-        yama = Protection(Layer.YAMA, scope > 0, f"kernel.yama.ptrace_scope is {scope}", fix)
-    by_layer.setdefault(Layer.YAMA, yama)
+    by_layer.setdefault(Layer.YAMA, yama.check())
     unsupervised = ("only the supervisor sets it up", "run `fastlymcpd supervise`, as the systemd unit does")
     return [by_layer.get(layer) or Protection(layer, False, *unsupervised) for layer in Layer]
 

@@ -57,7 +57,8 @@ class Jailer:
 
     def __init__(self, jail: Jail) -> None:
         self._jail = jail
-        self._ruleset = jail.landlock and landlock.create_ruleset(jail.landlock.readable, jail.landlock.executable)
+        paths = jail.landlock
+        self._ruleset = landlock.create_ruleset(paths.readable, paths.executable) if paths else None
         self._program = bytes.fromhex(jail.seccomp.program_hex) if jail.seccomp else b""
         self._environment = _c_strings([f"{name}={value}" for name, value in _ENVIRONMENT.items()])
 

@@ -64,7 +64,7 @@ class _Link:
             self._process = subprocess.Popen(
                 [sys.executable, "-S", "-P", "-m", "fastlymcpd.sandbox.spawner"],
                 env={"PYTHONPATH": str(Path(fastlymcpd.__file__).parents[1])},
-                stdin=theirs,
+                stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 cwd="/",
                 start_new_session=True,  # Ctrl-C is for the listener, which drains

@@ -4,6 +4,7 @@ import asyncio
 import os
 import re
 import shutil
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -27,8 +28,8 @@ _FLAGS = (
     f"--openssl-config={PROBES / 'openssl.cnf'}",
 )
 _PERMISSION_FLAGS = ("--permission", "--experimental-permission")
-# Without vm modules, import() rejects with an error of the host realm before the runner can refuse it.
-_OPTIONAL_FLAGS = ("--disable-sigusr1", "--experimental-vm-modules")
+_OPTIONAL_FLAGS = ("--disable-sigusr1",)
+_PACKAGED_RUNTIME = Path("/usr/lib/fastlymcpd")
 _LOADER_CACHE = Path("/etc/ld.so.cache")
 _DEBIAN_BUILT_INS = Path("/usr/share/nodejs")
 _LOADER_NAME = re.compile(r"ld(64)?[-.].*so.*")
@@ -64,17 +65,24 @@ class Node(BaseModel):
 
 
 def refuse_inspector(environ: Mapping[str, str]) -> None:
-    """Children never get NODE_OPTIONS. But whoever set this expects a debug port, and should learn that there's none."""
+    """Children never get NODE_OPTIONS. But whoever set this expects a debug port, and must learn that none opens."""
     if found := _INSPECTOR_FLAG.search(environ.get("NODE_OPTIONS", "")):
         raise ConfigError(
             f"NODE_OPTIONS has {found[1]}: an Inspector would let others into running snippets. Remove the flag."
         )
 
 
-async def find_node(name: str) -> Node:
-    path = shutil.which(os.path.expanduser(name))  # noqa: ASYNC240, PTH111
-    if path is None:
-        raise ConfigError(f"sandbox.node: {name!r} was not found, or can't be run. {_INSTALL}")
+def _locate(name: str | None) -> str:
+    packaged = Path(sys.executable).with_name("node")
+    if name is None and packaged.is_relative_to(_PACKAGED_RUNTIME):
+        name = str(packaged)
+    if (path := shutil.which(name or "node")) is None:
+        raise ConfigError(f"sandbox.node: {name or 'node'} was not found, or can't be run. {_INSTALL}")
+    return path
+
+
+async def find_node(name: str | None) -> Node:
+    path = _locate(name)
     # A version manager's shim needs these two to find the real program, which is then what we run.
     environment = {variable: os.environ[variable] for variable in ("PATH", "HOME") if variable in os.environ}
     argv = [path, *_FLAGS, str(PROBES / "describe.cjs"), *_PERMISSION_FLAGS, *_OPTIONAL_FLAGS]

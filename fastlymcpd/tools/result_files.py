@@ -36,7 +36,7 @@ class ResultFiles:
         self._directory.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._check_directory()
         path = self._directory / f"result-{round(self._clock() * 1000):014}-{secrets.token_hex(6)}.json"
-        with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb", buffering=0) as file:
+        with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb", buffering=0) as file:
             try:
                 if file.write(data) != len(data):
                     raise OSError("the disk is full")

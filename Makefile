@@ -1,0 +1,66 @@
+PYTHON ?= python3
+export PYTHON
+
+BIN := .venv/bin
+PIP := $(BIN)/pip install --quiet --disable-pip-version-check
+NODE_IS_RECENT := node -e 'process.exit(parseInt(process.versions.node) >= 20 ? 0 : 1)' 2>/dev/null
+# Leads to a Node from conda-forge on a machine whose own is missing or too old, and nowhere on any other.
+export PATH := $(CURDIR)/.cache/node/bin:$(PATH)
+
+.PHONY: setup node other-nodes demo run lint test bench clean
+.NOTPARALLEL:
+
+setup: .venv/.installed node
+
+demo: setup
+	@$(BIN)/python -m tests.support.demo
+
+run: setup
+	$(BIN)/fastlymcpd serve $(ARGS)
+
+lint: setup .venv/.dev node_modules/.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	npm run --silent check
+
+test: lint other-nodes
+	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+
+bench: setup .venv/.dev node_modules/.installed other-nodes
+	$(BIN)/python -m tests.bench $(ARGS)
+
+clean:
+	rm -rf .venv .cache node_modules build dist fastlymcpd/catalog/generated
+
+# Installing also generates the API catalog.
+.venv/.installed: pyproject.toml hatch_build.py $(wildcard fastlymcpd/catalog/generate*.py)
+	@.ci/need run
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	$(PIP) --editable .
+	@touch $@
+
+.venv/.dev: .venv/.installed
+	@.ci/need test
+	$(PIP) --editable '.[dev,supervisor]'
+	@touch $@
+
+node_modules/.installed: package.json | .venv/.dev
+	npm install --no-audit --no-fund --ignore-scripts --loglevel=error
+	@touch $@
+
+node:
+	@if $(NODE_IS_RECENT); then :; \
+	elif command -v micromamba >/dev/null; then $(MAKE) .cache/node24/bin/node && ln -sfn node24 .cache/node; \
+	else .ci/need node; fi
+	@$(NODE_IS_RECENT) || { echo "Node 20 or newer is needed, and this distribution's is older. Install it with" \
+		"'nvm install 24', or install micromamba and run make again." >&2; exit 1; }
+
+other-nodes:
+	@if command -v micromamba >/dev/null; then $(MAKE) -s .cache/node24/bin/node .cache/node26/bin/node; \
+	else echo "micromamba is not installed, so what needs Node 24 or 26 is skipped." >&2; fi
+
+.cache/node%/bin/node:
+	micromamba create --quiet --yes --prefix $(CURDIR)/.cache/node$* --override-channels --channel conda-forge nodejs=$*

@@ -1,0 +1,157 @@
+"""Each way for a snippet to end has its own result, and leaves nothing behind."""
+
+import asyncio
+import json
+import resource
+import struct
+from pathlib import Path
+
+import psutil
+import pytest
+
+from fastlymcpd.config.sandbox import SandboxSettings
+from fastlymcpd.sandbox.console import ConsoleLog
+from fastlymcpd.sandbox.execution import Execution
+from fastlymcpd.sandbox.node import find_node
+from fastlymcpd.sandbox.outcome import Outcome
+from fastlymcpd.sandbox.protocol import Reply
+from tests.support.jail import jailed
+from tests.support.sandbox import SETUP, echo, run
+from tests.support.waiting import until
+
+HOSTILE = Path(__file__).with_name("programs") / "hostile.cjs"
+
+
+@pytest.fixture
+async def sandbox(sandbox):
+    """After each test, the next execution is unaffected."""
+    yield sandbox
+    ran = await run(sandbox, "return 1")
+    assert ran.value == 1
+    await until(lambda: not psutil.pid_exists(ran.pid))
+
+
+@pytest.mark.parametrize(
+    ("code", "cause", "words"),
+    [
+        ("throw new Error('boom')", "thrown", "boom"),
+        ("Promise.reject(new Error('dropped'))", "unhandled_rejection", "dropped"),
+        ("const kept = []; for (;;) kept.push(new Uint8Array(1e8).fill(1))", "allocation", "allocation failed"),
+    ],
+)
+async def test_an_error_has_its_line_and_the_console_so_far(sandbox, code, cause, words):
+    ran = await run(sandbox, f"console.log('before')\n{code}")
+    assert (ran.error.cause, ran.error.line.number, ran.lines) == (cause, 2, ["before"])
+    assert words in ran.error.message
+    assert ran.ending.outcome is (Outcome.OOM if cause == "allocation" else Outcome.ERROR)
+
+
+async def test_a_syntax_error(sandbox):
+    ran = await run(sandbox, "const a = 1\nconst b = ;")
+    assert (ran.error.cause, ran.error.line.number) == ("syntax", 2)
+
+
+async def test_a_promise_that_can_never_settle(sandbox):
+    ran = await run(sandbox, "console.log('before'); await new Promise(() => {})")
+    assert (ran.error.cause, ran.lines) == ("stalled", ["before"])
+
+
+@pytest.mark.parametrize("loop", ["for (;;);", "for (;;) await null"])
+async def test_an_endless_loop(sandbox, loop):
+    ran = await run(sandbox, f"console.log('before'); {loop}", seconds=2)
+    assert (ran.ending.outcome, ran.lines) == (Outcome.TIMEOUT, ["before"])
+    await until(lambda: not psutil.pid_exists(ran.pid))
+
+
+@pytest.mark.parametrize("grow", ["kept.push(new Array(1e5).fill(1.5))", "kept.push('x'.repeat(1e6).toUpperCase())"])
+async def test_a_heap_bomb(sandbox, grow):
+    ran = await run(sandbox, f"console.log('before'); const kept = []; for (;;) {grow}")
+    assert (ran.ending.outcome, ran.lines) == (Outcome.OOM, ["before"])
+
+
+async def test_endless_console_output_keeps_both_ends(sandbox):
+    ran = await run(sandbox, "for (let i = 0; ; i++) console.log(i + ' ' + 'pad '.repeat(50))")
+    assert ran.ending.outcome is Outcome.OUTPUT_TOO_LARGE
+    assert ran.lines[0].startswith("0 ")
+    assert int(ran.lines[-1].split()[0]) == len(ran.lines) + ran.console.dropped - 1
+    assert sum(map(len, ran.lines)) < 100_000
+
+
+async def test_a_cyclic_result(sandbox):
+    assert (await run(sandbox, "const a = {}; a.a = a; return a")).value == {"a": "[circular]"}
+
+
+async def test_a_huge_result_stays_in_the_child(sandbox):
+    ending = (await run(sandbox, "return Array.from({length: 3e5}, (_, id) => ({id, pad: 'x'.repeat(50)}))")).ending
+    assert (ending.json, ending.head.preview["_total"]) == (b"", 300_000)
+    assert ending.head.size > 15_000_000
+
+
+async def test_replies_that_are_never_read_do_not_pile_up(sandbox):
+    async def large(*_):
+        return Reply("text", b"x" * 4_000_000)
+
+    ran = await run(sandbox, "for (let i = 0; i < 100; i++) serviceApi.listServices(); for (;;);", large)
+    assert ran.ending.outcome is Outcome.OOM
+    assert "piled up" in ran.ending.message
+
+
+def frame(head, body=b""):
+    encoded = head if isinstance(head, bytes) else json.dumps(head).encode()
+    return struct.pack(">II", len(encoded), len(body)) + encoded + body
+
+
+async def hostile(tmp_path, output, then, **changes):
+    (file := tmp_path / "output").write_bytes(output)
+    async with jailed(await find_node("node"), HOSTILE, file, then, readable=[file], **changes) as child:
+        execution = Execution(child, SandboxSettings(), SETUP, ConsoleLog(1000))
+        return await execution.run("", echo, asyncio.get_running_loop().time() + 60)
+
+
+RESULT = {"kind": "result", "bytes": 1}
+GARBAGE = {
+    "text": (b"Segmentation fault\n", "over its size"),
+    "not json": (frame(b"{"), "malformed"),
+    "not utf-8": (frame(b'{"kind":"console","level":"log","text":"\xff"}'), "malformed"),
+    "deep": (frame(b"[" * 100_000), "malformed"),
+    "unknown kind": (frame({"kind": "token"}), "malformed"),
+    "wrong type": (frame({"kind": "call", "id": "1", "class": "A", "method": "b"}), "malformed"),
+    "huge body": (struct.pack(">II", 28, 2**31) + b'{"kind":"result","bytes":1} ', "over its size"),
+    "body on a console line": (frame({"kind": "console", "level": "log", "text": ""}, b"x"), "over its size"),
+    "result that adds a field": (frame(RESULT, b'1,"writes":[]'), "not JSON"),
+    "result with NaN": (frame(RESULT, b"NaN"), "not JSON"),
+    "result with nothing": (frame(RESULT), "out of turn"),
+    "ready again": (
+        frame({"kind": "ready", "protocol": 1, "node": "", "permissionModel": True, "vmContext": True}),
+        "out of turn",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", GARBAGE)
+async def test_a_child_that_writes_garbage(tmp_path, name):
+    output, words = GARBAGE[name]
+    ending = await hostile(tmp_path, output, "wait")
+    assert ending.outcome is Outcome.CRASHED
+    assert "invalid output" in ending.message
+    assert words in ending.message
+
+
+@pytest.mark.parametrize(
+    ("output", "then", "outcome", "words"),
+    [
+        (frame(RESULT, b"1")[:-1], "exit", Outcome.CRASHED, "half a frame"),
+        (b"", "exit", Outcome.CRASHED, "exit code 0"),
+        (b"", "crash", Outcome.CRASHED, "the runner broke"),
+        (b"", "socket", Outcome.SANDBOX_VIOLATION, "forbids"),
+    ],
+)
+async def test_a_child_that_dies(tmp_path, output, then, outcome, words):
+    ending = await hostile(tmp_path, output, then)
+    assert ending.outcome is outcome
+    assert words in ending.message
+
+
+async def test_running_out_of_cpu_is_not_taken_for_running_out_of_memory(tmp_path):
+    ending = await hostile(tmp_path, b"", "spin", rlimits=[(resource.RLIMIT_CPU, 1, 3), (resource.RLIMIT_CORE, 0, 0)])
+    assert ending.outcome is Outcome.CPU_LIMIT

@@ -1,0 +1,157 @@
+"""The kernel's layers, against a child that has all of Node's powers."""
+
+import asyncio
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import pytest_asyncio
+
+from fastlymcpd.linux import landlock, prctl, proc
+from fastlymcpd.sandbox.node import find_node
+from tests.support.jail import jailed
+
+FULL_POWERS = Path(__file__).with_name("programs") / "full_powers.cjs"
+KILLED = "killed by seccomp"
+
+
+def landlock_version():
+    try:
+        return landlock.abi_version()
+    except OSError:
+        return 0
+
+
+needs_landlock = pytest.mark.skipif(not landlock_version(), reason="this kernel has no Landlock")
+
+
+@pytest_asyncio.fixture(scope="module")
+async def found(node):
+    return await find_node(node)
+
+
+@pytest.fixture
+def listener():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        server.setblocking(False)
+        yield server
+
+
+def unconfined(found, action, target=""):
+    prctl.set_dumpable(True)  # we are its parent, and an earlier test may have run the command line in this process
+    argv = [*found.command(FULL_POWERS), action, str(target)]
+    return subprocess.run(argv, capture_output=True, text=True, env={}).stdout.split()[-1]
+
+
+async def confined(found, action, target="", **changes):
+    async with jailed(found, FULL_POWERS, action, target, **changes) as child:
+        said = (await child.stdout.read()).decode()
+        return KILLED if (await child.wait()).violation else said.split()[-1]
+
+
+async def test_the_program_itself_runs_in_the_jail(found):
+    assert await confined(found, "nothing") == "done"
+
+
+@needs_landlock
+async def test_reading_a_file(found, tmp_path):
+    (file := tmp_path / "secret").write_text("x")
+    assert unconfined(found, "read", file) == "done"
+    assert await confined(found, "read", file, landlock=None) == "done"
+    assert await confined(found, "read", file) == "EACCES"
+
+
+@needs_landlock
+@pytest.mark.parametrize("entry", ["environ", "cmdline", "maps"])
+async def test_reading_the_parents_proc_entries(found, entry):
+    path = f"/proc/PARENT/{entry}"
+    assert unconfined(found, "read", path) == "done"
+    assert await confined(found, "read", path) == "EACCES"
+
+
+async def test_an_undumpable_parent_is_closed_even_without_landlock(found):
+    assert await confined(found, "read", "/proc/PARENT/cmdline", landlock=None) == "done"
+    assert await confined(found, "read", "/proc/PARENT/environ", landlock=None) == "EACCES"
+
+
+@needs_landlock
+@pytest.mark.parametrize("entry", ["environ", "maps"])
+async def test_reading_a_siblings_proc_entries(found, entry):
+    async with jailed(found, FULL_POWERS, "wait") as sibling:
+        await sibling.stdout.readline()
+        path = f"/proc/{sibling.pid}/{entry}"
+        assert unconfined(found, "read", path) == "done"
+        assert await confined(found, "read", path) == "EACCES"
+
+
+async def test_writing_a_file(found, tmp_path):
+    assert unconfined(found, "write", tmp_path / "free") == "done"
+    assert await confined(found, "write", tmp_path / "jailed") == KILLED
+    if landlock_version():
+        assert await confined(found, "write", tmp_path / "jailed", seccomp=None) == "EACCES"
+    assert [path.name for path in tmp_path.iterdir()] == ["free"]
+
+
+async def test_connecting(found, listener):
+    port = listener.getsockname()[1]
+    assert unconfined(found, "connect", port) == "done"
+    listener.accept()[0].close()
+    assert await confined(found, "connect", port) == KILLED
+    if landlock_version() >= 4:
+        assert await confined(found, "connect", port, seccomp=None) == "EACCES"
+    with pytest.raises(BlockingIOError):
+        listener.accept()
+
+
+async def test_starting_a_process(found):
+    assert unconfined(found, "start", "/bin/true") == "done"
+    assert await confined(found, "start", "/bin/true") == KILLED
+    assert await confined(found, "start", found.path) == KILLED
+    if landlock_version():
+        assert await confined(found, "start", "/bin/true", seccomp=None) == "EACCES"
+
+
+async def test_replacing_itself_with_a_node_of_other_flags(found):
+    if int(found.version.partition(".")[0]) < 24:
+        pytest.skip("this Node has no process.execve")
+    assert await confined(found, "replace", seccomp=None) == "done"
+    assert await confined(found, "replace") == KILLED
+
+
+async def test_signalling_the_parent(found):
+    assert unconfined(found, "signal") == "done"
+    assert await confined(found, "signal", seccomp=None, landlock=None) == "done"
+    assert await confined(found, "signal") == KILLED
+    if landlock_version() >= 6:
+        assert await confined(found, "signal", seccomp=None) == "EPERM"
+
+
+async def test_a_child_has_no_capability_and_nothing_of_ours(found, monkeypatch, listener):
+    monkeypatch.setenv("SOMETHING_PRIVATE", "x")
+    listener.set_inheritable(True)
+    async with jailed(found, FULL_POWERS, "wait") as child:
+        await child.stdout.readline()
+        status = proc.status(child.pid)
+        assert {int(status[name], 16) for name in ("CapPrm", "CapEff", "CapInh", "CapAmb")} == {0}
+        assert b"SOMETHING_PRIVATE" not in Path(f"/proc/{child.pid}/environ").read_bytes()
+        kinds = {str(fd.readlink()).partition(":")[0] for fd in Path(f"/proc/{child.pid}/fd").iterdir()}
+        assert kinds == {"pipe", "anon_inode"}
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="this run is already an ordinary user's")
+async def test_the_same_holds_for_an_ordinary_user():
+    tests = [str(Path(__file__).with_name(name)) for name in ("test_jail.py", "test_sandbox.py")]
+    inner = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *tests]
+    process = await asyncio.create_subprocess_exec(
+        *(sys.executable, "-m", "tests.support.ordinary_user", *inner),
+        cwd=Path(__file__).parents[2],
+        env={name: value for name, value in os.environ.items() if not name.startswith(("PYTEST_", "TMPDIR"))},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+    )
+    output = (await process.communicate())[0].decode()
+    assert process.returncode == 0, output
+    assert "already an ordinary user's" in output
