@@ -159,7 +159,7 @@ class Service:
 
     @contextmanager
     def load(self, code=LIST_SERVICES):
-        """Yields a dict that ends up with `answered`, `failed` and `failures`. Calls succeed before and after the block."""
+        """Yields a dict that ends up with `answered`, `failed` and `failures`. The load outlasts the block."""
         guest, report, outcome = self.guest, "/run/load.json", {}
 
         def answered():

@@ -1,0 +1,29 @@
+"""The listener as the supervisor starts it: `python -m fastlymcpd.cli.listen VERSION PARENT_PID DESCRIPTOR`.
+
+Until it is undumpable, other processes of its user can look into it. So this module imports almost nothing.
+"""
+
+import os
+import signal
+import sys
+
+from fastlymcpd import __version__
+from fastlymcpd.linux import prctl
+
+
+def main(supervisor_version: str, parent: str, descriptor: str) -> int:
+    prctl.set_dumpable(False)
+    # The nftables table ends with the supervisor, so there is no draining without it.
+    prctl.set_parent_death_signal(signal.SIGKILL)
+    if os.getppid() != int(parent):
+        return 1
+    if supervisor_version != __version__:
+        sys.exit(f"The supervisor is {supervisor_version} and {__version__} is installed. Restart the service.")
+
+    from fastlymcpd.cli.supervised import obey
+
+    return obey(int(descriptor))
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

@@ -1,0 +1,16 @@
+"""Whether the kernel keeps a user's processes from tracing one another."""
+
+from fastlymcpd.config.hardening import Layer, Protection
+from fastlymcpd.linux import proc
+
+
+def check() -> Protection:
+    scope = proc.yama_ptrace_scope()
+    if scope is None:
+        reason = "there is no kernel.yama.ptrace_scope to read"
+        return Protection(Layer.YAMA, False, reason, "Boot a kernel that has Yama, and don't set ProcSubset=pid.")
+    reason = f"kernel.yama.ptrace_scope is {scope}"
+    if scope == 0:
+        fix = "Put kernel.yama.ptrace_scope = 1 in /etc/sysctl.d/60-yama.conf and run sysctl --system."
+        return Protection(Layer.YAMA, False, reason, fix)
+    return Protection(Layer.YAMA, True, reason)

@@ -1,0 +1,180 @@
+"""The supervisor's life after the drop: keep one listener serving.
+
+Signals only wake the loop. Each pass takes in what has happened, then compares what runs with what should.
+"""
+
+import logging
+import os
+import select
+import signal
+from collections.abc import Callable
+
+from fastlymcpd.config.base import ConfigError
+from fastlymcpd.config.hardening import Protection
+from fastlymcpd.config.settings import Settings
+from fastlymcpd.supervisor import channel
+from fastlymcpd.supervisor.listeners import Listeners
+from fastlymcpd.supervisor.notify import Notifier
+from fastlymcpd.supervisor.process import ListenerProcess
+from fastlymcpd.supervisor.reloads import Reloads
+from fastlymcpd.supervisor.root import Host
+from fastlymcpd.supervisor.runtime import ServiceRecord
+from fastlymcpd.supervisor.source import Source
+
+log = logging.getLogger(__name__)
+
+PASS_SECONDS = 0.5
+FIRST_BACKOFF_SECONDS = 0.5
+MAX_BACKOFF_SECONDS = 30
+STABLE_SECONDS = 60  # A listener that lived this long is replaced at once.
+MAX_LISTENERS = 8
+# On top of an execution's wait and run: reading the request, looking up its token, and sending the answer.
+DRAIN_MARGIN_SECONDS = 90
+
+
+class BootFailure(Exception):
+    """A listener ended before it was ready, and did not blame the settings."""
+
+
+def next_backoff(previous_seconds: float, lived_seconds: float) -> float:
+    if lived_seconds >= STABLE_SECONDS:
+        return 0
+    return min(max(2 * previous_seconds, FIRST_BACKOFF_SECONDS), MAX_BACKOFF_SECONDS)
+
+
+def catch_signals() -> int:
+    """Returns a descriptor from which each byte read is a signal's number."""
+    caught, wake_up = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+    signal.set_wakeup_fd(wake_up, warn_on_full_buffer=False)
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGCHLD):
+        signal.signal(number, lambda *_: None)
+    return caught
+
+
+class Supervisor:
+    """A listener is booting, then serving, then draining. At most one boots and one serves."""
+
+    def __init__(self, source: Source, host: Host, listeners: Listeners, clock: Callable[[], float]) -> None:
+        self._source = source
+        self._host = host
+        self._listeners = listeners
+        self._clock = clock
+        self._notifier = Notifier()
+        self._reloads = Reloads(self._notifier)
+        self._settings = host.settings
+        self._booting: ListenerProcess | None = None
+        self._serving: ListenerProcess | None = None
+        self._backoff_seconds = 0.0
+        self._next_start = clock()
+        self._stopping = False
+
+    def run(self, signals: int) -> None:
+        """Returns after a stop. Raises ConfigError or BootFailure when there is no listener and none will start."""
+        while self._listeners.alive or not self._stopping:
+            if not self._booting and not self._stopping:
+                self._start_what_is_due()
+            self._notifier.status(self._status())
+            self._wait(signals)
+            for listener in self._listeners.alive.values():
+                self._watch(listener)
+            for listener, how in self._listeners.reap():
+                self._ended(listener, how)
+
+    def _wait(self, signals: int) -> None:
+        control = self._host.runtime.control if self._host.runtime and not self._stopping else None
+        sockets = [control, *(listener.socket for listener in self._listeners.alive.values())]
+        descriptors = [each.fileno() for each in sockets if each and each.fileno() >= 0]
+        readable, _, _ = select.select([signals, *descriptors], [], [], PASS_SECONDS)
+        if control and control.fileno() in readable:
+            self._reloads.accept(control)
+        for number in os.read(signals, 256) if signals in readable else b"":
+            if number == signal.SIGHUP:
+                self._reloads.wanted = True
+            elif number != signal.SIGCHLD:
+                self._stop()
+
+    def _start_what_is_due(self) -> None:
+        if self._serving and self._reloads.wanted:
+            self._reloads.begin()
+            try:
+                if len(self._listeners.alive) >= MAX_LISTENERS:
+                    raise ConfigError("Too many old listeners are still draining. Try again when they are done.")
+                settings = self._source.reloaded(self._settings, self._host.credential_stamps)
+                self._booting = self._listeners.start(settings, self._clock())
+            except (ConfigError, OSError) as error:
+                self._reloads.finish(str(error))
+        elif not self._serving and self._clock() >= self._next_start:
+            try:
+                self._booting = self._listeners.start(self._settings, self._clock())
+            except OSError as error:
+                raise BootFailure(f"The listener can't be started: {error}") from error
+
+    def _watch(self, listener: ListenerProcess) -> None:
+        answered = listener.read()
+        if listener is self._booting and listener.protections is not None:
+            self._promote(listener, listener.protections)
+        if listener is self._serving and answered:
+            listener.expect("answer", self._settings.supervisor.hang_seconds, self._clock())
+            self._notifier.alive()
+        listener.enforce_deadline(self._clock())
+
+    def _promote(self, listener: ListenerProcess, protections: list[Protection]) -> None:
+        if self._serving:
+            self._drain(self._serving, channel.HAND_OVER)
+        self._booting, self._serving, self._settings = None, listener, listener.settings
+        if self._host.runtime:
+            self._host.runtime.publish(ServiceRecord(pid=os.getpid(), uid=os.getuid(), protections=protections))
+        if self._reloads.under_way:
+            self._reloads.finish(None)
+        else:
+            self._notifier.ready()
+
+    def _drain(self, listener: ListenerProcess, how: signal.Signals) -> None:
+        listener.signal(how)
+        listener.expect("drain", _drain_seconds(listener.settings), self._clock())
+
+    def _ended(self, listener: ListenerProcess, how: str) -> None:
+        if listener is self._booting:
+            self._booting = None
+            failure = listener.refusal or f"The new listener {how}. See the log for what it said."
+            if not self._reloads.under_way:
+                raise ConfigError(failure) if listener.refusal else BootFailure(failure)
+            self._reloads.finish(failure)
+        elif listener is self._serving:
+            self._serving = None
+            self._backoff_seconds = next_backoff(self._backoff_seconds, self._clock() - listener.started)
+            self._next_start = self._clock() + self._backoff_seconds
+            log.error("the listener %s; another starts in %g s", how, self._backoff_seconds)
+        elif listener.killed_for:
+            log.warning("an old listener %s", how)
+
+    def _stop(self) -> None:
+        if self._stopping:
+            return
+        log.info("stopping once the requests in flight are answered")
+        for listener in filter(None, (self._booting, self._serving)):
+            self._drain(listener, channel.DRAIN)
+        self._stopping, self._booting, self._serving = True, None, None
+        self._reloads.abandon()
+        last_deadline = max((listener.deadline for listener in self._listeners.alive.values()), default=0)
+        self._notifier.stopping(max(last_deadline - self._clock(), 0) + DRAIN_MARGIN_SECONDS)
+        # Once the listener has closed its copies too, a client is refused, not left waiting in the backlog.
+        for each in filter(None, (*self._host.http_sockets, self._host.metrics_socket)):
+            each.close()
+
+    def _status(self) -> str:
+        if self._stopping:
+            return "Draining"
+        if not self._serving:
+            return "Starting a listener"
+        parts = [f"Serving: {self._serving.status}"]
+        if off := [each.layer for each in self._serving.protections or () if not each.on]:
+            parts.append(f"off: {', '.join(off)}")
+        if self._reloads.last_failure:
+            parts.append(f"the last reload failed: {self._reloads.last_failure}")
+        return "; ".join(parts)
+
+
+def _drain_seconds(settings: Settings) -> float:
+    execution_seconds = settings.admission.wait_seconds + settings.sandbox.timeout_seconds
+    return settings.http.drain_grace_seconds + execution_seconds + DRAIN_MARGIN_SECONDS

@@ -1,0 +1,97 @@
+"""The service user, and the drop to it."""
+
+import importlib
+import os
+import pwd
+import resource
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+
+from fastlymcpd.config.base import ConfigError
+
+# SECBIT_NOROOT, and the locks on it, on NO_SETUID_FIXUP and on KEEP_CAPS.
+SECUREBITS = 0b10_1011
+# With a piped core_pattern the kernel ignores a limit of 0. It dumps nothing, to a pipe or a file, at 1.
+NO_CORE_BYTES = 1
+
+
+@dataclass(frozen=True, slots=True)
+class User:
+    uid: int
+    gid: int
+
+
+def service_user(name: str) -> User:
+    """Started as anyone but root, the service stays that user."""
+    if os.geteuid() != 0:
+        return User(os.geteuid(), os.getegid())
+    try:
+        entry = pwd.getpwnam(name)
+    except KeyError:
+        raise ConfigError(
+            f'supervisor.user is "{name}", and there is no such user. Create it with: useradd --system {name}'
+        ) from None
+    if 0 in (entry.pw_uid, entry.pw_gid):
+        raise ConfigError(f'supervisor.user is "{name}", whose uid or gid is 0. Name an unprivileged user.')
+    return User(entry.pw_uid, entry.pw_gid)
+
+
+def _python_prctl() -> ModuleType:
+    """Imported late: it is an optional dependency, and `doctor` uses this package without it."""
+    try:
+        return importlib.import_module("prctl")
+    except ImportError as error:
+        raise ConfigError(f"supervise needs python-prctl ({error}). Install the extra [supervisor].") from error
+
+
+def withhold_ptrace() -> None:
+    """CAP_SYS_PTRACE overrides both Yama and being undumpable. Leaving the inheritable set, it leaves the ambient."""
+    _python_prctl().cap_inheritable.sys_ptrace = False
+
+
+def drop(user: User) -> None:
+    """Becomes `user` for good, with no other group and no capability, or raises ConfigError."""
+    prctl = _python_prctl()
+    was_root = os.geteuid() == 0
+    try:
+        if was_root:
+            # By number: the kernel may know capabilities that the library can't name.
+            for capability in range(int(Path("/proc/sys/kernel/cap_last_cap").read_text()) + 1):
+                prctl.capbset_drop(capability)
+            prctl.set_securebits(SECUREBITS)
+            os.setgroups([])
+        os.setresgid(user.gid, user.gid, user.gid)
+        os.setresuid(user.uid, user.uid, user.uid)
+    except OSError as error:
+        raise ConfigError(
+            f"Root can't be dropped: {error}. Allow CAP_SETUID, CAP_SETGID and CAP_SETPCAP, "
+            "or start as the service user."
+        ) from error
+    for capabilities in (prctl.cap_inheritable, prctl.cap_effective, prctl.cap_permitted):
+        capabilities.limit()
+    prctl.set_no_new_privs(1)
+    # A change of uid resets this flag, so it comes last.
+    prctl.set_dumpable(0)
+    prctl.set_child_subreaper(1)
+    core_bytes = NO_CORE_BYTES if resource.getrlimit(resource.RLIMIT_CORE)[1] else 0
+    resource.setrlimit(resource.RLIMIT_CORE, (core_bytes, core_bytes))
+    prove(user, was_root)
+
+
+def prove(user: User, was_root: bool) -> None:
+    """Reads the drop back from the kernel, then tries to undo it."""
+    expected = {"Uid": [user.uid] * 4, "Gid": [user.gid] * 4, "NoNewPrivs": [1]}
+    expected |= {name: [0] for name in ("CapInh", "CapPrm", "CapEff", "CapAmb")}
+    if was_root:
+        expected |= {"Groups": [], "CapBnd": [0]}
+    found = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
+    for name, values in expected.items():
+        if [int(word, 16 if name.startswith("Cap") else 10) for word in found[name].split()] != values:
+            raise ConfigError(f"The drop of privileges failed: {name} is still {' '.join(found[name].split())}.")
+    for regain in (os.setuid, os.seteuid):
+        try:
+            regain(0)
+        except OSError:
+            continue
+        raise ConfigError("The drop of privileges failed: root could be regained.")

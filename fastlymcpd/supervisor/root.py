@@ -1,0 +1,75 @@
+"""All that runs as root, in order. Nothing here reads from the network."""
+
+import logging
+import os
+import socket
+from dataclasses import dataclass
+
+from fastlymcpd.config.credentials import Credentials
+from fastlymcpd.config.hardening import Protection
+from fastlymcpd.config.settings import Settings
+from fastlymcpd.linux import yama
+from fastlymcpd.linux.cgroup import Cgroup
+from fastlymcpd.linux.sockets import bind_http, bind_metrics
+from fastlymcpd.supervisor import activation, cgroups, firewall, privileges, runtime
+from fastlymcpd.supervisor.source import Source, Stamps
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class Host:
+    """What root leaves to the service user."""
+
+    settings: Settings
+    credentials: Credentials
+    credential_stamps: Stamps
+    runtime: runtime.Runtime | None
+    tree: Cgroup | None
+    protections: list[Protection]
+    http_sockets: list[socket.socket]
+    metrics_socket: socket.socket | None
+
+
+def prepare(source: Source) -> Host:
+    """Returns as the service user. Raises ConfigError or AddressBusy. What the host lacks is recorded as off."""
+    settings = source.settings()
+    user = privileges.service_user(settings.supervisor.user)
+    credentials = source.credentials(settings)
+    runtime_files = _open_runtime(source)
+
+    yama_protection = yama.check()
+    privileges.withhold_ptrace()
+    tree, cgroup_protection = cgroups.build(user)
+    nftables_protection = firewall.load(settings.supervisor, user.uid)
+    http_sockets = activation.inherited_sockets(source.environ) or _bind(settings, user)
+    metrics_socket = bind_metrics(settings.metrics)
+
+    privileges.drop(user)
+
+    # Stamped as the service user, who is the one to look again at a reload.
+    stamps = source.stamps(settings)
+    protections = [cgroup_protection, yama_protection, nftables_protection]
+    return Host(settings, credentials, stamps, runtime_files, tree, protections, http_sockets, metrics_socket)
+
+
+def _open_runtime(source: Source) -> runtime.Runtime | None:
+    directory = runtime.directory(source.environ)
+    try:
+        return runtime.Runtime(directory)
+    except OSError as error:
+        log.warning(
+            "%s can't be used (%s), so only SIGHUP reloads and doctor can't see this service. "
+            "Set RUNTIME_DIRECTORY to a writable directory.",
+            directory,
+            error.strerror or error,
+        )
+        return None
+
+
+def _bind(settings: Settings, user: privileges.User) -> list[socket.socket]:
+    sockets = bind_http(settings.http)
+    if settings.http.socket:
+        # A proxy is let in by joining the service's group.
+        os.chown(settings.http.socket, -1, user.gid, follow_symlinks=False)
+    return sockets

@@ -1,0 +1,102 @@
+"""The real `fastlymcpd supervise`, started as root and dropping to nobody. Use it on a private network."""
+
+import os
+import pwd
+import socket
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from tests.support.audit import wait_until
+from tests.support.server import COMMAND, Server
+
+NOBODY = pwd.getpwnam("nobody")
+AS_NOBODY = ("setpriv", f"--reuid={NOBODY.pw_uid}", f"--regid={NOBODY.pw_gid}", "--clear-groups")
+REACHABLE = (sys.executable, str(Path(__file__).with_name("namespaces.py")))
+
+
+class Supervised(Server):
+    """`config` continues the [supervisor] table. `through` is a command that execs the supervisor."""
+
+    def __init__(self, fastly, *flags, config="", env=None, through=(), **options):
+        super().__init__(fastly, *flags, command=("supervise",), env=env, **options)
+        self.directory.chmod(0o755)
+        self.config_path = self.directory / "config.toml"
+        self.configure(config)
+        self.audit_path.touch(0o600)
+        os.chown(self.audit_path, NOBODY.pw_uid, NOBODY.pw_gid)
+
+        self._notifications = []
+        self._systemd = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+        self._systemd.bind(str(self.directory / "notify"))
+        (self.directory / "notify").chmod(0o666)
+        self._reading = threading.Thread(target=self._take_notifications, daemon=True)
+        self._reading.start()
+
+        self.runtime = self.directory / "run"
+        self.environment = self._popen["env"]
+        self.environment |= {"RUNTIME_DIRECTORY": str(self.runtime), "NOTIFY_SOCKET": self._systemd.getsockname()}
+        self._arguments[:0] = [*REACHABLE, *through]
+
+    def __exit__(self, *_):
+        super().__exit__()
+        self._systemd.shutdown(socket.SHUT_RDWR)
+        self._reading.join()
+        self._systemd.close()
+
+    def configure(self, config):
+        self.config_path.write_text(f'sandbox.ready_children = 1\n[supervisor]\nuser = "nobody"\n{config}\n')
+        self.config_path.chmod(0o644)
+
+    def wait_until_ready(self):
+        super().wait_until_ready()
+        wait_until(lambda: "READY=1" in self.notifications)
+        return self
+
+    def refusal(self):
+        """For a start that must fail: its exit code and stderr."""
+        try:
+            return self.start().process.wait(90), self.stderr
+        finally:
+            self.__exit__()
+
+    @property
+    def notifications(self):
+        return list(self._notifications)
+
+    def _take_notifications(self):
+        while datagram := self._systemd.recv(4096):
+            self._notifications += datagram.decode().splitlines()
+
+    def command(self, *arguments, through=()):
+        """Runs another fastlymcpd command that looks at this service."""
+        argv = [*REACHABLE, *through, COMMAND, *map(str, arguments)]
+        return subprocess.run(argv, env=self.environment, capture_output=True, text=True, check=False)
+
+    def family(self):
+        return psutil.Process(self.pid).children(recursive=True)
+
+    def listeners(self):
+        found = []
+        for process in self.family():
+            with suppress(psutil.Error):
+                if "fastlymcpd.cli.listen" in process.cmdline() and "supervise" in process.parent().cmdline():
+                    found.append(process)
+        return found
+
+    def listener(self, other_than=None):
+        """The one listener, once there is just one."""
+        return wait_until(lambda: (found := self.listeners()) and len(found) == 1 and found != [other_than] and found)[
+            0
+        ]
+
+
+def is_gone(process):
+    try:
+        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True

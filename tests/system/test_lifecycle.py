@@ -1,0 +1,142 @@
+"""Reloads, restarts and crashes, under systemd and under load."""
+
+import json
+import secrets
+
+import pytest
+
+from tests.system.guest import wait_for
+from tests.system.service import CONFIG, LIST_SERVICES, PORT, UNIT, URL
+
+SOCKET_UNIT = "fastlymcpd.socket"
+TOKEN_FILE = "/etc/fastlymcpd/credentials/deployment-token"
+
+
+def wait_until_tidy(service):
+    """One of each parent, a full pool, and no cgroup but theirs."""
+
+    def tidy():
+        processes = service.processes()
+        roles = sorted(process.role for process in processes)
+        needed = {process.cgroup for process in processes}
+        needed |= {cgroup.rpartition("/")[0] for cgroup in needed}
+        # systemd keeps .control, where ExecReload= ran.
+        cgroups = service.cgroups() - {"/.control"}
+        return roles == ["listener", "node", "node", "spawner", "supervisor"] and cgroups == needed
+
+    wait_for(tidy, "stray processes and cgroups to go")
+    assert service.show("SubState") == "running"
+
+
+def test_reload_under_load_applies_the_config_and_loses_no_request(service):
+    supervisor, listener = service.pid("supervisor"), service.pid("listener")
+    origin = ("-H", "Origin: https://app.example.com")
+    assert service.status_of(f"http://127.0.0.1:{PORT}/healthz", *origin) == 403
+    with service.load() as outcome:
+        service.configure(http={"allow_origins": ["https://app.example.com"]})
+        service.systemctl("reload")
+        wait_for(lambda: listener not in [each.pid for each in service.processes()], "the old listener to drain")
+    assert outcome["failures"] == []
+    assert service.status_of(f"http://127.0.0.1:{PORT}/healthz", *origin) == 200
+    assert service.pid("supervisor") == supervisor
+    wait_until_tidy(service)
+
+
+def test_a_reload_that_cannot_be_applied_fails_says_why_and_leaves_the_listener(service, guest):
+    def complaint():
+        cursor = service.cursor()
+        assert service.systemctl("reload", check=False).returncode != 0
+        return service.log(cursor)
+
+    listener = service.pid("listener")
+    guest.write(CONFIG, "[http]\nprot = 1\n")
+    assert f"{CONFIG}: http.prot" in complaint()
+    service.configure(http={"port": PORT + 1}, supervisor={"blocked_addresses": []})
+    assert "http.port and supervisor.blocked_addresses needs a restart" in complaint()
+    service.configure()
+    guest.write(TOKEN_FILE, secrets.token_hex(16), 0o600)
+    try:
+        assert f"{TOKEN_FILE} needs a restart" in complaint()
+    finally:
+        guest.run("rm", TOKEN_FILE)
+    assert "the last reload failed" in service.show("StatusText")
+    assert (service.show("SubState"), service.pid("listener")) == ("running", listener)
+    assert service.execute(LIST_SERVICES)["result"]
+
+
+def test_with_the_socket_unit_a_restart_under_load_loses_no_request(service, guest):
+    service.systemctl("stop")
+    guest.run("systemctl", "enable", "--now", SOCKET_UNIT, UNIT, timeout=900)
+    try:
+        supervisor = service.pid("supervisor")
+        with service.load() as outcome:
+            service.systemctl("restart")
+        assert outcome["failures"] == []
+        assert service.pid("supervisor") != supervisor
+        wait_until_tidy(service)
+    finally:
+        guest.run("systemctl", "disable", "--now", SOCKET_UNIT)
+        service.systemctl("stop")
+
+
+@pytest.mark.parametrize(
+    ("role", "signal"), [("spawner", "KILL"), ("listener", "KILL"), ("listener", "STOP"), ("supervisor", "KILL")]
+)
+def test_a_crash_or_a_hang_under_load_ends_in_a_tidy_serving_daemon(service, guest, role, signal):
+    victim, restarts = service.pid(role), int(service.show("NRestarts"))
+    with service.load():
+        guest.run("kill", f"-{signal}", victim)
+        wait_for(lambda: not guest.succeeds("test", "-e", f"/proc/{victim}"), f"the {role} to go")
+        wait_for(lambda: service.status_of(f"http://127.0.0.1:{PORT}/readyz") == 200, "a serving daemon")
+    wait_until_tidy(service)
+    assert int(service.show("NRestarts")) == restarts + (role == "supervisor")
+    assert "flags owner" in guest.output("nft", "list", "table", "inet", "fastlymcpd")
+
+
+def test_the_watchdog_restarts_a_hung_supervisor(service, guest):
+    service.set_drop_in("WatchdogSec=20\nTimeoutAbortSec=1\n")
+    service.systemctl("restart")
+    cursor, hung = service.cursor(), service.pid("supervisor")
+    fed = {service.show("WatchdogTimestampMonotonic")}
+    wait_for(lambda: fed.add(service.show("WatchdogTimestampMonotonic")) or len(fed) > 2, "the watchdog to be fed")
+    guest.run("kill", "-STOP", hung)
+    wait_for(lambda: service.show("NRestarts") == "1" and service.show("SubState") == "running", "the restart")
+    assert "Watchdog timeout" in service.log(cursor)
+    wait_until_tidy(service)
+
+
+def test_a_credential_a_unix_socket_and_an_audit_file_work_under_the_unit(service, guest):
+    bearer, path, audit_file = secrets.token_hex(16), "/run/fastlymcpd/mcp.sock", "/var/log/fastlymcpd/audit.jsonl"
+    over_socket = ("--unix-socket", path, "-H", "Host: localhost")
+    guest.write(TOKEN_FILE, bearer + "\n", 0o600)
+    service.configure(http={"socket": path}, audit={"file": audit_file})
+    try:
+        service.systemctl("restart")
+        service.systemctl("reload")
+    finally:
+        guest.run("rm", TOKEN_FILE)
+
+    assert service.status_of(URL, *over_socket, user="nobody") == 0
+    assert service.status_of(URL, *over_socket, "-H", f"Fastly-Key: {service.token}", user="fastlymcpd") == 401
+    assert service.execute(LIST_SERVICES, *over_socket, "-H", f"Authorization: Bearer {bearer}")["result"]
+    wait_for(lambda: '"execution"' in guest.read(audit_file), "the audit file")
+    assert [json.loads(line)["event"] for line in guest.read(audit_file).splitlines()].count("startup") >= 2
+
+    credential = f"/run/credentials/{UNIT}/deployment-token"
+    assert guest.read(credential).strip() == bearer
+    assert not guest.succeeds("cat", credential, user="fastlymcpd")
+    wait_until_tidy(service)
+    for process in service.processes():
+        assert bearer not in guest.output("cat", f"/proc/{process.pid}/environ", f"/proc/{process.pid}/cmdline")
+
+
+def test_it_runs_on_debians_own_node(installed, guest):
+    if not guest.succeeds("test", "-x", "/usr/bin/node"):
+        pytest.skip("Debian 12's nodejs is too old")
+    installed.start_stand_in()
+    installed.configure(sandbox={"node": "/usr/bin/node"})
+    installed.systemctl("restart")
+    assert installed.execute(LIST_SERVICES)["result"]
+    startup = json.loads(installed.journal("FASTLYMCPD_EVENT=startup")[-1]["FASTLYMCPD_JSON"])
+    assert f"v{startup['executionRuntimeVersion']}" == guest.output("/usr/bin/node", "--version")
+    assert [layer for layer, on in startup["layers"].items() if not on] == ["yama"]
