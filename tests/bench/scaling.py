@@ -14,13 +14,15 @@ from tests.support.fastly import random_text
 
 FACTOR = 10
 TARGET = ("<=", FACTOR)
-# Memory comes from the kernel in chunks and is reused, so less than this can't be told from none.
-MIN_EXTRA_BYTES = 1_000_000
+# The listener's peak at start-up and its free heap hide about this much: a 3 MB reply raises its peak by 8 MB, and a
+# 1 MB reply by almost nothing. A smaller reading is too low to divide by.
+HIDDEN_BYTES = 3_000_000
 QUEUE_CONFIG = "[admission]\nwait_seconds = 120"
 NOTE = (
     "Tenfold rows: each size has a fresh server. Extra memory is how far the listener's peak and the largest child's "
-    "rise over those of `return 1`, and counts as 1 MB at least. Callers arrive at once, each with its own token, and "
-    "are timed until the pool is full again; `admission.wait_seconds` is raised for them, and no other limit anywhere."
+    "rise over those of `return 1`; the first 3 MB can't be seen, so that is a reference's floor. Callers arrive at "
+    "once, each with its own token, and are timed until the pool is full again; `admission.wait_seconds` is raised for "
+    "them. No other row raises a limit."
 )
 
 
@@ -34,10 +36,13 @@ def scaling(rig):
         ("callers", _callers, {f"{count}": count for count in (CUSTOMERS // FACTOR, CUSTOMERS)}, 2, QUEUE_CONFIG),
     ):
         small, large = sizes
-        usual, tenfold = (_measure(rig, prepare, size, rig.scaled(rounds), config) for size in sizes.values())
-        for aspect, unit in (("time", "ms"), ("extra memory", "MB")):
-            ours, reference = Figure(tenfold[aspect], unit), Figure(usual[aspect], unit, f"for {small}")
-            yield multiple(f"Tenfold {work} ({large}), {aspect}", ours, reference, TARGET)
+        measured = (_measure(rig, prepare, size, rig.scaled(rounds), config) for size in sizes.values())
+        (usual_seconds, usual_bytes), (seconds, extra_bytes) = measured
+        reference = Figure(usual_seconds, "ms", f"for {small}")
+        yield multiple(f"Tenfold {work} ({large}), time", Figure(seconds, "ms"), reference, TARGET)
+        label = f"for {small}" if usual_bytes > HIDDEN_BYTES else f"floor; {small} read {Figure(usual_bytes, 'MB')}"
+        reference = Figure(max(usual_bytes, HIDDEN_BYTES), "MB", label)
+        yield multiple(f"Tenfold {work} ({large}), extra memory", Figure(extra_bytes, "MB"), reference, TARGET)
 
 
 def _measure(rig, prepare, size, rounds, config):
@@ -49,7 +54,7 @@ def _measure(rig, prepare, size, rounds, config):
         samples(connect().execute, 2)
         idle = _peak_bytes(server)
         taken = samples(prepare(rig, connect, size), rounds, before=lambda: settle(server))
-        return {"time": median(taken), "extra memory": max(_peak_bytes(server) - idle, MIN_EXTRA_BYTES)}
+        return median(taken), _peak_bytes(server) - idle
 
 
 def _peak_bytes(server):
