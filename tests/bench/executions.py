@@ -36,7 +36,7 @@ def throughput(rig):
 
 def packaged(rig):
     if not PACKAGED_NODE.exists():
-        raise CannotMeasure(f"{PACKAGED_NODE} is missing; `make bench` installs it")
+        raise CannotMeasure(f"{PACKAGED_NODE} is missing; install micromamba, and `make bench` will fetch it")
     work, ours, bare = _rates(rig, str(PACKAGED_NODE))
     yield share(f"{work} (packaged)", ours, bare, (">=", 70))
 
