@@ -1,77 +1,34 @@
-"""Ranks the catalog's operations for a query."""
+"""Ranks the catalog's operations for a query. docs/search.md explains the steps."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from enum import IntEnum
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from itertools import pairwise
+from itertools import pairwise, product
+from operator import attrgetter
 
 from fastlymcpd.catalog.catalog import Catalog
 from fastlymcpd.catalog.model import Operation
 from fastlymcpd.catalog.search_exact import Names
+from fastlymcpd.catalog.search_intent import FIT, Kind, kind_of
 from fastlymcpd.catalog.search_query import Query, Term, read_query
 from fastlymcpd.catalog.search_text import Scores, TextIndex, subject
-from fastlymcpd.catalog.search_vocabulary import Intent, load_vocabulary, words
+from fastlymcpd.catalog.search_vocabulary import Intent, load_vocabulary
 
-# What a match is worth, beside one of the asker's own words in a name.
-PROSE = 0.35
+# What a match is worth, beside one of the asker's own nouns in a name.
+PROSE = 0.2
 SYNONYM = 0.95
 GUESS = 0.7
 VERB = 0.6
-ADJACENT = 0.4
-# What an operation gains for being an everyday one, and loses for each word of its name.
+ADJACENT = 0.5  # on top, for two terms that are also next to each other there
+# What an operation gains for being an everyday one, and loses for being a rare one and for each word of its name.
 EVERYDAY = 1.15
-PER_NAME_WORD = 0.97
+RARE = 0.82
+PER_NAME_WORD = 0.96
 # A match below this share of the best one is dropped.
-CUTOFF = 0.35
+CUTOFF = 0.4
+MAX_GUESSED_TERMS = 8  # a guess costs about as much as a whole search
 
-
-class Kind(IntEnum):
-    LIST = 0
-    GET = 1
-    CREATE = 2
-    UPDATE = 3
-    DELETE = 4
-    ENABLE = 5
-    DISABLE = 6
-    ACTION = 7  # purge, clone, lock, ...
-
-
-# How well each kind of operation serves an intent.
-# fmt: off
-_FIT = {
-    #                 list  get   create update delete enable disable action
-    Intent.UNSTATED: (1.00, 0.95, 0.92, 0.88, 0.75, 0.92, 0.75, 1.00),
-    Intent.LIST:     (1.00, 0.80, 0.45, 0.45, 0.40, 0.45, 0.40, 0.50),
-    Intent.READ:     (1.00, 1.00, 0.50, 0.50, 0.45, 0.50, 0.45, 0.60),
-    Intent.CREATE:   (0.55, 0.50, 1.00, 0.75, 0.40, 0.85, 0.40, 0.85),
-    Intent.UPDATE:   (0.55, 0.55, 0.70, 1.00, 0.45, 0.70, 0.55, 0.85),
-    Intent.WRITE:    (0.60, 0.55, 1.00, 1.00, 0.50, 0.90, 0.50, 0.90),
-    Intent.DELETE:   (0.50, 0.45, 0.50, 0.60, 1.00, 0.40, 0.90, 0.85),
-    Intent.ENABLE:   (0.50, 0.55, 0.90, 0.85, 0.40, 1.00, 0.45, 0.80),
-    Intent.DISABLE:  (0.50, 0.50, 0.50, 0.80, 0.90, 0.45, 1.00, 0.70),
-}
-# fmt: on
-_NAMED_KINDS = {
-    **dict.fromkeys(("enable", "activate", "reactivate"), Kind.ENABLE),
-    **dict.fromkeys(("disable", "deactivate"), Kind.DISABLE),
-    **dict.fromkeys(("create", "add", "upload"), Kind.CREATE),
-    **dict.fromkeys(("update", "patch", "set", "put", "rotate"), Kind.UPDATE),
-}
-
-
-def kind_of(operation: Operation) -> Kind:
-    named = words(operation.method)
-    if not operation.writes:
-        return Kind.LIST if "list" in named or operation.paging else Kind.GET
-    otherwise = Kind.DELETE if operation.verb == "DELETE" else Kind.ACTION
-    return next((_NAMED_KINDS[word] for word in named if word in _NAMED_KINDS), otherwise)
-
-
-@dataclass(frozen=True, slots=True)
-class Hit:
-    operation: Operation
-    similar: list[Operation] = field(default_factory=list)  # of its family, and as good a fit
+Hit = list[Operation]  # an operation, then any counterparts in its family that fit the same words
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,7 +36,10 @@ class _Entry:
     operation: Operation
     kind: Kind
     weight: float
-    family: tuple[str, str, str] | None  # what its counterparts in other classes have in common
+    family: str  # empty if it is in none
+
+
+_BY_WEIGHT = attrgetter("weight")
 
 
 class SearchIndex:
@@ -91,67 +51,77 @@ class SearchIndex:
 
     def search(self, text: str) -> list[Hit]:
         """Every fair match, best first."""
-        exact = self._names.by_method(text) or self._names.by_path(text)
-        hits = self._rank(read_query(text, self._vocabulary))
-        if not exact:
-            exact = sorted(self._names.by_class(text), key=lambda operation: -_FIT[Intent.UNSTATED][kind_of(operation)])
-        first = {id(operation) for operation in exact}
-        return [Hit(operation) for operation in exact] + [hit for hit in hits if id(hit.operation) not in first]
+        exact = (
+            self._names.by_method(text)
+            or self._names.by_path(text)
+            or sorted(self._names.by_class(text), key=_plainest_first)
+            or self._names.by_fragment(text)
+        )
+        taken = {id(operation) for operation in exact}
+        groups: dict[object, list[_Entry]] = {}
+        for entry, terms in self._rank(read_query(text, self._vocabulary)):
+            if id(entry.operation) not in taken:
+                groups.setdefault((entry.family, terms) if entry.family else id(entry), []).append(entry)
+        return [[operation] for operation in exact] + [
+            [entry.operation for entry in sorted(group, key=_BY_WEIGHT, reverse=True)] for group in groups.values()
+        ]
 
     def _read_entries(self, catalog: Catalog) -> Iterator[_Entry]:
-        everyday = {c for c in catalog.classes if any(fnmatchcase(c, p) for p in self._vocabulary.everyday_classes)}
-        families = {c: p for c in catalog.classes for p in self._vocabulary.families if fnmatchcase(c, p)}
+        everyday = {name for name in catalog.classes if _first_fit(name, self._vocabulary.everyday)}
         for operation in catalog.operations:
-            weight = PER_NAME_WORD ** len(subject(operation)) * (EVERYDAY if operation.api_class in everyday else 1)
-            family = families.get(operation.api_class)
-            last = operation.path.rpartition("/")[2]
-            role = last if last in ("services", "configuration", "errors") else ""
-            yield _Entry(
-                operation, kind_of(operation), weight, (family, words(operation.method)[0], role) if family else None
-            )
+            usualness = EVERYDAY if operation.api_class in everyday else 1
+            usualness *= RARE if _first_fit(operation.name, self._vocabulary.rare) else 1
+            weight = usualness * PER_NAME_WORD ** len(subject(operation))
+            yield _Entry(operation, kind_of(operation), weight, _first_fit(operation.name, self._vocabulary.families))
 
-    def _rank(self, query: Query) -> list[Hit]:
-        totals: dict[int, float] = {}
-        named: dict[int, int] = {}
+    def _rank(self, query: Query) -> Iterator[tuple[_Entry, int]]:
+        """Entries, best first, each with bits that say which terms it matches, and whether by name."""
+        entries, text = self._entries, self._text
+        # A bare verb, such as "delete", fits every operation of its kind.
+        is_bare_verb = not query.terms and query.intent is not Intent.UNSTATED
+        totals, matched = [float(is_bare_verb)] * len(entries), [0] * len(entries)
         for number, term in enumerate(query.terms):
-            in_names, in_prose = self._match(term)
-            weight = VERB if term.is_verb else 1
+            forms = self._forms(term, may_guess=number < MAX_GUESSED_TERMS)
+            in_names = _best((text.in_names(form), weight) for form, weight in forms)
+            name_bit, prose_bit = 1 << 2 * number, 2 << 2 * number
             for row, score in in_names.items():
-                totals[row] = totals.get(row, 0) + weight * score
-                named[row] = named.get(row, 0) | 1 << number
-            for row, score in in_prose.items():
-                totals[row] = totals.get(row, 0) + weight * PROSE * score
+                totals[row] += score
+                matched[row] |= name_bit
+            for row, score in _best((text.in_prose(form), PROSE * weight) for form, weight in forms).items():
+                totals[row] += score
+                if row not in in_names:
+                    matched[row] |= prose_bit
         for first, second in pairwise(query.terms):
-            pairs = [(f"{a} {b}", 1.0) for a in (first.said, *first.synonyms) for b in (second.said, *second.synonyms)]
-            for row, score in _best([(self._text.in_names(pair), w) for pair, w in pairs]).items():
-                totals[row] = totals.get(row, 0) + ADJACENT * score
-        fit, entries = _FIT[query.intent], self._entries
-        ranked = sorted((-total * entries[row].weight * fit[entries[row].kind], row) for row, total in totals.items())
-        hits: dict[object, Hit] = {}
-        for score, row in ranked:
-            if score > CUTOFF * ranked[0][0]:
-                break
-            entry = entries[row]
-            key = (entry.family, named.get(row)) if entry.family else row
-            if key in hits:
-                hits[key].similar.append(entry.operation)
-            else:
-                hits[key] = Hit(entry.operation)
-        return list(hits.values())
+            pairs = product((first.said, *first.synonyms), (second.said, *second.synonyms))
+            in_prose = text.in_prose(f"{first.said} {second.said}"), ADJACENT
+            for row, score in _best([in_prose, *((text.in_names(" ".join(pair)), ADJACENT) for pair in pairs)]).items():
+                totals[row] += score
 
-    def _match(self, term: Term) -> tuple[Scores, Scores]:
-        text = self._text
-        forms = [(term.said, 1.0), *((synonym, SYNONYM) for synonym in term.synonyms)]
-        if len(forms) == 1 and not term.is_verb and not text.in_names(term.said) and not text.in_prose(term.said):
-            guesses = text.guesses(term.said)
-            forms = [(form, GUESS) for guess in guesses for form in (guess, *self._vocabulary.synonyms.get(guess, ()))]
-        return (
-            _best([(text.in_names(form), weight) for form, weight in forms]),
-            _best([(text.in_prose(form), weight) for form, weight in forms]),
-        )
+        fit = FIT[query.intent]
+        scores = [total * entry.weight * fit[entry.kind] for total, entry in zip(totals, entries, strict=True)]
+        least = CUTOFF * max(scores)
+        fair = [row for row, score in enumerate(scores) if score > least]
+        for row in sorted(fair, key=scores.__getitem__, reverse=True):
+            yield entries[row], matched[row]
+
+    def _forms(self, term: Term, *, may_guess: bool) -> list[tuple[str, float]]:
+        """The phrases to look for, and what each is worth."""
+        is_known = term.synonyms or term.is_verb or self._text.in_names(term.said) or self._text.in_prose(term.said)
+        if is_known or not may_guess:
+            return [(term.said, VERB if term.is_verb else 1), *((synonym, SYNONYM) for synonym in term.synonyms)]
+        synonyms = self._vocabulary.synonyms
+        return [(form, GUESS) for guess in self._text.guesses(term.said) for form in (guess, *synonyms.get(guess, ()))]
 
 
-def _best(alternatives: list[tuple[Scores, float]]) -> Scores:
+def _plainest_first(operation: Operation) -> tuple[float, int]:
+    return -FIT[Intent.UNSTATED][kind_of(operation)], len(operation.method)
+
+
+def _first_fit(name: str, patterns: Sequence[str]) -> str:
+    return next((pattern for pattern in patterns if fnmatchcase(name, pattern)), "")
+
+
+def _best(alternatives: Iterable[tuple[Scores, float]]) -> Scores:
     """Each row's best weighted score: two words for one thing count once."""
     best: dict[int, float] = {}
     for scores, weight in alternatives:

@@ -9,7 +9,8 @@ from fastlymcpd.catalog.suggest import MAX_WORD_CHARS, fold
 VERBS = ("GET", "POST", "PUT", "PATCH", "DELETE")
 TWIN = "withhttpinfo"
 
-_CALL = re.compile(r"(?:return |await |new |Fastly\.)*([\w. -]+?)(?:\(\)(\.\w+))?(?:\(.*)?;?", re.ASCII | re.DOTALL)
+_CALL = re.compile(r"(?:return |await |(?:new )?Fastly\.)*([\w. -]+?)(?:\(\)(\.\w+))?(?:\(.*)?;?", re.ASCII | re.DOTALL)
+_CAMEL_CASE = re.compile(r"[A-Za-z][a-z]+[A-Z][A-Za-z0-9]*")
 _REQUEST = re.compile(
     rf"(?:({'|'.join(VERBS)})\s+)?(?:(?:https?://)?(?:api|rt)\.fastly\.com)?(/[^\s?#]*|[\w-]+/[^\s?#]*)(?:[?#]\S*)?",
     re.ASCII | re.IGNORECASE,
@@ -40,6 +41,13 @@ class Names:
 
     def by_class(self, text: str) -> list[Operation]:
         return self._classes.get(called_name(text), [])
+
+    def by_fragment(self, text: str) -> list[Operation]:
+        """Only for text in camel case: `listBack` can be nothing but a part of a name."""
+        if not _CAMEL_CASE.fullmatch(text):
+            return []
+        found = (operation for operation in self._catalog.operations if text.lower() in operation.method.lower())
+        return sorted(found, key=lambda operation: len(operation.method))
 
     def by_path(self, text: str) -> list[Operation]:
         """A placeholder in a template, whatever its name or style, fits as an id does."""

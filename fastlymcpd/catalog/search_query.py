@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from fastlymcpd.catalog.search_vocabulary import Intent, Vocabulary, words
 
 MAX_WORDS = 48
-MAX_PHRASE_WORDS = 4
+MAX_PHRASE_WORDS = 5
 MAX_SHAPE_CHARS = 200
 
-# Every method's name has one of these, so as search terms they would only be noise.
-PLAIN_VERBS = frozenset({"get", "list", "create", "update", "delete", "add", "remove", "show", "set", "make"})
-
+_DETERMINERS = frozenset({"a", "an", "the", "this", "that", "these", "my", "our", "its", "their", "some"})
+_BRAND = re.compile(r"[A-Z]+[a-z]+(?!Api)[A-Z][a-z]*\W*")  # OpenStack and DDoSed are one word each
+_PAUSE = "then"  # stands for punctuation, after which a new clause may start
 # A phrasal verb with its object inside: "turn the WAF off".
-_SPLIT_VERB = re.compile(r"\b(turn|switch|shut|take|roll) (?!(?:on|off|out|back)\b)(.+?) (on|off|out|away|back)\b")
+_SPLIT_VERB = re.compile(r"\b(turn|switch|shut|take|roll) (?!(?:on|off|out|away|back)\b)(.+?) (on|off|out|away|back)\b")
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,8 +22,8 @@ class Term:
     """One thing that the query speaks of."""
 
     said: str
-    synonyms: tuple[str, ...]
-    is_verb: bool
+    synonyms: tuple[str, ...] = ()
+    is_verb: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,63 +33,74 @@ class Query:
 
 
 def read_query(text: str, vocabulary: Vocabulary) -> Query:
-    said = " ".join(_words_and_shapes(text, vocabulary)[:MAX_WORDS])
-    intent, rest = _take_intent(_SPLIT_VERB.sub(r"\1 \3 \2", said).split(), vocabulary)
-    return Query(intent, tuple(dict.fromkeys(_terms(rest, vocabulary))))
+    sentence = _SPLIT_VERB.sub(r"\1 \3 \2", " ".join(_words_and_shapes(text, vocabulary)[:MAX_WORDS]))
+    intent, rest = _take_intent(sentence.split(), vocabulary)
+    implied = [Term(topic) for topic, pattern in vocabulary.sentences.items() if pattern.search(sentence)]
+    return Query(intent, tuple(dict.fromkeys([*_terms(rest, vocabulary), *implied])))
 
 
 def _words_and_shapes(text: str, vocabulary: Vocabulary) -> list[str]:
     found = []
     for chunk in text.split()[:MAX_WORDS]:
         bare = chunk[:MAX_SHAPE_CHARS].strip("\"'`()<>,.;?!").lower()
-        shape = None if bare.isalpha() else next((w for w, s in vocabulary.shapes.items() if s.fullmatch(bare)), None)
-        found += [shape] if shape else words(chunk)
+        shapes = [] if bare.isalpha() else [word for word, shape in vocabulary.shapes.items() if shape.fullmatch(bare)]
+        found += shapes[:1] or words(chunk.lower() if _BRAND.fullmatch(chunk) else chunk)
+        if chunk[-1] in ",.;:?!":
+            found.append(_PAUSE)
     return found
 
 
-def _forms(phrase: str) -> Iterator[str]:
-    """The phrase, and what it would be without a plural or -ing ending."""
-    yield phrase
-    if phrase.endswith("s"):
-        yield phrase[:-1]
-    first, space, rest = phrase.partition(" ")
-    if first.endswith("ing") and first not in ("setting", "routing", "streaming", "blocking"):
-        yield from (stem + space + rest for stem in (first[:-3], first[:-3] + "e", first[:-4]))
-
-
-def _longest(said: list[str], start: int, known: Container[str]) -> tuple[str, int]:
+def _longest(said: list[str], start: int, known: Container[str], *, plurals: bool = False) -> tuple[str, int]:
     """The longest known phrase that starts there, and its length in words, which is 0 if there is none."""
     for length in range(min(MAX_PHRASE_WORDS, len(said) - start), 0, -1):
-        for form in _forms(" ".join(said[start : start + length])):
+        phrase = " ".join(said[start : start + length])
+        for form in (phrase, phrase.removesuffix("s")) if plurals else (phrase,):
             if form in known:
                 return form, length
     return "", 0
 
 
-def _take_intent(said: list[str], vocabulary: Vocabulary) -> tuple[Intent, list[str]]:
-    """The intent, and the words that are left to search for."""
-    _, opener = _longest(said, 0, vocabulary.question_openers)
-    if opener > _longest(said, 0, vocabulary.ignored)[1] - 1 and opener:
-        return Intent.READ, said
+def _plain_form(word: str, verbs: Container[str]) -> str:
+    """`adding` is `add`, `deleting` is `delete` and `stopping` is `stop`."""
+    stems = (word[:-3], word[:-3] + "e", word[:-4]) if word.endswith("ing") else ()
+    return next((stem for stem in stems if stem in verbs), word)
+
+
+def _verbs(said: list[str], vocabulary: Vocabulary) -> Iterator[tuple[int, str]]:
+    """Each verb and its place, leaving out those that are nouns here: "the report", "block list"."""
     at = 0
     while at < len(said):
-        verb, length = _longest(said, at, vocabulary.intents)
-        noun = _longest(said, at, vocabulary.synonyms)[1]
-        if length and length >= noun and said[at + length - 1] != verb.split()[-1] + "s":
-            return vocabulary.intents[verb], said[:at] + said[at + (verb in PLAIN_VERBS) :]
+        starts_clause = at == 0 or said[at - 1] in vocabulary.ignored
+        is_gerund = starts_clause and _DETERMINERS.intersection(said[at + 1 : at + 2])
+        word = _plain_form(said[at], vocabulary.intents) if is_gerund else said[at]
+        verb, length = _longest([word, *said[at + 1 : at + MAX_PHRASE_WORDS]], 0, vocabulary.intents)
+        noun = _longest(said, at, vocabulary.synonyms, plurals=True)[1]
+        if length and length >= noun and not (at and said[at - 1] in _DETERMINERS):
+            yield at, verb
         at += max(noun, 1)
-    return Intent.UNSTATED, said
+
+
+def _take_intent(said: list[str], vocabulary: Vocabulary) -> tuple[Intent, list[str]]:
+    """The intent, and the words that are left to search for."""
+    opener = _longest(said, 0, vocabulary.question_openers)[1]
+    if opener and opener >= _longest(said, 0, vocabulary.ignored)[1]:
+        return Intent.READ, said[opener:]
+    verbs = list(_verbs(said, vocabulary))
+    starting_a_clause = [(at, verb) for at, verb in verbs if at == 0 or said[at - 1] in vocabulary.ignored]
+    for at, verb in starting_a_clause or verbs:
+        return vocabulary.intents[verb], said[:at] + said[at + len(verb.split()) * (verb in vocabulary.plain_verbs) :]
+    # A word before "the" or "my" is an order too, though it is in no list.
+    is_order = len(said) > 2 and said[1] in _DETERMINERS and said[0] not in vocabulary.ignored
+    return Intent.WRITE if is_order else Intent.LIST if "all" in said[:1] else Intent.UNSTATED, said
 
 
 def _terms(said: list[str], vocabulary: Vocabulary) -> Iterator[Term]:
     at = 0
     while at < len(said):
-        phrase, length = _longest(said, at, vocabulary.synonyms)
-        ignored, skip = _longest(said, at, vocabulary.ignored)
-        if length and length >= skip:
-            yield Term(" ".join(said[at : at + length]), tuple(vocabulary.synonyms[phrase]), is_verb=False)
-        elif skip and ignored == " ".join(said[at : at + skip]):
-            length = skip
-        else:
-            yield Term(said[at], (), is_verb=said[at] in vocabulary.intents)
-        at += max(length, 1)
+        phrase, length = _longest(said, at, vocabulary.synonyms, plurals=True)
+        ignored = _longest(said, at, vocabulary.ignored)[1]
+        if length and length >= ignored:
+            yield Term(" ".join(said[at : at + length]), tuple(vocabulary.synonyms[phrase]))
+        elif not ignored:
+            yield Term(said[at], is_verb=said[at] in vocabulary.intents)
+        at += max(length, ignored, 1)

@@ -7,30 +7,35 @@ from string import ascii_lowercase
 
 from fastlymcpd.catalog.catalog import Catalog
 from fastlymcpd.catalog.model import Field, Location, Operation, Param
-from fastlymcpd.catalog.search_query import PLAIN_VERBS
 from fastlymcpd.catalog.search_vocabulary import Vocabulary, assign, words
 
 Scores = Mapping[int, float]  # by position in the catalog
 
 MAX_CACHED_PHRASES = 512
-MIN_GUESSED_CHARS = 4
+MIN_GUESSED_CHARS = 5
 MAX_GUESSED_CHARS = 24
 FIELD_DEPTH = 3
+# The power that scores are raised to, so that one rare word that fits by chance won't outweigh two that are meant.
+FLATTENING = 0.65
 
 # Prose has a table of its own: BM25 discounts a long row, and a well-documented method should not rank lower for it.
 _SCHEMA = """
-CREATE VIRTUAL TABLE names USING fts5(name, summary, class_names, method_names, content='', tokenize='porter ascii');
+CREATE VIRTUAL TABLE names USING fts5(
+    name, summary, class_names, method_names, phrases, content='', tokenize='porter ascii'
+);
 CREATE VIRTUAL TABLE prose USING fts5(description, options, response, content='', tokenize='porter ascii');
 """
-_NAMES = "SELECT rowid, -bm25(names, 4.0, 1.5, 3.0, 4.0) FROM names WHERE names MATCH ?"
+# The numbers weigh the columns.
+_NAMES = "SELECT rowid, -bm25(names, 4.0, 1.5, 3.0, 4.0, 2.5) FROM names WHERE names MATCH ?"
 _PROSE = "SELECT rowid, -bm25(prose, 1.0, 1.0, 0.5) FROM prose WHERE prose MATCH ?"
+_NAME_VERBS = frozenset({"get", "list", "create", "update", "delete", "add", "remove", "show", "set"})
 _BREAK = " 0x0 "  # between phrases, so that the end of one and the start of the next don't make a third
 
 
 def subject(operation: Operation) -> list[str]:
     """The words of the method's name, less its verb."""
     named = words(operation.method)
-    verb = next((word for word in named if word in PLAIN_VERBS), None)
+    verb = next((word for word in named if word in _NAME_VERBS), None)
     return [word for word in named if word != verb]
 
 
@@ -43,7 +48,7 @@ class TextIndex:
         self._db.executescript(_SCHEMA)
         with self._db:
             self._db.executemany(
-                "INSERT INTO names(rowid, name, summary, class_names, method_names) VALUES (?, ?, ?, ?, ?)",
+                "INSERT INTO names(rowid, name, summary, class_names, method_names, phrases) VALUES (?, ?, ?, ?, ?, ?)",
                 ((row, *columns) for row, columns in enumerate(self._names)),
             )
             self._db.executemany(
@@ -75,24 +80,32 @@ class TextIndex:
         return frozenset([*named, *(word + "s" for word in set(named)), *self._vocabulary.synonyms])
 
     def _scores(self, select: str, phrase: str) -> Scores:
-        return dict(self._db.execute(select, (f'"{phrase}"',)))
+        return {row: score**FLATTENING for row, score in self._db.execute(select, (f'"{phrase}"',))}
 
-    def _name_rows(self) -> Iterator[tuple[str, str, str, str]]:
+    def _name_rows(self) -> Iterator[tuple[str, ...]]:
         operations = self._catalog.operations
         for_class = assign(self._vocabulary.class_names, self._catalog.classes)
         for_method = assign(self._vocabulary.method_names, (operation.method for operation in operations))
-        class_names = {name: self._phrases(phrases) for name, phrases in for_class.items()}
+        class_names = {name: self._columns(phrases) for name, phrases in for_class.items()}
         for operation in operations:
+            class_words, class_phrases = class_names[operation.api_class]
+            method_words, method_phrases = self._columns(for_method[operation.method])
+            name = [*subject(operation), _BREAK, *words(operation.api_class.removesuffix("Api"))]
             yield (
-                " ".join(subject(operation)) + _BREAK + " ".join(words(operation.api_class.removesuffix("Api"))),
-                self._phrases([operation.summary.partition(" ")[2]]),
-                class_names[operation.api_class],
-                self._phrases(for_method[operation.method]),
+                " ".join(name),
+                " ".join(word for word in self._kept(operation.summary).split()[1:] if word not in name),
+                class_words,
+                method_words,
+                class_phrases + _BREAK + method_phrases,
             )
 
-    def _phrases(self, phrases: Iterable[str]) -> str:
-        ignored = self._vocabulary.ignored
-        return _BREAK.join(" ".join(word for word in words(phrase) if word not in ignored) for phrase in phrases)
+    def _kept(self, phrase: str) -> str:
+        return " ".join(word for word in words(phrase) if word not in self._vocabulary.ignored)
+
+    def _columns(self, names: Iterable[str]) -> tuple[str, str]:
+        """Single words, then phrases: one word out of a phrase says less."""
+        kept = [self._kept(name) for name in names]
+        return _BREAK.join(name for name in kept if " " not in name), _BREAK.join(name for name in kept if " " in name)
 
     def _prose(self, operation: Operation) -> tuple[str, str, str]:
         options = [param for param in operation.params if param.location is not Location.PATH]

@@ -14,7 +14,7 @@ DIRECTORY = Path(__file__).with_name("vocabulary")
 T = TypeVar("T")
 
 _CASE_CHANGE = re.compile(r"(?<=[a-z0-9])(?=[A-Z][a-z])")
-_WORD = re.compile(r"[a-z0-9]+(?:'[a-z]+)?")
+_WORD = re.compile(r"([a-z0-9]+(?:'(?:t|d|m|re|ve))?)(?:'[a-z]+)?")  # "don't" is a word; "service's" is "service"
 
 
 class Intent(StrEnum):
@@ -36,11 +36,14 @@ class Vocabulary:
     """Phrases are lower-case words with one space between them."""
 
     ignored: frozenset[str]
+    plain_verbs: frozenset[str]
     intents: Mapping[str, Intent]
     question_openers: frozenset[str]
     shapes: Mapping[str, re.Pattern[str]]
+    sentences: Mapping[str, re.Pattern[str]]
     synonyms: Mapping[str, list[str]]  # a phrase, and Fastly's words for it
-    everyday_classes: list[str]  # these three hold patterns
+    everyday: list[str]  # from here on, patterns
+    rare: list[str]
     families: list[str]
     class_names: Mapping[str, list[str]]
     method_names: Mapping[str, list[str]]
@@ -76,11 +79,14 @@ def load_vocabulary() -> Vocabulary:
             synonyms.setdefault(other, []).append(word)
     return Vocabulary(
         ignored=frozenset(split(language["ignored"])),
+        plain_verbs=frozenset(split(language["plain_verbs"])),
         intents={verb: Intent(intent) for intent, verbs in language["intents"].items() for verb in split(verbs)},
         question_openers=frozenset(split(language["questions"]["openers"])),
         shapes={word: re.compile(shape) for word, shape in language["shapes"].items()},
+        sentences={topic: re.compile(pattern) for topic, pattern in language["sentences"].items()},
         synonyms=synonyms,
-        everyday_classes=split(classes["everyday"]),
+        everyday=split(classes["everyday"]),
+        rare=split(classes["rare"]),
         families=split(classes["families"]),
         class_names={pattern: split(names) for pattern, names in classes["names"].items()},
         method_names={pattern: split(names) for pattern, names in _read("methods.toml").items()},

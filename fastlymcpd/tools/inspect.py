@@ -1,6 +1,6 @@
 """The `inspect` tool: all that is known of one method. Also takes a class, a type, a path or a helper."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
 
 from fastlymcpd.catalog import describe
@@ -33,7 +33,9 @@ class InspectTool:
         called = called_name(name)
         if found := self._names.by_method(name) or self._names.by_path(name):
             if len(found) > 1:
-                return _choices(f"{echo(name, 'The name')} fits several methods. Inspect one of:", found)
+                return _choices(
+                    f"{echo(name, 'The name')} fits several methods. Inspect one of:", [each.name for each in found]
+                )
             return self._method(found[0], refusal, is_twin=called.endswith(TWIN))
         if helper := HELPERS.get(called.removeprefix("fastly").removesuffix(TWIN)):
             return {"ok": True, **helper}
@@ -77,25 +79,27 @@ class InspectTool:
         fits = describe.size(described) <= MAX_TYPE_BYTES
         return {"ok": True, "type": name, "fields": described if fits else describe.outline(self._catalog, name)}
 
-    def _nearest(self, name: str) -> list[Operation]:
+    def _nearest(self, name: str) -> list[str]:
         """Methods that contain the name, then those spelt like it; within its class, if it names one."""
         owner, _, method = name.partition("(")[0].rpartition(".")
         wanted = fold(method).removesuffix(TWIN)
         if not wanted:
             return []
+        if wanted.endswith("api"):
+            return _spelt_like(wanted, {fold(api_class): api_class for api_class in self._catalog.classes})
         in_class = self._names.by_class(owner)
-        everything = [operation for operation in self._catalog.operations if not operation.unavailable]
-        containing = [operation for operation in in_class or everything if wanted in operation.method.lower()]
-        spelt = get_close_matches(
-            wanted, {o.method.lower() for o in in_class or everything}, MAX_CANDIDATES, MIN_SIMILARITY
-        )
+        among = [operation for operation in in_class or self._catalog.operations if not operation.unavailable]
         found = [
-            *self._names.by_method(method),
-            *containing,
-            *(operation for close in spelt for operation in self._names.by_method(close)),
-            *in_class,
+            *(operation.name for operation in self._names.by_method(method)),
+            *(operation.name for operation in among if wanted in operation.method.lower()),
+            *_spelt_like(wanted, {operation.method.lower(): operation.name for operation in among}),
+            *(operation.name for operation in in_class),
         ]
         return list(dict.fromkeys(found))[:MAX_CANDIDATES]
+
+
+def _spelt_like(wanted: str, names: Mapping[str, str]) -> list[str]:
+    return [names[close] for close in get_close_matches(wanted, names, MAX_CANDIDATES, MIN_SIMILARITY)]
 
 
 def _class(methods: Sequence[Operation], refusal: Refusal) -> Json:
@@ -115,6 +119,5 @@ def _error(message: str) -> Json:
     return {"ok": False, "error": message}
 
 
-def _choices(message: str, operations: Sequence[Operation]) -> Json:
-    names = [operation.name for operation in operations]
+def _choices(message: str, names: list[str]) -> Json:
     return {**_error(f"{message} {', '.join(names)}."), "candidates": names}

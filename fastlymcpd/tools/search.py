@@ -1,5 +1,6 @@
 """The `search` tool: a query in, the best few methods out."""
 
+import re
 from collections.abc import Callable
 
 from fastlymcpd.catalog import describe
@@ -20,6 +21,8 @@ SUGGESTIONS = (
     *("historical", "billing", "usage", "waf", "pool", "healthcheck", "snippet", "condition", "header"),
     *("request_settings", "response_object"),
 )
+
+_ABOUT_PAGING = re.compile(r"paginat|paging|next page|all pages", re.IGNORECASE)
 
 
 def echo(text: str, otherwise: str) -> str:
@@ -45,10 +48,12 @@ class SearchTool:
         if len(query) > MAX_QUERY_CHARS:
             return {"ok": False, "error": f"The query is over {MAX_QUERY_CHARS} characters. Say it in a few words."}
         found = self._index.search(query)
-        hits = [hit for hit in found if not hit.operation.unavailable]
+        hits = [hit for hit in found if not hit[0].unavailable]
         matches = [self._match(hit, refusal) for hit in hits[:MAX_MATCHES]]
-        notes = [hit.operation.unavailable for hit in found[:MAX_MATCHES] if hit.operation.unavailable]
-        hint = " ".join([_counts(query, len(hits)), *notes])
+        notes = [hit[0].unavailable for hit in found[:MAX_MATCHES] if hit[0].unavailable]
+        if _ABOUT_PAGING.search(query):
+            notes.append("To read every page of a list, inspect fastly.paginate.")
+        hint = " ".join([_counts(query, len(hits)), *notes, "fastly.request reaches endpoints that have no method."])
         result: Json = {"ok": True, "matches": matches, "total": len(hits), "hint": hint}
         if len(hits) <= FEW_MATCHES:
             result["suggestions"] = list(SUGGESTIONS)
@@ -56,13 +61,12 @@ class SearchTool:
 
     def _match(self, hit: Hit, refusal: Refusal) -> Json:
         # Of methods that fit equally well, show one that the caller may use.
-        family = [hit.operation, *hit.similar]
-        shown = next((operation for operation in family if not refusal(operation)), hit.operation)
+        shown = next((operation for operation in hit if not refusal(operation)), hit[0])
         if shown.name not in self._described:
             self._described[shown.name] = self._describe(shown)
         match = self._described[shown.name] | marks(shown, refusal)
-        if hit.similar:
-            match["similar"] = [operation.method for operation in family if operation is not shown]
+        if len(hit) > 1:
+            match["similar"] = [operation.method for operation in hit if operation is not shown]
         return match
 
     def _describe(self, operation: Operation) -> Json:
@@ -87,7 +91,7 @@ class SearchTool:
 def _counts(query: str, total: int) -> str:
     subject = echo(query, "the query")
     if not total:
-        return f"No method matches {subject}. Try other words; fastly.request reaches endpoints that have no method."
+        return f"No method matches {subject}. Try other words."
     if total <= MAX_MATCHES:
         return f"Found {total} for {subject}, best first. inspect gives a method's other options."
     return f"Showing the best {MAX_MATCHES} of {total} for {subject}. inspect gives a method's other options."
