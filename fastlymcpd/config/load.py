@@ -55,7 +55,7 @@ def load_settings(path: Path | None, environ: Mapping[str, str], overrides: Sequ
 def _parse(path: Path) -> dict[str, Any]:
     text = read_text(path, "the config file")
     try:
-        return tomllib.loads(text)
+        return tomllib.loads(text + "\n")  # so that a mistake on the last line has a line number
     except (ValueError, RecursionError) as error:
         advice = ' Use straight quotes (") and plain spaces.' if set(text) & set("\u201c\u201d\u2018\u2019\xa0") else ""
         raise ConfigError(f"{path}: not valid TOML: {error}.{advice}") from None

@@ -25,4 +25,4 @@ class AdmissionSettings(Section):
     max_per_customer: Count | None = None
     max_per_token: Count | None = None
     max_waiting: Annotated[int, Field(ge=0)] | None = None
-    wait_seconds: Seconds = 10
+    wait_seconds: Seconds = 20

@@ -14,7 +14,7 @@ def complete(found: Sequence[Protection]) -> list[Protection]:
     """One for each layer; the first word on a layer counts. Those that nobody set up are the supervisor's."""
     by_layer = {protection.layer: protection for protection in reversed(found)}
     by_layer.setdefault(Layer.YAMA, yama.check())
-    unsupervised = ("only the supervisor sets it up", "run `fastlymcpd supervise`, as the systemd unit does")
+    unsupervised = ("only the supervisor sets it up", "Run `fastlymcpd supervise`, as the systemd unit does.")
     return [by_layer.get(layer) or Protection(layer, False, *unsupervised) for layer in Layer]
 
 
@@ -29,4 +29,4 @@ def enforce(settings: HardeningSettings, protections: Sequence[Protection], expe
 
 
 def _words(protection: Protection) -> str:
-    return f"{protection.layer} is off: {protection.reason}. Fix: {protection.fix}"
+    return f"{protection.layer} is off: {protection.reason}. {protection.fix}"

@@ -29,16 +29,16 @@ _LIMIT_NAMES = {
     resource.RLIMIT_CORE: "Max core file size",
 }
 _FIXES = {
-    Layer.VM_CONTEXT: "use a Node release that fastlymcpd is tested with: 20, 24 or 26",
-    Layer.PERMISSION_MODEL: "use a Node that has --permission or --experimental-permission",
-    Layer.SECCOMP: "install libseccomp (apt install libseccomp2, or dnf install libseccomp), on Linux 4.14 or newer",
-    Layer.LANDLOCK: "use Linux 5.13 or newer with landlock in its lsm= list, and let a container make its three calls",
-    Layer.HEAP_CAP: "use a Node that honours --max-old-space-size",
-    Layer.PRLIMIT: "let the daemon call prlimit64",
-    Layer.OOM_SCORE_ADJ: "mount /proc writable",
-    Layer.NO_CAPABILITIES: "run as an ordinary user",
-    Layer.UNDUMPABLE: "let the daemon call prctl(PR_SET_DUMPABLE)",
-    Layer.CGROUP: "run `fastlymcpd supervise` with a delegated cgroup v2 tree that has memory, pids and cpu",
+    Layer.VM_CONTEXT: "Use a Node release that fastlymcpd is tested with: 20, 24 or 26.",
+    Layer.PERMISSION_MODEL: "Use a Node that has --permission or --experimental-permission.",
+    Layer.SECCOMP: "Install libseccomp (apt install libseccomp2, or dnf install libseccomp), on Linux 4.14 or newer.",
+    Layer.LANDLOCK: "Use Linux 5.13 or newer with landlock in its lsm= list; a container must allow its calls.",
+    Layer.HEAP_CAP: "Use a Node that honours --max-old-space-size.",
+    Layer.PRLIMIT: "Let the daemon call prlimit64.",
+    Layer.OOM_SCORE_ADJ: "Mount /proc writable.",
+    Layer.NO_CAPABILITIES: "Run as an ordinary user.",
+    Layer.UNDUMPABLE: "Let the daemon call prctl(PR_SET_DUMPABLE).",
+    Layer.CGROUP: "Run `fastlymcpd supervise` with a delegated cgroup v2 tree that has memory, pids and cpu.",
 }
 
 

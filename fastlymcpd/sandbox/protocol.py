@@ -144,7 +144,7 @@ def setup_frame(setup: Setup, *, trial: bool = False) -> bytes:
         "previewBytes": setup.preview_bytes,
         "callBytes": setup.call_bytes,
     }
-    return _frame({"kind": "setup", "classes": setup.classes, "limits": limits, "measureHeap": trial})
+    return _frame({"kind": "setup", "classes": setup.classes, "limits": limits, "trial": trial})
 
 
 def run_frame(code: str) -> bytes:

@@ -11,7 +11,7 @@ const s = { service_id };
 const { active_version } = await serviceApi.getServiceDetail(s);
 const draft = await versionApi.cloneServiceVersion({ ...s, version_id: active_version.number });
 const v = { ...s, version_id: draft.number };
-await backendApi.createBackend({ ...v, name: "origin", address: "origin.example.com" });
+await backendApi.createBackend({ ...v, name: "images", address: "images.example.com" });
 const check = await versionApi.validateServiceVersion(v);
 return check.status === "ok" ? await versionApi.activateServiceVersion(v) : check;
 To roll back, activate an earlier version. Purges, dictionary items, ACL entries and store items take effect at once.

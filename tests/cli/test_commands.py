@@ -1,0 +1,172 @@
+"""The commands, as a shell runs them."""
+
+import json
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+import psutil
+import pytest
+
+from fastlymcpd import __version__
+from tests.support.audit import wait_until
+from tests.support.fastly import Stall, random_text
+from tests.support.server import COMMAND, Server, tool_call
+
+
+@pytest.fixture
+def shell(fastly):
+    urls = {"FASTLYMCPD_API_URL": fastly.url, "FASTLYMCPD_API_REALTIME_URL": fastly.url}
+
+    def run(*arguments, input="", **variables):
+        argv = [COMMAND, *map(str, arguments)]
+        return subprocess.run(argv, input=input, capture_output=True, text=True, env=os.environ | urls | variables)
+
+    return run
+
+
+def records(stderr):
+    return [json.loads(line) for line in stderr.splitlines() if line.startswith("{")]
+
+
+def test_exec_needs_no_token_and_audits_to_stderr(shell, fastly):
+    done = shell("exec", "return 1+1")
+    assert (done.returncode, done.stdout, fastly.requests) == (0, '{"result":2}\n', [])
+    startup, execution = records(done.stderr)
+    assert (startup["event"], execution["outcome"]) == ("startup", "ok")
+    assert all(startup["layers"][layer] for layer in ("vm_context", "permission_model", "seccomp", "undumpable"))
+
+
+def test_exec_says_how_to_give_a_token(shell):
+    done = shell("exec", "-", input="return await serviceApi.listServices()")
+    assert done.returncode == 1
+    assert "--token-file" in done.stdout
+
+
+def test_exec_with_a_token_file_or_the_variable(shell, fastly, tmp_path):
+    fastly.add_service("shop")
+    token, code = fastly.add_token().secret, "return (await serviceApi.listServices()).map(s => s.name)"
+    (tmp_path / "token").write_text(token + "\n")
+    from_file, inline = (
+        shell("exec", "--token-file", tmp_path / "token", code),
+        shell("exec", code, FASTLY_API_TOKEN=token),
+    )
+    assert from_file.stdout == inline.stdout == '{"result":["shop"]}\n'
+    assert "--token-file" in inline.stderr
+    assert "--token-file" not in from_file.stderr
+    assert token not in inline.stderr
+
+
+def test_search_and_inspect_need_no_node(shell):
+    found = json.loads(shell("search", "list", "services", FASTLYMCPD_SANDBOX_NODE="absent").stdout)
+    assert found["matches"][0]["method"] == "listServices"
+    assert json.loads(shell("inspect", "listServices").stdout)["httpPath"] == "/service"
+    assert shell("inspect", "noSuchThing").returncode == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "status", "words"),
+    [
+        ("[http]\nport = 1", 0, "ok"),
+        ("[http]\nprot = 1", 78, "http.port"),
+        ("[policy]\ndeny = ['NoSuchApi.*']", 78, "NoSuchApi"),
+        ("[api]\nca_file = '/no/such/ca'", 78, "ca_file"),
+        ("[http]\nauth_token_file = '/no/such/token'", 78, "/no/such/token"),
+    ],
+)
+def test_check_config(shell, tmp_path, text, status, words):
+    (tmp_path / "c.toml").write_text(text)
+    done = shell("check-config", "--config", tmp_path / "c.toml")
+    assert done.returncode == status
+    assert words in done.stdout + done.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["serv"], "Did you mean `serve`"),
+        (["--nonsense"], "unknown argument --nonsense"),
+        (["--read-only", "serve"], "options go after the command"),
+        (["serve", "--http-port", "80a"], "--http-port: http.port"),
+        (["serve", "--http-json", "--http-sse"], "can't be used together"),
+        (["--remote-http", "--transport", "stdio"], "says stdio"),
+        (["--transport", "sse"], "`stdio` or `http`"),
+        (["--remote-max-executions", "2"], "needs --remote-http"),
+        (["--remote-http", "--remote-max-executions=257"], "256"),
+        (["exec"], "CODE"),
+    ],
+)
+def test_a_usage_mistake_exits_2(shell, arguments, words):
+    done = shell(*arguments)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert words in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("variable", "value", "words"),
+    [
+        ("NODE_OPTIONS", "--inspect=0", "NODE_OPTIONS has --inspect"),
+        ("FASTLYMCPD_HARDENING_REQUIRE", "seccomp,nftables", "hardening.require: nftables is off"),
+        ("FASTLY_MCP_ENCRYPT_KEY", "", "not for remote mode"),
+        ("FASTLY_MCP_ENCRYPT_TWEAK", "", "not for remote mode"),
+    ],
+)
+def test_serve_refuses_to_start(shell, variable, value, words):
+    done = shell("serve", "--http-port", 0, **{variable: value})
+    assert done.returncode == 78
+    assert words in done.stderr
+    assert "listening on" not in done.stderr
+
+
+def test_version_and_help(shell):
+    assert shell("-V").stdout == __version__ + "\n"
+    assert "check-config" in shell("--help").stdout
+
+
+def test_upstreams_command_line_starts_remote_mode_and_warns_of_missing_layers(fastly):
+    flags = ("--remote-max-executions=3", "--remote-execution-memory", "300", "--encrypt-secrets")
+    with Server(fastly, *flags, command=("--remote-http",), config="[hardening]\nrequire = ['seccomp']") as server:
+        (startup,) = server.wait_for("startup")
+        stderr = server.stderr
+    assert startup["limits"] == {"memoryMb": 300, "heapMb": 150, "cpuSeconds": 30, "maxRunning": 3}
+    for layer, on in startup["layers"].items():
+        assert (f"warning: {layer} is off" in stderr) is not on
+
+
+def test_credentials_in_flags_and_variables_are_wiped_from_proc(fastly):
+    bearer, own, other = random_text(32), random_text(32), random_text(32)
+    with Server(fastly, f"--http-auth-token={bearer}", env={"FASTLY_API_TOKEN": own, "OTHER": other}) as server:
+        assert bearer.encode() not in Path(f"/proc/{server.pid}/cmdline").read_bytes()
+        assert server.execute(fastly.add_token(), "return 1", headers={"Authorization": f"Bearer {bearer}"}).data
+        if os.geteuid() != 0:
+            with pytest.raises(PermissionError):
+                Path(f"/proc/{server.pid}/environ").read_bytes()
+            return
+        environ = Path(f"/proc/{server.pid}/environ").read_bytes()
+        assert (own.encode() in environ, other.encode() in environ) == (False, True)
+        (spawner,) = psutil.Process(server.pid).children()
+        assert set(spawner.environ()) == {"PYTHONPATH"}
+
+
+@pytest.mark.parametrize("spawner_stopped", [False, True])
+def test_kill_9_of_the_server_leaves_no_process(fastly, spawner_stopped):
+    fastly.script(Stall(), "GET", "/service")
+    with Server(fastly) as server:
+        connection = server.begin(fastly.add_token(), tool_call("execute", code="serviceApi.listServices(); for (;;);"))
+        fastly.wait_for("GET", "/service")
+        (spawner,) = psutil.Process(server.pid).children()
+        family = [spawner, *spawner.children()]
+        assert len(family) > 1
+        if spawner_stopped:
+            spawner.send_signal(signal.SIGSTOP)
+        server.process.kill()
+        connection.close()
+
+        def is_gone(process):  # reaping an orphan is init's job, and a container's may not do it
+            try:
+                return process.status() == psutil.STATUS_ZOMBIE
+            except psutil.NoSuchProcess:
+                return True
+
+        wait_until(lambda: all(map(is_gone, family)))
