@@ -10,6 +10,10 @@ export default [
   { files: ["**/*.js"], languageOptions: { sourceType: "commonjs" } },
   { ignores: [CONTEXT], languageOptions: { globals: globals.node } },
   {
+    files: ["tests/sandbox/runner/snippets/*.js"],
+    languageOptions: { globals: { serviceApi: "readonly", fastly: "readonly" } },
+  },
+  {
     // These run beside the snippet: none of Node's globals exist, and sloppy code would show a callback its caller.
     files: [CONTEXT],
     languageOptions: { globals: { host: "readonly" } },

@@ -7,17 +7,6 @@ const { Realm } = require("./realm.js");
 
 const CONSOLE_CHARACTERS = 8192;
 
-/**
- * Blanks a Markdown fence around the code, leaving every line and column where it was.
- * @param {string} code
- */
-function unfence(code) {
-  const [opening, fence] = /^\s*(```+|~~~+)(?:[ \t]*[\w-]+(?=[ \t]*\r?\n)|js\b|javascript\b)?/.exec(code) ?? [];
-  if (!opening) return code;
-  const rest = code.slice(opening.length).trimEnd();
-  return opening.replace(/\S/g, " ") + (rest.endsWith(fence) ? rest.slice(0, -fence.length) : rest);
-}
-
 class Execution {
   source = "";
   /** Whether the snippet has returned or failed. */
@@ -56,6 +45,19 @@ class Execution {
     process.on("uncaughtException", (error) => require("./failure.js").crash(error));
   }
 
+  /**
+   * V8 compiles a function when it is first called. A dry run has that done before a caller is waiting.
+   * @param {() => void} done
+   */
+  rehearse(done) {
+    this.#run("return [{ rehearsal: 1 }]");
+    setImmediate(() => {
+      this.#resultFrame();
+      this.ended = false;
+      done();
+    });
+  }
+
   /** @param {import("./frames.js").Frame} frame */
   receive({ head, body }) {
     if (head.kind === "run") this.#run(body.toString());
@@ -72,7 +74,7 @@ class Execution {
   finish() {
     const { inside } = this.realm;
     const state = inside.close();
-    if (state === "returned" && this.rejections.size === 0) return this.#writeResult();
+    if (state === "returned" && this.rejections.size === 0) return writeFrame(...this.#resultFrame());
     const { failureFrame } = require("./failure.js");
     if (state === "threw") return writeFrame(failureFrame(this, "thrown", inside.describeFailure()));
     if (this.rejections.size === 0) return writeFrame(require("./failure.js").stalledFrame());
@@ -80,7 +82,8 @@ class Execution {
     writeFrame(failureFrame(this, "unhandled_rejection", inside.describe(reason)));
   }
 
-  #writeResult() {
+  /** @returns {[head: Record<string, unknown>, body: string]} */
+  #resultFrame() {
     const json = wellFormed(this.realm.inside.serializeResult());
     const notes = this.realm.inside.resultNotes();
     const bytes = Buffer.byteLength(json);
@@ -92,12 +95,12 @@ class Execution {
       truncated: notes.includes("depth"),
       preview: bytes > previewOverBytes ? require("./preview.js").preview(JSON.parse(json), previewBytes) : undefined,
     };
-    writeFrame(head, bytes > resultBytes ? "" : json);
+    return [head, bytes > resultBytes ? "" : json];
   }
 
   /** @param {string} code */
   #run(code) {
-    this.source = unfence(code);
+    this.source = code.includes("```") ? require("./fence.js").unfence(code) : code;
     let compiled;
     try {
       compiled = this.realm.compile(this.source);

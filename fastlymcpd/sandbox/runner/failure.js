@@ -5,7 +5,7 @@ const fs = require("node:fs");
 const { failureHints, syntaxHints } = require("./hints.js");
 const { excerpt, shorten } = require("./text.js");
 
-/** @typedef {import("./execution.js").Execution} Execution */
+/** @typedef {InstanceType<typeof import("./execution.js").Execution>} Execution */
 
 const MESSAGE_CHARACTERS = 2000;
 const BODY_CHARACTERS = 2000;
@@ -131,9 +131,11 @@ function callFailure(json) {
  */
 function crash(error) {
   const { isNativeError } = require("node:util").types;
-  const prototypes = [Error.prototype, TypeError.prototype, SyntaxError.prototype, ReferenceError.prototype];
-  const isNodes = isNativeError(error) && prototypes.includes(Object.getPrototypeOf(error));
-  fs.writeSync(STDERR, isNodes ? `${error.message}\n${error.stack}\n` : "The runner met an unexpected exception\n");
+  const message = isNativeError(error) ? Object.getOwnPropertyDescriptor(error, "message")?.value : undefined;
+  fs.writeSync(
+    STDERR,
+    `The runner failed: ${typeof message === "string" ? excerpt(message, SHORT_CHARACTERS) : "?"}\n`,
+  );
   process.exit(1);
 }
 

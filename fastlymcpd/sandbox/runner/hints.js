@@ -1,7 +1,7 @@
 "use strict";
 // Hints for the mistakes that models make. Each names the fix.
 
-/** @typedef {import("./execution.js").Execution} Execution */
+/** @typedef {InstanceType<typeof import("./execution.js").Execution>} Execution */
 
 const NO_MODULES =
   "There are no modules: require, import and export do not work. The API classes are globals already, as in " +
@@ -153,7 +153,7 @@ function failureHints(execution, cause, { name, message }, line) {
   }
   if (name === "TypeError") hints.push(typeErrorHint(execution, message, line));
   if (name === "EvalError") hints.push("eval and Function are switched off. Write the code out, or use JSON.parse.");
-  if (cause === "allocation") hints.push("The snippet ran out of memory. Work on less data at a time.");
+  if (cause === "allocation") hints.push("Work on less data at a time.");
   if (cause === "unhandled_rejection") {
     hints.push(
       "A promise was rejected and nothing awaited it. Await every call; in place of `items.forEach(async ...)` use " +

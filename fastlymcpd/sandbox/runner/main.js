@@ -36,16 +36,15 @@ function turn() {
   });
 }
 
-// From inside the event loop, so that starting the loop is not part of the caller's wait.
-setImmediate(() => {
+execution.rehearse(() => {
   writeFrame({
     kind: "ready",
     protocol: PROTOCOL,
     node: process.version,
     permissionModel: permissionModelHolds(),
     vmContext: execution.realm.inside.isSealed(),
-    // Loading node:v8 takes longer than all the rest of the runner, so only a trial child is asked for this.
-    heapLimitBytes: setup.measureHeap === false ? undefined : require("node:v8").getHeapStatistics().heap_size_limit,
+    // Loading node:v8 takes as long as all the rest of the runner.
+    heapLimitBytes: setup.trial ? require("node:v8").getHeapStatistics().heap_size_limit : undefined,
   });
   execution.receive(readFrame());
 });

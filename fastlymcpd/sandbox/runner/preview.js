@@ -178,7 +178,7 @@ function advice(value, path) {
  * @param {number} room
  */
 function preview(value, room) {
-  const _hint = `The result is too large to show whole. ${advice(value, "result")}`;
+  const _hint = advice(value, "result");
   if (Array.isArray(value)) return fitArray(value, room, { _hint });
   if (isRecord(value)) return fitObject(value, room, { _hint });
   const text = String(value);

@@ -17,9 +17,10 @@ const isPrimitive = (value) => value === null || (typeof value !== "object" && t
  * catches a RangeError of Node's realm, and no wrapper can come between. So such an error is made to lead nowhere.
  */
 function strandStackOverflows() {
-  // Newer V8s give every error an accessor pair for `stack`. The default formatter would throw for `name = Symbol()`.
+  // The default formatter reads the error, and so can be made to throw another: `name = Symbol()`.
+  Error.prepareStackTrace = () => "";
+  // Newer V8s give every error an accessor pair for `stack`.
   const { get, set } = Object.getOwnPropertyDescriptor(new RangeError(), "stack") ?? {};
-  Error.prepareStackTrace = (_error, sites) => ["Error", ...sites].join("\n    at ");
   Reflect.deleteProperty(RangeError.prototype, "constructor");
   for (const part of [RangeError.prototype, get, set]) if (part) Object.freeze(Object.setPrototypeOf(part, null));
 }

@@ -10,6 +10,8 @@ const SIGHT_CHARACTERS = 600;
 const HARMLESS = /^(?:[a-z0-9]*|(.)\1*)$/;
 // A JSON escape just before a word as long as one of the two secrets that are known only by their length.
 const GLUED_ESCAPE = /\\(?:[bfnrt]|u[0-9a-fA-F]{4})(?=[\w-]{32}(?![\w-])|[A-Za-z0-9+/]{40}(?![\w+/-]))/g;
+// JSON.parse quotes the ten characters on each side of a fault, wherever that cuts.
+const PARSER_QUOTE = /(\.{3})?"(.{1,20})"(\.{3})?(?= is not valid JSON)/gs;
 
 /**
  * @param {string} text
@@ -52,6 +54,15 @@ function shorten(text, characters) {
   return text.length <= characters ? text : clip(text, characters - ELLIPSIS.length) + ELLIPSIS;
 }
 
+/** @type {(match: string, before: string | undefined, quote: string, after: string | undefined) => string} */
+function withoutCutTokens(_match, before = "", quote, after = "") {
+  let start = 0;
+  while (before && TOKEN_CHARACTER.test(quote.charAt(start))) start += 1;
+  let end = quote.length;
+  while (after && TOKEN_CHARACTER.test(quote.charAt(end - 1))) end -= 1;
+  return `${before}"${quote.slice(start, end)}"${after}`;
+}
+
 /**
  * Shortens text that is only for reading. It may hold JSON or source code, where the `n` of `\n` runs into a secret
  * that follows and hides its shape, so a space is put between them.
@@ -59,6 +70,7 @@ function shorten(text, characters) {
  * @param {number} characters
  */
 function excerpt(text, characters) {
+  if (text.includes(" is not valid JSON")) text = text.replace(PARSER_QUOTE, withoutCutTokens);
   return shorten(text.replace(GLUED_ESCAPE, "$& "), characters);
 }
 

@@ -2,8 +2,8 @@
 // The API globals. Any name reads as a method: the broker knows which exist, and answers a wrong one with the nearest.
 
 const intrinsics = require("./intrinsics.js");
-const { Error, ObjectPrototype, Promise, Proxy, TypeError, create, keys, kindOf, parse, stringify } = intrinsics;
-const { weakMapGet, weakMapSet } = intrinsics;
+const { Error, Promise, Proxy, TypeError, create, keys, kindOf, parse, stringify } = intrinsics;
+const { hasOwn, put, weakMapGet, weakMapSet } = intrinsics;
 
 const MAX_METHOD_CHARACTERS = 100;
 
@@ -23,11 +23,11 @@ let lastId = 0;
 let closed = false;
 
 /**
- * @param {Error & {hint?: string}} error
+ * @param {Error} error
  * @param {string} hint
  */
 function withHint(error, hint) {
-  error.hint = hint;
+  put(error, "hint", hint);
   return error;
 }
 
@@ -89,8 +89,7 @@ function take(id) {
 function fail({ error, reject }, details) {
   const names = keys(details);
   for (let i = 0; i < names.length; i++) {
-    const property = { __proto__: null, value: details[names[i]], writable: true, configurable: true };
-    intrinsics.defineProperty(error, names[i], { __proto__: null, ...property, enumerable: names[i] !== "message" });
+    put(error, names[i], details[names[i]], names[i] !== "message");
   }
   reject(error);
 }
@@ -116,7 +115,7 @@ function resolve(id, type, data, responseJson) {
   }
   if (responseJson) value = { data: value, response: parse(responseJson) };
   answered.resolve(value);
-  return typeof value === "object" && value !== null && "data" in value;
+  return typeof value === "object" && value !== null && hasOwn(value, "data");
 }
 
 /** @type {Inside["reject"]} */
@@ -154,22 +153,25 @@ const fastly = {
   },
 };
 
-/** @param {string} apiClass */
-function client(apiClass) {
-  /** @type {Record<string, Function>} */
-  const known = create(null);
-  /** @type {(target: any, name: string | symbol) => unknown} */
-  const get = (target, name) => {
-    // `await`, JSON.stringify and String() look these up, and must not make a call.
-    if (typeof name === "symbol" || name === "then" || name === "toJSON" || name in ObjectPrototype)
-      return target[name];
-    if (!known[name]) {
-      known[name] = (/** @type {unknown[]} */ ...args) => call(apiClass, name, args);
-      weakMapSet(methods, known[name], { apiClass, method: name });
-    }
-    return known[name];
-  };
-  return new Proxy({}, /** @type {ProxyHandler<{}>} */ ({ __proto__: null, get }));
+/** @type {Record<string, Function>} By full name, so that a method is the same function each time it is read. */
+const knownMethods = create(null);
+
+/**
+ * The `get` trap of every API global.
+ * @this {{apiClass: string}}
+ * @param {any} target
+ * @param {string | symbol} name
+ */
+function getMethod(target, name) {
+  // `await`, JSON.stringify and String() look these up, and must not make a call.
+  if (typeof name === "symbol" || name === "then" || name === "toJSON" || name in target) return target[name];
+  const { apiClass } = this;
+  const fullName = `${apiClass}.${name}`;
+  if (!knownMethods[fullName]) {
+    knownMethods[fullName] = (/** @type {unknown[]} */ ...args) => call(apiClass, name, args);
+    weakMapSet(methods, knownMethods[fullName], { apiClass, method: name });
+  }
+  return knownMethods[fullName];
 }
 
 /** @type {Inside["defineApi"]} */
@@ -179,7 +181,8 @@ function define(classes) {
   /** @type {Record<string, Function>} */
   const Fastly = {};
   for (const apiClass of classes.split(" ").filter(Boolean)) {
-    const instance = client(apiClass);
+    const handler = { __proto__: null, apiClass, get: getMethod };
+    const instance = new Proxy({}, handler);
     global[apiClass[0].toLowerCase() + apiClass.slice(1)] = instance;
     Fastly[apiClass] = function () {
       return instance;
@@ -189,4 +192,4 @@ function define(classes) {
   global.fastly = fastly;
 }
 
-module.exports = { define, resolve, reject, close: () => void (closed = true) };
+module.exports = { define, resolve, reject, withHint, close: () => void (closed = true) };

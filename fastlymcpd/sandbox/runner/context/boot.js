@@ -15,7 +15,7 @@ const { apply, construct, defineProperty } = Reflect;
  */
 function boot(serve, load) {
   /**
-   * What Node throws is Node's, so it is never let out. Bad input is answered, not thrown; this is a full stack.
+   * What Node throws is Node's, so it is never let out. Bad input is answered, not thrown, so this is rare.
    * @param {Function} outside
    * @param {unknown[]} args
    */
@@ -23,7 +23,7 @@ function boot(serve, load) {
     try {
       return apply(outside, undefined, args);
     } catch {
-      throw new RangeError("Maximum call stack size exceeded");
+      throw new RangeError("Maximum call stack size exceeded, or the sandbox is out of memory");
     }
   }
   const host = (/** @type {unknown[]} */ ...args) => cross(serve, args);
@@ -41,7 +41,7 @@ function boot(serve, load) {
 
   ownStackTraces(require("./intrinsics.js").includes);
   guardProxies();
-  // Each of these would run snippet code, or settle a promise, straight from Node's event loop.
+  // The first calls into Node with the snippet's values. The second waits unseen, so it would be taken for a stall.
   Reflect.deleteProperty(globalThis, "WebAssembly");
   Reflect.deleteProperty(Atomics, "waitAsync");
   return require("./snippet.js");
@@ -54,10 +54,11 @@ function boot(serve, load) {
  */
 function ownStackTraces(includes) {
   const { toString } = Error.prototype;
-  const prepareStackTrace = (/** @type {unknown} */ error, /** @type {unknown[]} */ sites) => {
+  const prepareStackTrace = (/** @type {unknown} */ error, /** @type {object[]} */ sites) => {
     let stack = apply(toString, error, []);
     for (let i = 0; i < sites.length; i++) {
-      const frame = `${sites[i]}`;
+      // Not `${site}`, which would look for a Symbol.toPrimitive of the snippet's.
+      const frame = sites[i].toString();
       if (includes(frame, "user-code:")) stack += `\n    at ${frame}`;
     }
     return stack;
@@ -82,7 +83,7 @@ function guardProxies() {
     __proto__: null,
     construct: (/** @type {unknown} */ _, /** @type {any[]} */ args) => guard(new Proxy(args[0], args[1])),
   };
-  globalThis.Proxy = new Proxy(Proxy, handler);
+  Object.assign(globalThis, { Proxy: new Proxy(Proxy, handler) });
 }
 
 // @ts-expect-error This file is the body of a function, which realm.js calls with these two.

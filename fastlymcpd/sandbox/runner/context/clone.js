@@ -1,7 +1,7 @@
 "use strict";
 // structuredClone. Node's own would make the copy in Node's realm.
 
-const { SHOWN_AS, defineProperty, isView, keys, kindOf, typedArrayName } = require("./intrinsics.js");
+const { SHOWN_AS, isView, keys, kindOf, put, typedArrayName } = require("./intrinsics.js");
 const { DOMException } = require("./web.js");
 
 const ERRORS = [EvalError, RangeError, ReferenceError, SyntaxError, TypeError, URIError];
@@ -12,15 +12,6 @@ const UNCLONEABLE = [WeakMap, WeakSet, WeakRef];
 
 /** @param {string} what */
 const refusal = (what) => new DOMException(`${what} could not be cloned.`, "DataCloneError");
-
-/**
- * @param {object} owner
- * @param {string} key
- * @param {unknown} value
- */
-function put(owner, key, value, enumerable = true) {
-  defineProperty(owner, key, { value, enumerable, writable: true, configurable: true });
-}
 
 /**
  * A copy without the values that it holds, which may lead back to it.

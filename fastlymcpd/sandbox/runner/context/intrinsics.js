@@ -14,6 +14,7 @@ const uncurry = bind.bind(call);
 const getter = (prototype, name) => uncurry(Object.getOwnPropertyDescriptor(prototype, name)?.get);
 
 const inherits = uncurry(Object.prototype.isPrototypeOf);
+const { defineProperty } = Reflect;
 const { getPrototypeOf } = Object;
 const { isArray } = Array;
 const { isView } = ArrayBuffer;
@@ -47,6 +48,17 @@ function kindOf(value) {
   return "Instance";
 }
 
+/**
+ * Sets a property, whatever setters the prototypes have.
+ * @param {object} owner
+ * @param {string} key
+ * @param {unknown} value
+ */
+function put(owner, key, value, enumerable = true) {
+  const descriptor = { __proto__: null, value, enumerable, writable: true, configurable: true };
+  defineProperty(owner, key, descriptor);
+}
+
 module.exports = {
   Error,
   Promise,
@@ -54,16 +66,16 @@ module.exports = {
   String,
   TypeError,
   Uint8Array,
-  ObjectPrototype,
   /** A web object's method that gives what to show for it, since its state is private. */
   SHOWN_AS: Symbol("shown as"),
   apply: Reflect.apply,
   create: Object.create,
-  defineProperty: Object.defineProperty,
   fromCharCode: String.fromCharCode,
+  hasOwn: Object.hasOwn,
   isView,
   keys: Object.keys,
   kindOf,
+  put,
   parse: JSON.parse,
   stringify: JSON.stringify,
   charCodeAt: uncurry(String.prototype.charCodeAt),

@@ -2,7 +2,7 @@
 // The snippet's globals, its run and its outcome: the context's side of `Inside` in types.d.ts.
 
 const api = require("./api.js");
-const { Error, TypeError, defineProperty } = require("./intrinsics.js");
+const { Error, TypeError, put } = require("./intrinsics.js");
 const { serialize } = require("./serialize.js");
 
 const global = globalThis;
@@ -26,20 +26,20 @@ const LAZY_GLOBALS = {
  */
 function defineLazily(name, path) {
   const set = (/** @type {unknown} */ value) => {
-    defineProperty(global, name, /** @type {PropertyDescriptor} */ ({ __proto__: null, value, writable: true }));
+    put(global, name, value, false);
     return value;
   };
-  defineProperty(global, name, { get: () => set(require(path)[name]), set, configurable: true });
+  Object.defineProperty(global, name, { get: () => set(require(path)[name]), set, configurable: true });
 }
 
 for (const [path, names] of Object.entries(LAZY_GLOBALS)) for (const name of names) defineLazily(name, path);
 
 global.fetch = async function fetch() {
-  throw defineProperty(new TypeError("fetch is not available"), "hint", {
-    value:
-      "A snippet has no network. Call an API method, which `search` finds, or for an endpoint without one " +
+  throw api.withHint(
+    new TypeError("fetch is not available"),
+    "A snippet has no network. Call an API method, which `search` finds, or for an endpoint without one " +
       '`await fastly.request({ method: "GET", path: "/service" })`.',
-  });
+  );
 };
 
 /** @type {ReturnType<Inside["close"]>} */
@@ -62,6 +62,7 @@ function end(how, value) {
 
 /** @param {Function} compiled */
 async function run(compiled) {
+  state = "running";
   try {
     end("returned", await compiled()());
   } catch (error) {

@@ -1,0 +1,54 @@
+import pytest
+
+from tests.support.answers import by_name
+from tests.support.sandbox import run
+
+MISTAKES = {
+    "await serviceApi.list()": "returned nothing",
+    "(async () => { return await serviceApi.list(); })();": "returned nothing",
+    "async () => { return await serviceApi.list(); }": "only defines a function",
+    "// List them.\nasync function main() { return 1; }": "only defines a function",
+    "async function () { return 1; }": "already the body of an async function",
+    "return async () => 1": "without calling it",
+    "const Fastly = require('fastly')": "no modules",
+    "import Fastly from 'fastly'": "no modules",
+    "export default 1": "no modules",
+    "await fetch('/service')": "fastly.request(",
+    "return process.env.FASTLY_API_TOKEN": "authenticated for you",
+    "Fastly.ApiClient.instance.authenticate('t')": "authenticated for you",
+    "return Buffer.from('a')": "btoa",
+    "servicesApi.list()": "`serviceApi`",
+    "KVStoreItemAPI.list()": "`kvStoreItemApi`",
+    "new Fastly.VersionsApi()": "`versionApi`",
+    "new purgeApi()": "`purgeApi`",
+    "fastly.serviceApi.list()": "`serviceApi`",
+    "fastly.listServices()": "`fastly` has only request",
+    "somethingElseEntirelyApi.list()": "`search`",
+    "return (await serviceApi.list()).data": "Leave out `.data`",
+    "const { data } = await serviceApi.list();\nreturn data.length": "Leave out `.data`",
+    "return { services: serviceApi.list() }": "Put `await` before the call",
+    "const all = serviceApi.list(); return all.map((s) => s.id)": "put `await` before it",
+    "return fastly.paginate(serviceApi.list)": "for await",
+    "return (await fastly.paginate(serviceApi.list)).map((s) => s.id)": "for await",
+    "return [1].map((n) => await serviceApi.list())": "must be `async`",
+    "const id: string = 'a'": "not TypeScript",
+}
+
+
+@pytest.mark.parametrize("code", MISTAKES)
+async def test_a_mistake_gets_one_hint_that_names_the_fix(sandbox, code):
+    [hint] = (await run(sandbox, code, by_name)).ending.head.hints
+    assert MISTAKES[code] in hint
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "return null",
+        "return total",
+        "const r = await serviceApi.listWithHttpInfo(); return r.data.missing.deeper",
+        "clearTimeout(setTimeout(() => {}, 1e6)); return 1",
+    ],
+)
+async def test_no_hint_where_none_applies(sandbox, code):
+    assert (await run(sandbox, code, by_name)).hint == ""
