@@ -8,17 +8,18 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from fastlymcpd.broker.errors import CallError
-from fastlymcpd.broker.names import RAW_CLASS, TWIN_SUFFIX, find_operation, unknown_raw_method
+from fastlymcpd.broker.names import RAW_CLASS, TWIN_SUFFIX, Names, unknown_raw_method
 from fastlymcpd.broker.options import shown
 from fastlymcpd.broker.raw_request import VERBS, build_raw_request
 from fastlymcpd.broker.request import Request, build_request
-from fastlymcpd.broker.wire import all_fields
+from fastlymcpd.broker.wire import all_fields, count_form_fields, is_json
 from fastlymcpd.catalog.catalog import Catalog
 from fastlymcpd.catalog.model import Operation
 
 RAW_NAME = "fastly.request"
 READ_VERBS = ("GET", "HEAD")
 RAW_OPTIONS = ("method", "path", "params", "body")
+MAX_FORM_FIELDS = 4096
 PAGINATE_USAGE = "Use it as in: for await (const service of fastly.paginate(serviceApi.listServices, {})) { ... }"
 
 
@@ -35,7 +36,7 @@ class Intent:
     operation: Operation | None  # None for a raw request
     verb: str | None
     wants: Wants
-    options: object = field(repr=False)
+    options_json: bytes = field(repr=False)  # parsed when needed: a call that waits takes far less memory so
 
     @property
     def name(self) -> str:
@@ -71,20 +72,20 @@ class Call:
         return self.path_values.get("service_id")
 
 
-def read_intent(catalog: Catalog, api_class: str, method: str, options_json: bytes) -> Intent:
+def read_intent(names: Names, api_class: str, method: str, options_json: bytes) -> Intent:
     """Raises CallError if the frame names nothing that exists."""
-    options = _parse(options_json)
     wants = Wants.HTTP_INFO if method.endswith(TWIN_SUFFIX) else Wants.DATA
     if api_class != RAW_CLASS:
-        operation = find_operation(catalog, api_class, method)
-        return Intent(operation, operation.verb, wants, options)
+        operation = names.find(api_class, method)
+        return Intent(operation, operation.verb, wants, options_json)
     if method == "page":
-        return _page_intent(catalog, options)
+        return _page_intent(names, options_json)
     if method.removesuffix(TWIN_SUFFIX) != "request":
         raise unknown_raw_method(method)
+    options = _parse(options_json)
     verb = options.get("method") if isinstance(options, dict) else None
     verb = verb.upper() if isinstance(verb, str) else None
-    return Intent(None, verb if verb in VERBS else None, wants, options)
+    return Intent(None, verb if verb in VERBS else None, wants, options_json)
 
 
 def build_call(catalog: Catalog, intent: Intent) -> Call:
@@ -96,6 +97,8 @@ def build_call(catalog: Catalog, intent: Intent) -> Call:
         request = build_request(intent.operation, options) if intent.operation else _raw_request(options)
     except RecursionError:
         raise CallError(f"The options of {intent.name} are nested too deeply.") from None
+    if count_form_fields(request) > MAX_FORM_FIELDS:
+        raise CallError(f"The body of {intent.name} has more than {MAX_FORM_FIELDS} fields.")
     # The builders see to it that a method's path fits that method best, so both kinds of call are read back alike.
     matches = catalog.match(request.verb, request.target.partition("?")[0])
     operation, path_values = matches[0] if matches else (None, {})
@@ -110,16 +113,16 @@ def _raw_request(options: Mapping[str, object]) -> Request:
         )
     request = build_raw_request(*map(options.get, RAW_OPTIONS))
     # The builder has looked in the query and in a form, but not in JSON.
-    if any(name == "_method" for name, _ in all_fields(request)):
+    if is_json(request) and any(name == "_method" for name, _ in all_fields(request)):
         raise CallError("A `_method` field could change what the request does.", hint="Give the verb as `method`.")
     return request
 
 
-def _page_intent(catalog: Catalog, frame: object) -> Intent:
-    match frame:
-        case {"class": str(api_class), "method": str(method), **rest} if api_class != RAW_CLASS:
-            operation = find_operation(catalog, api_class, method)
-            return Intent(operation, operation.verb, Wants.PAGE, rest.get("options"))
+def _page_intent(names: Names, options_json: bytes) -> Intent:
+    match _parse(options_json):
+        case {"class": str(api_class), "method": str(method)} if api_class != RAW_CLASS:
+            operation = names.find(api_class, method)
+            return Intent(operation, operation.verb, Wants.PAGE, options_json)
     raise CallError("fastly.paginate takes a method of an API class, and its options.", hint=PAGINATE_USAGE)
 
 
@@ -138,16 +141,19 @@ def _finite(text: str) -> float:
 
 
 def _options(intent: Intent) -> dict[str, object]:
-    if intent.options is None:
+    options = _parse(intent.options_json)
+    if intent.wants is Wants.PAGE and isinstance(options, dict):
+        options = options.get("options")
+    if options is None:
         return {}
-    if intent.options is ...:
+    if options is ...:
         raise CallError(f"The options of {intent.name} are not JSON, or are nested too deeply.")
-    if not isinstance(intent.options, dict):
+    if not isinstance(options, dict):
         raise CallError(
             f"{intent.name} takes one object of named options.",
             hint="Write the call as method({option: value}). The inspect tool lists a method's options.",
         )
-    return {name: _with_bytes(value) for name, value in intent.options.items()}
+    return {name: _with_bytes(value) for name, value in options.items()}
 
 
 def _with_bytes(value: object) -> object:

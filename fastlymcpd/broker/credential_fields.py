@@ -4,6 +4,7 @@ A row covers a whole API class, so whatever can be written through one of its me
 """
 
 from collections.abc import Mapping
+from urllib.parse import unquote
 
 from fastlymcpd.catalog.model import Operation
 
@@ -84,7 +85,7 @@ def may_nest(operation: Operation | None) -> bool:
 def sealed_names(operation: Operation | None, path: str) -> frozenset[str]:
     if operation and not may_nest(operation):
         return _leaves(opened_fields(operation) + ISSUED.get(operation.api_class, ()))
-    return ANYWHERE | {"url"} if URL_PROVIDER in path.lower() else ANYWHERE
+    return ANYWHERE | {"url"} if URL_PROVIDER in unquote(path).lower() else ANYWHERE
 
 
 def opened_fields(operation: Operation | None) -> tuple[str, ...]:

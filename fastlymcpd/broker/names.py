@@ -1,27 +1,37 @@
 """Finds the operation that a snippet names, or else the name that it probably meant."""
 
 from fastlymcpd.broker.errors import CallError
+from fastlymcpd.broker.options import shown
 from fastlymcpd.catalog.catalog import Catalog
 from fastlymcpd.catalog.model import Operation
 from fastlymcpd.catalog.suggest import fold, nearest
 
 RAW_CLASS = "fastly"
 TWIN_SUFFIX = "WithHttpInfo"
-MAX_SHOWN_CHARS = 100
+# Each compares hundreds of names on the event loop.
+MAX_SUGGESTIONS = 10
 SEARCH_HINT = "The search tool finds the method for a task."
 
 
-def find_operation(catalog: Catalog, api_class: str, method: str) -> Operation:
-    """A twin's name gives the same operation. Raises CallError."""
-    plain = method.removesuffix(TWIN_SUFFIX)
-    if operation := catalog.get(api_class, plain):
-        return operation
-    hint = SEARCH_HINT
-    if meant := _meant(catalog, api_class, plain):
-        hint = f"Did you mean {meant.global_name}.{meant.method}{method.removeprefix(plain)}? {SEARCH_HINT}"
-    if api_class in catalog.classes:
-        raise CallError(f"{api_class}.{_shown(method)} is not a method.", hint=hint)
-    raise CallError(f"{_shown(api_class)} is not an API class.", hint=hint)
+class Names:
+    """One for each execution."""
+
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
+        self._suggestions_left = MAX_SUGGESTIONS
+
+    def find(self, api_class: str, method: str) -> Operation:
+        """A twin's name gives the same operation. Raises CallError."""
+        plain = method.removesuffix(TWIN_SUFFIX)
+        if operation := self._catalog.get(api_class, plain):
+            return operation
+        hint = SEARCH_HINT
+        self._suggestions_left -= 1
+        if self._suggestions_left >= 0 and (meant := _meant(self._catalog, api_class, plain)):
+            hint = f"Did you mean {meant.global_name}.{meant.method}{method.removeprefix(plain)}? {SEARCH_HINT}"
+        if api_class in self._catalog.classes:
+            raise CallError(f"{api_class}.{_shown(method)} is not a method.", hint=hint)
+        raise CallError(f"{_shown(api_class)} is not an API class.", hint=hint)
 
 
 def unknown_raw_method(method: str) -> CallError:
@@ -44,5 +54,4 @@ def _meant(catalog: Catalog, api_class: str, method: str) -> Operation | None:
 
 
 def _shown(name: str) -> str:
-    """Whole or not at all: the shield finds a token by its shape, which a cut or an escape would break."""
-    return name if len(name) <= MAX_SHOWN_CHARS and name.isprintable() else "(that name)"
+    return shown(name).strip("`")

@@ -13,11 +13,14 @@ from fastlymcpd.broker.errors import CallError
 from fastlymcpd.broker.paths import fill_path
 from fastlymcpd.broker.request import Request
 from fastlymcpd.broker.wire import all_fields, is_form, is_json
+from fastlymcpd.config.base import MIB
 from fastlymcpd.shield.errors import COPY_HINT
 from fastlymcpd.shield.fields import FIELD_OPENER, FieldCipher
 
 OWN_TOKEN_MARK = "[the caller's API token]"
 MIN_FRONT_CHARS = 4
+# For a resource that has credentials. The largest, a secret, takes 64 KB.
+MAX_BODY_BYTES = MIB
 WHOLE_HINT = f"{COPY_HINT} Do not encode it, not even for a secret store: the server does that."
 
 _WRAPPER_TAIL = re.compile(r"[\w:-]{22,}\}", re.ASCII)
@@ -26,11 +29,11 @@ _WRAPPER_TAIL = re.compile(r"[\w:-]{22,}\}", re.ASCII)
 @dataclass(frozen=True, slots=True)
 class Opened:
     request: Request
-    wrappers: dict[str, str] = field(default_factory=dict, repr=False)  # by each plain value that the request holds
+    wrappers: dict[str, str] = field(repr=False)  # by each plain value that the request holds
 
 
-def open_fields(call: Call, cipher: FieldCipher) -> Opened:
-    """Raises CallError rather than let what is left of a wrapper be stored as a credential."""
+def open_fields(call: Call, cipher: FieldCipher | None) -> Opened:
+    """Raises CallError rather than let a wrapper be stored as a credential. With no cipher, none opens."""
     opener = _Opener(call, cipher)
     try:
         return Opened(opener.request(), opener.wrappers)
@@ -39,7 +42,7 @@ def open_fields(call: Call, cipher: FieldCipher) -> Opened:
 
 
 class _Opener:
-    def __init__(self, call: Call, cipher: FieldCipher) -> None:
+    def __init__(self, call: Call, cipher: FieldCipher | None) -> None:
         self._call = call
         self._cipher = cipher
         self._fields = credential_fields.opened_fields(call.operation)
@@ -53,6 +56,8 @@ class _Opener:
             return replace(request, target=fill_path(call.operation, values) + request.target[len(call.path) :])
         if not call.writes or (call.operation and not self._fields):
             return request
+        if self._fields and len(request.body or b"") > MAX_BODY_BYTES:
+            raise CallError(f"The body of {call.name} is over {MAX_BODY_BYTES} bytes, far more than it can need.")
         if request.body and self._fields and is_form(request):
             request = replace(request, body=b"&".join(map(self._open_pair, request.body.split(b"&"))))
         elif request.body and self._fields and is_json(request):
@@ -62,10 +67,10 @@ class _Opener:
 
     def _open_pair(self, pair: bytes) -> bytes:
         encoded_name, _, encoded_value = pair.decode(errors="replace").partition("=")
-        name, value = unquote_plus(encoded_name), unquote_plus(encoded_value)
-        if name not in self._fields or (plain := self._open(name, value)) == value:
+        if (name := unquote_plus(encoded_name)) not in self._fields:
             return pair
-        return f"{encoded_name}={escape(plain)}".encode()
+        plain = self._open(name, value := unquote_plus(encoded_value))
+        return pair if plain == value else f"{encoded_name}={escape(plain)}".encode()
 
     def _open_members(self, body: bytes) -> bytes:
         try:
@@ -82,13 +87,18 @@ class _Opener:
         return json_bytes("body", document) if self.wrappers else body
 
     def _open(self, name: str, value: str) -> str:
-        plain = self._cipher.try_open(value)
+        plain = self._cipher.try_open(value) if self._cipher else None
         if OWN_TOKEN_MARK in (plain or value):
             raise CallError(
                 f"`{name}` held the caller's own API token, which is never copied, so nothing was sent.",
                 hint="Give the resource a credential of its own.",
             )
         if plain is None:
+            if self._cipher is None and FIELD_OPENER in value:
+                raise CallError(
+                    f"`{name}` holds an encrypted value, and this server does not seal fields, so nothing was sent.",
+                    hint="Read the value again.",
+                )
             if self._is_mangled(value):
                 raise CallError(
                     f"`{name}` holds an encrypted value that was cut, changed, encoded or made for another API token, "
@@ -107,21 +117,26 @@ class _Opener:
         """A wrapper that has a credential's name but not its place would be stored as the credential."""
         names = credential_fields.sealed_names(self._call.operation, self._call.path)
         for key, value in all_fields(request):
-            name = next((part for part in re.split(r"[\[\]]", key) if part in names), None)
-            text = value if isinstance(value, str) else json.dumps(value) if name else ""
-            if name and text not in self.wrappers and self._is_mangled(text):
+            name = next((part for part in key.replace("]", "").split("[") if part in names), None)
+            if name and any(text not in self.wrappers and self._is_mangled(text) for text in _strings(value)):
                 raise CallError(
                     f"The encrypted value in `{name}` can't be opened there, so nothing was sent.",
                     hint="It is opened only as the whole value of a known method's credential field, in the body.",
                 )
 
     def _is_mangled(self, value: str) -> bool:
-        return any(
+        return self._cipher is not None and any(
             self._cipher.is_remains(text)
             or (len(text) >= MIN_FRONT_CHARS and FIELD_OPENER.startswith(text))
             or _WRAPPER_TAIL.fullmatch(text)
             for text in (value, _from_base64(value))
         )
+
+
+def _strings(value: object) -> list[str]:
+    """One level down only, so that the work stays linear however the body nests."""
+    items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else [value]
+    return [item for item in items if isinstance(item, str)]
 
 
 def _from_base64(text: str) -> str:

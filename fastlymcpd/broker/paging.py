@@ -35,12 +35,12 @@ def wire_name(operation: Operation, option: str) -> str:
 
 
 def items_of(document: object) -> list[object] | None:
-    """None if the document holds no list, or several and no way to choose."""
+    """None if the document is one record, or holds no list, or several and no way to choose."""
     if isinstance(document, dict):
         document = document.get("data", document)
     if document is None or isinstance(document, list):
         return document or []
-    if not isinstance(document, dict):
+    if not isinstance(document, dict) or "id" in document:
         return None
     lists = [value for value in document.values() if isinstance(value, list)]
     if not lists and "meta" in document and all(value is None for name, value in document.items() if name != "meta"):

@@ -15,6 +15,8 @@ from fastlymcpd.shield.fields import FieldCipher
 
 # Anything shorter turns up in innocent text, and replacing it there would wreck the reply. Fastly's tokens have 32.
 MIN_ECHO_CHARS = 8
+# In data, a password such as "password" would also be found as the name of a field.
+MIN_DATA_ECHO_CHARS = 12
 PIECE_CHARS = 12
 WITHHELD = b"(withheld, because it quotes a credential)"
 
@@ -46,15 +48,17 @@ class Screen:
             if credential_fields.may_nest(call.operation):
                 body = seal_collector_urls(body, self._cipher)
 
-        def line(text: str) -> str:
-            return _reseal_error(self._without_token(text.encode(errors="replace")), wrappers).decode(errors="replace")
+        body = _reseal_error(body, wrappers) if failed else _reseal(body, wrappers, MIN_DATA_ECHO_CHARS)
+        head = " ".join([response.reason, *response.headers, *response.headers.values()])
+        if not wrappers and not self._holds_token(head):
+            return Response(response.status, response.reason, response.headers, body)
 
-        return Response(
-            response.status,
-            line(response.reason),
-            {name: line(value) for name, value in response.headers.items() if not self._names_token(name)},
-            _reseal_error(body, wrappers) if failed else _reseal(body, wrappers),
-        )
+        def line(text: str) -> str:
+            plain = self._without_token(text.encode(errors="replace"))
+            return _reseal(plain, wrappers, MIN_ECHO_CHARS).decode(errors="replace")
+
+        headers = {name: line(value) for name, value in response.headers.items() if not self._holds_token(name)}
+        return Response(response.status, line(response.reason), headers, body)
 
     def _without_token(self, text: bytes) -> bytes:
         for spelling in self._token_spellings:
@@ -63,14 +67,15 @@ class Screen:
                 text = text.replace(spelling, OWN_TOKEN_MARK.encode())
         return text
 
-    def _names_token(self, header_name: str) -> bool:
-        name = header_name.encode(errors="replace")
-        return any(spelling.lower() in name for spelling in self._token_spellings)
+    def _holds_token(self, text: str) -> bool:
+        """In any case, since the names of headers have been put in lower case."""
+        folded = text.encode(errors="replace").lower()
+        return any(spelling.lower() in folded for spelling in self._token_spellings)
 
 
-def _reseal(text: bytes, wrappers: Mapping[str, str]) -> bytes:
+def _reseal(text: bytes, wrappers: Mapping[str, str], min_chars: int) -> bytes:
     for value in sorted(wrappers, key=len, reverse=True):
-        if len(value) >= MIN_ECHO_CHARS:
+        if len(value) >= min_chars:
             for spelling in _spellings(value):
                 text = text.replace(spelling, wrappers[value].encode())
     return text
@@ -84,15 +89,11 @@ def _reseal_error(text: bytes, wrappers: Mapping[str, str]) -> bytes:
     """
     if not wrappers:
         return text
-    text = _reseal(text, wrappers)
+    text = _reseal(text, wrappers, MIN_ECHO_CHARS)
     folded = text.lower()
     for value in wrappers:
-        plain = value.encode(errors="replace")
-        if len(value) < MIN_ECHO_CHARS:
-            quoted = any(re.search(rb"(?<!\w)%s(?!\w)" % re.escape(each), text) for each in _spellings(value))
-        else:
-            quoted = any(piece in folded for piece in _PIECE.findall(plain.lower()))
-        if quoted:
+        pieces = _spellings(value) if len(value) < MIN_ECHO_CHARS else _PIECE.findall(value.encode(errors="replace"))
+        if any(piece.lower() in folded for piece in pieces):
             return WITHHELD
     return text
 

@@ -3,13 +3,16 @@
 import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
 
 from fastlymcpd.broker import failures, replies
-from fastlymcpd.broker.call import Call, Wants, build_call, read_intent
+from fastlymcpd.broker.call import Call, Intent, Wants, build_call, read_intent
 from fastlymcpd.broker.caller import Caller
 from fastlymcpd.broker.client import FastlyClient, Response, TransportError
 from fastlymcpd.broker.errors import CallError
 from fastlymcpd.broker.listings import Listings
+from fastlymcpd.broker.names import Names
 from fastlymcpd.broker.opening import OWN_TOKEN_MARK, Opened, open_fields
 from fastlymcpd.broker.policy import Policy, Refused
 from fastlymcpd.broker.replies import Answer
@@ -24,13 +27,13 @@ from fastlymcpd.config.base import KIB, MIB
 from fastlymcpd.shield.fields import FieldCipher
 
 MAX_QUEUED_BYTES = 32 * MIB
-# A reply over this size is screened in a thread, which gives the loop a turn between its steps.
 ON_LOOP_BYTES = 64 * KIB
-INVALID_CALL = "invalid_call"
 NO_TOKEN_HINT = (
     "Ask the user to start fastlymcpd with --token-file PATH, or to set api.token_file or the systemd credential "
     "fastly-api-token."
 )
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +59,9 @@ class Session:
         self._deadline = deadline
         self._fields = fields
         self._screen = Screen(self._token, fields)
+        self._names = Names(shared.catalog)
         self._listings = Listings(shared.clock)
+        self._in_order = asyncio.Lock()
         self._slots = asyncio.Semaphore(shared.settings.max_concurrent_calls)
         self._running: dict[asyncio.Task[Answer], Attempt] = {}
         self._queued_bytes = 0
@@ -85,15 +90,14 @@ class Session:
             raise CallError("The execution has ended.")
         self.calls_made += 1
         if self.calls_made > self._max_recorded:
-            raise self._too_many("The call")
+            raise self._too_many()
         attempt = Attempt(self.calls_made, asyncio.get_running_loop().time())
         try:
-            call, opened = self._admit(attempt, api_class, method, options_json)
+            task = self._start(attempt, read_intent(self._names, api_class, method, options_json))
         except CallError as error:
-            attempt.refused_by = error.rule if isinstance(error, Refused) else INVALID_CALL
+            attempt.refuse(error)
             self._trail.end(attempt)
             raise
-        task = self._start(attempt, call, opened, len(options_json) + len(call.request.body or b""))
         try:
             await asyncio.wait([task])
         except asyncio.CancelledError:
@@ -111,62 +115,67 @@ class Session:
         if self._running:
             await asyncio.wait(list(self._running))
 
-    def _admit(self, attempt: Attempt, api_class: str, method: str, options_json: bytes) -> tuple[Call, Opened]:
-        """Never waits, so that calls join the queues in the order in which the snippet made them."""
-        catalog, policy = self._shared.catalog, self._shared.policy
-        intent = read_intent(catalog, api_class, method, options_json)
-        self._trail.describe(attempt, intent)
-        try:
-            call = build_call(catalog, intent)
-        except CallError:
-            # There is no use in mending the options of a call that would be refused anyway.
-            if intent.operation:
-                policy.check_operation(intent.operation, self._caller)
-            raise
-        self._trail.describe(attempt, call)
-        if attempt.id > self._shared.settings.max_calls:
-            raise self._too_many(call.name)
-        policy.check_call(call, self._caller)
-        if not self._token:
-            raise Refused(call.name, "api.token_file", "the server has no Fastly API token", NO_TOKEN_HINT)
-        if self._queued_bytes > MAX_QUEUED_BYTES:
-            why = f"more than {MAX_QUEUED_BYTES // MIB} MiB of calls are waiting for their turn"
-            raise Refused(call.name, "api.max_concurrent_calls", why, "Await large calls a few at a time.")
-        return call, open_fields(call, self._fields) if self._fields else Opened(call.request)
-
-    def _too_many(self, name: str) -> Refused:
-        why = f"one execution may make {self._shared.settings.max_calls} calls"
-        return Refused(name, "api.max_calls", why, "Use batch methods or larger pages, or split the work.")
-
-    def _start(self, attempt: Attempt, call: Call, opened: Opened, size: int) -> asyncio.Task[Answer]:
+    def _start(self, attempt: Attempt, intent: Intent) -> asyncio.Task[Answer]:
         def finished(task: asyncio.Task[Answer]) -> None:
             del self._running[task]
-            self._queued_bytes -= size
+            self._queued_bytes -= len(intent.options_json)
             self._trail.end(attempt)
             # A write may fail when nobody is left to hear of it. Its status is on record.
             if not task.cancelled():
                 task.exception()
 
-        task = asyncio.create_task(self._perform(attempt, call, opened))
+        self._trail.describe(attempt, intent)
+        if attempt.id > self._shared.settings.max_calls:
+            raise self._too_many()
+        if self._queued_bytes > MAX_QUEUED_BYTES:
+            why = f"more than {MAX_QUEUED_BYTES // MIB} MiB of calls are waiting for their turn"
+            raise Refused(intent.name, "api.max_concurrent_calls", why, "Await large calls a few at a time.")
+        task = asyncio.create_task(self._perform(attempt, intent))
         self._running[task] = attempt
-        self._queued_bytes += size
+        self._queued_bytes += len(intent.options_json)
         task.add_done_callback(finished)
         return task
 
-    async def _perform(self, attempt: Attempt, call: Call, opened: Opened) -> Answer:
+    def _too_many(self) -> Refused:
+        why = f"one execution may make {self._shared.settings.max_calls} calls"
+        return Refused("The call", "api.max_calls", why, "Use batch methods or larger pages, or split the work.")
+
+    async def _perform(self, attempt: Attempt, intent: Intent) -> Answer:
+        # A small call must not overtake a large one that is still being built.
+        async with self._in_order:
+            try:
+                call = await _work(len(intent.options_json), partial(self._build, intent))
+                self._trail.describe(attempt, call)
+                opened = await _work(len(intent.options_json), partial(self._permit, call))
+            except CallError as error:
+                attempt.refuse(error)
+                raise
+        attempt.refused_by = None
         async with self._slots:
             try:
-                response = await (self._write if call.writes else self._read)(attempt, call, opened)
+                response = await (self._write(attempt, call, opened) if call.writes else self._read(attempt, opened))
             except TransportError as error:
                 raise failures.transport_failure(call, error, sent=attempt.status != "not_sent") from None
-            if len(response.body) > ON_LOOP_BYTES:
-                response, answer = await asyncio.to_thread(self._digest, call, opened, response)
-            else:
-                response, answer = self._digest(call, opened, response)
+            response, answer = await _work(len(response.body), partial(self._digest, call, opened, response))
         if call.wants is Wants.PAGE:
             return self._listings.page(call, response, answer)
         self._listings.notice(call, response)
         return answer
+
+    def _build(self, intent: Intent) -> Call:
+        try:
+            return build_call(self._shared.catalog, intent)
+        except CallError:
+            # There is no use in mending the options of a call that would be refused anyway.
+            if intent.operation:
+                self._shared.policy.check_operation(intent.operation, self._caller)
+            raise
+
+    def _permit(self, call: Call) -> Opened:
+        self._shared.policy.check_call(call, self._caller)
+        if not self._token:
+            raise Refused(call.name, "api.token_file", "the server has no Fastly API token", NO_TOKEN_HINT)
+        return open_fields(call, self._fields)
 
     def _digest(self, call: Call, opened: Opened, response: Response) -> tuple[Response, Answer]:
         response = self._screen.response(call, response, opened.wrappers)
@@ -174,7 +183,7 @@ class Session:
             raise failures.http_failure(call, response, self._shared.clock())
         return response, replies.answer(call, response)
 
-    async def _read(self, attempt: Attempt, _call: Call, opened: Opened) -> Response:
+    async def _read(self, attempt: Attempt, opened: Opened) -> Response:
         return await read_with_retries(
             lambda seconds: self._send(attempt, opened, seconds), self._deadline, self._shared.clock
         )
@@ -211,6 +220,11 @@ class Session:
         attempt.status = response.status
         self.token_rejected |= response.status == 401
         return response
+
+
+async def _work(size: int, job: Callable[[], T]) -> T:
+    """A large job goes to a thread, so that the loop keeps getting turns."""
+    return await asyncio.to_thread(job) if size > ON_LOOP_BYTES else job()
 
 
 def _give_up(task: asyncio.Task[Answer], attempt: Attempt) -> None:

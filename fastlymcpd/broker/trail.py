@@ -8,6 +8,8 @@ from fastlymcpd.audit.events import ApiCall
 from fastlymcpd.audit.log import AuditLog
 from fastlymcpd.broker.call import Call, Intent
 from fastlymcpd.broker.caller import Caller
+from fastlymcpd.broker.errors import CallError
+from fastlymcpd.broker.policy import Refused
 from fastlymcpd.broker.writes import Status, Write
 from fastlymcpd.shield.scanner import holds_secret
 from fastlymcpd.shield.shapes import OPENER
@@ -29,8 +31,11 @@ class Attempt:
     verb: str | None = None
     writes: bool = False
     resources: dict[str, str] = field(default_factory=dict)
-    refused_by: str | None = None
+    refused_by: str | None = "execution_ended"  # stays so if the call is given up before it has been judged
     status: Status = "not_sent"
+
+    def refuse(self, error: CallError) -> None:
+        self.refused_by = error.rule if isinstance(error, Refused) else "invalid_call"
 
     def mark_sent(self) -> None:
         self.status = "unknown"
@@ -67,12 +72,12 @@ class Trail:
         event = self._event(attempt, "begin")
         if self._required:
             return await self._audit.record(event)
-        if self._sink_is_slow:
+        if self._sink_is_slow or self._audit.failing:
             self._audit.emit(event)
             return True
         try:
             async with asyncio.timeout(OPTIONAL_RECORD_SECONDS):
-                self._sink_is_slow = not await self._audit.record(event)
+                await self._audit.record(event)
         except TimeoutError:
             self._sink_is_slow = True
         return True

@@ -17,6 +17,10 @@ def is_json(request: Request) -> bool:
     return "json" in request.headers.get("Content-Type", "")
 
 
+def count_form_fields(request: Request) -> int:
+    return request.body.count(b"&") + request.body.count(b";") + 1 if request.body and is_form(request) else 0
+
+
 def query_fields(request: Request) -> dict[str, str]:
     return dict(_pairs(request.target.partition("?")[2]))
 
