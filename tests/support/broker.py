@@ -3,6 +3,8 @@
 import asyncio
 import contextlib
 import json
+import random
+import string
 
 import pytest
 
@@ -12,10 +14,28 @@ from fastlymcpd.broker.client import FastlyClient
 from fastlymcpd.broker.errors import CallError
 from fastlymcpd.broker.policy import Policy
 from fastlymcpd.catalog.catalog import load_catalog
+from fastlymcpd.catalog.model import Location
 from fastlymcpd.config.settings import Settings
 from fastlymcpd.shield.fields import FieldCipher
 
 AMPLE_SECONDS = 120
+
+
+def shaped_token():
+    """Has the shape of a Fastly token for certain, which a random one now and then does not."""
+    return "".join(random.Random(0).sample(string.ascii_letters + string.digits, 32))
+
+
+def placeholders(operation):
+    """Options with which the operation can be sent."""
+
+    def value(param):
+        if param.location is Location.BODY:
+            return "x" if "octet" in operation.content_type else {}
+        return next(iter(param.allowed_values), 1 if param.type == "Number" else "x")
+
+    required = {param.name: value(param) for param in operation.params if param.required}
+    return required | ({"service_id": "x", "granularity": "day"} if operation.cases else {})
 
 
 class Run:
@@ -71,9 +91,8 @@ class Brokers:
         await self._stack.aclose()
 
     async def broker(self, *, log=None, api=(), **sections):
-        settings = Settings.model_validate(
-            {"api": {"url": self._url, "realtime_url": self._url, **dict(api)}} | sections
-        )
+        api = {"url": self._url, "realtime_url": self._url, **dict(api)}
+        settings = Settings.model_validate({"api": api, **sections})
         client = await self._stack.enter_async_context(FastlyClient(settings.api))
         return Broker(settings, load_catalog(), Policy(settings.policy, load_catalog()), client, log or self._audit)
 
