@@ -22,8 +22,8 @@ class IdentitySettings(Section):
     allowed_customers: list[Annotated[str, AfterValidator(_customer_id)]] = Field(default_factory=list)
     cache_seconds: Annotated[float, Field(gt=0, le=60)] = 60
     lookup_seconds: Seconds = 5
-    max_lookups: Count = 32
-    max_waiting_lookups: Annotated[int, Field(ge=0)] = 512
+    max_lookups: Count = 64
+    max_waiting_lookups: Annotated[int, Field(ge=0)] = 256
     token_requests_per_second: Count = 200
     address_requests_per_second: Count = 500
     total_requests_per_second: Count = 2000

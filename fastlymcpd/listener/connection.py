@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 from typing import Protocol
 
-from aiohttp import web
+from aiohttp import EMPTY_PAYLOAD, StreamReader, web
 from aiohttp.http_exceptions import HttpProcessingError, LineTooLong
 
 from fastlymcpd.config.base import KIB
@@ -52,6 +52,7 @@ class Connection(web.RequestHandler):
         self._finished = False
         self._head_bytes = 0
         self._request_line = b""
+        self._last_body: StreamReader = EMPTY_PAYLOAD
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)
@@ -60,12 +61,14 @@ class Connection(web.RequestHandler):
 
     def connection_lost(self, exc: BaseException | None) -> None:
         super().connection_lost(exc)
+        self._wire = None
         self._finished = True
         self._stop_timer()
         self._owner.forget(self)
 
     def data_received(self, data: bytes) -> None:
-        reading_head = bool(data) and self._is_idle
+        # A stray line ending after a body starts no request.
+        reading_head = self._is_idle and bool(self._head_bytes or data.strip(b"\r\n"))
         if reading_head and not self._head_bytes:
             # aiohttp would wait for a head as long as for an idle connection.
             self._wait(self._owner.settings.header_seconds, self._head_timed_out)
@@ -73,10 +76,7 @@ class Connection(web.RequestHandler):
         if reading_head and b"\n" not in self._request_line:
             line, newline, _ = data[:MAX_LINE_BYTES].partition(b"\n")
             self._request_line = (self._request_line + line + newline)[:MAX_LINE_BYTES]
-        try:
-            super().data_received(data)
-        except ValueError:  # from the URL parser, past aiohttp's own handling
-            self._refuse_head(_malformed())
+        self._parse(data)
         if reading_head and not self._is_idle:
             self._head_bytes = 0
             if not self._finished:
@@ -131,9 +131,21 @@ class Connection(web.RequestHandler):
     def _is_idle(self) -> bool:
         return self._request_count == self._answered and not self._finished
 
+    def _parse(self, data: bytes) -> None:
+        parsed = self._request_count
+        try:
+            super().data_received(data)
+        except ValueError:  # from the URL parser, past aiohttp's own handling
+            self._refuse_head(_malformed())
+        if self._request_count > parsed:
+            # aiohttp queues a broken chunk as the next request, and leaves the reader of this body waiting.
+            if not self._last_body.is_eof():
+                self._last_body.set_exception(web.RequestPayloadError())
+            self._last_body = self._messages[-1][1]
+
     def _wait(self, seconds: float, then: Callable[[], None], *, idle: bool = True) -> None:
         self._stop_timer()
-        if self.transport:
+        if self._wire:
             self._timer = self._loop.call_later(seconds, then)
             self._owner.mark(self, idle=idle)
 

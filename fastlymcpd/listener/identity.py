@@ -99,12 +99,8 @@ class Identities:
         if len(self._lookups) >= self._settings.max_lookups + self._settings.max_waiting_lookups:
             raise _queue_full()
         if not self.is_familiar(digest):
-            seconds = self._address_failures.wait_seconds(source.network) or take(
-                (self._address_lookups, source.network), (self._total_lookups, None)
-            )
-            if seconds:
-                message = f"Too many new or invalid tokens have been tried. Check yours, and try again in {seconds} s."
-                raise Refusal(Category.VALIDATION_BUDGET, message, retry_after_seconds=seconds)
+            _refuse_for(self._address_failures.wait_seconds(source.network))
+            _refuse_for(take((self._address_lookups, source.network), (self._total_lookups, None)))
         lookup = self._lookups[digest] = asyncio.create_task(self._validate(token, digest, source))
         lookup.add_done_callback(lambda _: self._lookups.pop(digest))
         return lookup
@@ -113,7 +109,7 @@ class Identities:
         # Counted from before Fastly is asked, so that a slow answer can't keep a revoked token in for longer.
         until = self._clock() + self._settings.cache_seconds
         try:
-            identity = await self._ask_fastly(token)
+            identity = await self._ask_fastly(token, digest, source)
             self._check(identity)
         except Refusal as refusal:
             self._remember_refusal(refusal.copy(), digest, source)
@@ -123,13 +119,16 @@ class Identities:
         self._familiar.put(digest, True, until=now + FAMILIAR_SECONDS)
         return identity
 
-    async def _ask_fastly(self, token: str) -> Identity:
+    async def _ask_fastly(self, token: str, digest: bytes, source: Source) -> Identity:
         try:
             async with asyncio.timeout(self._settings.lookup_seconds):
                 await self._slots.acquire()
         except TimeoutError:
             raise _queue_full() from None
         try:
+            # Again, or guesses that are sent together would all be queued before the first had failed.
+            if not self.is_familiar(digest):
+                _refuse_for(self._address_failures.wait_seconds(source.network))
             return await look_up(self._client, token, self._settings.lookup_seconds)
         finally:
             self._slots.release()
@@ -157,3 +156,9 @@ class Identities:
 def _queue_full() -> Refusal:
     message = "Too many tokens are waiting to be checked with Fastly. Try again in a second."
     return Refusal(Category.VALIDATION_QUEUE, message, retry_after_seconds=1)
+
+
+def _refuse_for(seconds: int) -> None:
+    if seconds:
+        message = f"Too many new or invalid tokens have been tried. Check yours, and try again in {seconds} s."
+        raise Refusal(Category.VALIDATION_BUDGET, message, retry_after_seconds=seconds)

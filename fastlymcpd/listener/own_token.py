@@ -20,10 +20,17 @@ logger = logging.getLogger(__name__)
 class OwnToken:
     """Asks Fastly when the ids are first wanted. Calls wait briefly for that first answer, and never for a retry."""
 
-    def __init__(self, client: FastlyClient, token: str | None, clock: Clock = time.monotonic) -> None:
+    def __init__(
+        self,
+        client: FastlyClient,
+        token: str | None,
+        clock: Clock = time.monotonic,
+        patience_seconds: float = PATIENCE_SECONDS,
+    ) -> None:
         self._client = client
         self._token = token
         self._clock = clock
+        self._patience_seconds = patience_seconds
         self._identity: Identity | None = None
         self._lookup: asyncio.Task[None] | None = None
         self._patient_until = 0.0
@@ -36,7 +43,7 @@ class OwnToken:
         if self._identity is None:
             now = self._clock()
             if self._lookup is None:
-                self._patient_until = now + PATIENCE_SECONDS
+                self._patient_until = now + self._patience_seconds
             if self._lookup is None or now >= self._retry_at:
                 self._retry_at = now + RETRY_SECONDS
                 self._lookup = asyncio.create_task(self._look_up(self._token))

@@ -12,6 +12,7 @@ from mcp.server import Server
 from mcp.server.caching import CacheHint
 from mcp.server.context import CallNext, HandlerResult, ServerRequestContext
 from mcp.shared.exceptions import MCPError
+from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 
 from fastlymcpd import __version__
 from fastlymcpd.audit.log import AuditLog
@@ -58,7 +59,7 @@ class McpServer(Server[Any]):
             # Some clients ask for these whatever the capabilities say, and take an error for a failed start.
             on_list_resources=_always(types.ListResourcesResult(resources=[])),
             on_list_resource_templates=_always(types.ListResourceTemplatesResult(resource_templates=[])),
-            on_list_prompts=_always(types.ListPromptsResult(prompts=[])),
+            on_list_prompts=_list_prompts,
         )
         self.add_request_handler("logging/setLevel", types.SetLevelRequestParams, _always(types.EmptyResult()))
         self.middleware = [_decode_arguments]
@@ -121,6 +122,13 @@ def _always(result: R) -> Callable[[Context, object], Awaitable[R]]:
         return result
 
     return answer
+
+
+async def _list_prompts(context: Context, params: object) -> types.ListPromptsResult:
+    # The 2026 revision's conformance suite fails a server that lists prompts without declaring them.
+    if context.protocol_version not in HANDSHAKE_PROTOCOL_VERSIONS:
+        raise MCPError(types.METHOD_NOT_FOUND, "Method not found")
+    return types.ListPromptsResult(prompts=[])
 
 
 async def _decode_arguments(ctx: Context, call_next: CallNext) -> HandlerResult:

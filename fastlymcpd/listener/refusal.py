@@ -24,7 +24,7 @@ class Category(StrEnum):
     HEADERS_TOO_LARGE = "headers_too_large", 431
     HEADERS_TIMEOUT = "headers_timeout", 408
     TARGET_MALFORMED = "request_target_malformed", 400
-    PROBE = "probe", 400
+    PROBE = "probe", 400, INVALID_REQUEST
     ORIGIN_REJECTED = "origin_rejected", 403
     HOST_REJECTED = "host_rejected", 421
     SERVER_BUSY = "server_busy", 503

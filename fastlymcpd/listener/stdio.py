@@ -105,13 +105,16 @@ class StdioTransport:
         )
 
     async def _write(self, from_server: MemoryObjectReceiveStream[SessionMessage], scope: anyio.CancelScope) -> None:
-        async for outgoing in from_server:
-            try:
-                await pipes.write(outgoing.message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n")
-            except OSError:
-                scope.cancel()
-            if isinstance(outgoing.message, types.JSONRPCResponse | types.JSONRPCError):
-                await self._settle()
+        async with from_server:
+            async for outgoing in from_server:
+                try:
+                    await pipes.write(
+                        outgoing.message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n"
+                    )
+                except OSError:
+                    scope.cancel()
+                if isinstance(outgoing.message, types.JSONRPCResponse | types.JSONRPCError):
+                    await self._settle()
 
     async def _settle(self) -> None:
         self._unanswered -= 1

@@ -170,10 +170,13 @@ class Server(Endpoint):
         try:
             return self.start().wait_until_ready()
         except BaseException:
-            self.__exit__()
+            self.close()
             raise
 
     def __exit__(self, *_):
+        self.close()
+
+    def close(self):
         self.stop()
         self._scratch.cleanup()
 

@@ -1,0 +1,194 @@
+"""The shipped HAProxy and nginx configs, over TLS, in front of two replicas. Only names of the site are changed."""
+
+import itertools
+import os
+import shutil
+import socket
+import ssl
+import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass
+from http.client import HTTPException
+from pathlib import Path
+
+import pytest
+import trustme
+
+from tests.support.audit import wait_until
+from tests.support.fastly import ALWAYS, Stall
+from tests.support.server import Endpoint, Server, read_response, rpc, tool_call, tool_reply
+
+SHIPPED = Path(__file__).parents[2] / "packaging" / "proxy"
+PUBLIC = {"Host": "mcp.example.com"}
+REPLICA = """
+[http]
+allow_hosts = ["mcp.example.com"]
+trusted_proxies = ["127.0.0.1"]
+drain_grace_seconds = 3
+"""
+NGINX_MAIN = """
+daemon off; pid nginx.pid; error_log stderr; events {}
+http {
+    access_log off; include site.conf;
+    client_body_temp_path t; proxy_temp_path t; fastcgi_temp_path t; uwsgi_temp_path t; scgi_temp_path t;
+}
+"""
+
+
+def localize(name, changes):
+    text = (SHIPPED / name).read_text()
+    for shipped, local in changes.items():
+        assert shipped in text
+        text = text.replace(shipped, str(local))
+    return text
+
+
+def haproxy(directory, port, replicas):
+    changes = {
+        "    user haproxy\n    group haproxy\n": "",
+        "log /dev/log": "log stderr",
+        ":::443 v4v6": f"127.0.0.1:{port}",
+        "/etc/haproxy/certs/mcp.example.com.pem": directory / "site.pem",
+    }
+    (directory / "haproxy.cfg").write_text(localize("haproxy.cfg", changes | replicas))
+    return ["-db", "-f", directory / "haproxy.cfg"]
+
+
+def nginx(directory, port, replicas):
+    changes = {
+        "listen 443 ssl;\n    listen [::]:443": f"listen 127.0.0.1:{port}",
+        "/etc/ssl/certs/mcp.example.com.pem": directory / "site.pem",
+        "/etc/ssl/private/mcp.example.com.key": directory / "site.pem",
+    }
+    (directory / "site.conf").write_text(localize("nginx.conf", changes | replicas))
+    (directory / "nginx.conf").write_text(NGINX_MAIN)
+    return ["-p", directory, "-e", "stderr", "-c", directory / "nginx.conf"]
+
+
+@dataclass
+class Site:
+    front: Endpoint
+    replicas: list
+    tokens: list  # for each replica, some that the proxy sends to it
+
+
+@pytest.fixture(params=[haproxy, nginx])
+def site(request, fastly, tmp_path):
+    name = request.param.__name__
+    if not (program := shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin")):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
+    authority, tls = trustme.CA(), ssl.create_default_context()
+    authority.configure_trust(tls)
+    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(tmp_path / "site.pem")
+    with ExitStack() as stack:
+        replicas = [stack.enter_context(closing(Server(fastly, config=REPLICA).start())) for _ in range(2)]
+        for replica in replicas:
+            stack.callback(replica.process.kill)  # spares the test their grace
+            replica.wait_until_ready()
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            port = free.getsockname()[1]
+        addresses = {f"192.0.2.1{n}:8231": f"127.0.0.1:{replica.port}" for n, replica in enumerate(replicas, 1)}
+        proxy = stack.enter_context(subprocess.Popen([program, *request.param(tmp_path, port, addresses)]))
+        stack.callback(proxy.terminate)
+        front = Endpoint(f"https://127.0.0.1:{port}/mcp", tls)
+        wait_until(lambda: proxy.poll() is not None or is_up(front))
+        yield Site(front, replicas, sort_tokens(fastly, front, replicas))
+
+
+def is_up(front):
+    with suppress(ConnectionError):
+        return front.request("GET", "/readyz").status == 200
+
+
+def sort_tokens(fastly, front, replicas):
+    tokens = [[], []]
+    while min(map(len, tokens)) < 2:
+        token = fastly.add_token()
+        request_id = front.post(token, rpc("ping"), PUBLIC).headers["X-Request-Id"]
+        wait_until(lambda: any(replica.records(requestId=request_id) for replica in replicas))  # noqa: B023
+        tokens[bool(replicas[1].records(requestId=request_id))].append(token)
+    return [some[:2] for some in tokens]
+
+
+def purge(service, key, **options):
+    code = f"return await purgeApi.purgeTag({{service_id: '{service.id}', surrogate_key: '{key}'}})"
+    return tool_call("execute", code=code, **options)
+
+
+def succeeded(response):
+    return response.status == 200 and not tool_reply(response.json).is_error
+
+
+@contextmanager
+def load(site, service):
+    """Each token writes and pings in a loop on a kept-alive connection. Yields the keys that have been purged."""
+    stop, numbers, purged = threading.Event(), itertools.count(), []
+
+    def work(token):
+        with closing(site.front.connect()) as connection:
+            while not stop.is_set():
+                key = f"load-{next(numbers)}"
+                response = site.front.post(token, purge(service, key), PUBLIC, connection=connection)
+                assert succeeded(response), response
+                purged.append(key)
+                for _ in range(5):
+                    assert site.front.post(token, rpc("ping"), PUBLIC, connection=connection).status == 200
+
+    with ThreadPoolExecutor(4) as pool:
+        workers = [pool.submit(work, token) for token in itertools.chain(*site.tokens)]
+        try:
+            yield purged
+        finally:
+            stop.set()
+            for worker in workers:
+                worker.result()
+
+
+def test_draining_a_replica_under_load_fails_no_request_and_repeats_none(site, fastly):
+    service, (leaving, staying) = fastly.add_service(), site.replicas
+    with load(site, service) as purged:
+        leaving.wait_for("execution", count=4)
+        assert leaving.stop() == 0
+        for token in site.tokens[0]:
+            staying.wait_for("execution", tokenId=token.id)
+    assert sorted(request.path.rpartition("/")[2] for request in fastly.received("POST")) == sorted(purged)
+
+
+def test_killing_a_replica_fails_only_what_ran_on_it_and_replays_nothing(site, fastly):
+    service, (doomed, survivor) = fastly.add_service(), (tokens[0] for tokens in site.tokens)
+    stall = fastly.script(Stall(applied=True), "POST", times=2)
+    with (
+        closing(site.front.begin(doomed, purge(service, "lost"), PUBLIC)) as lost,
+        closing(site.front.begin(survivor, purge(service, "kept"), PUBLIC)) as kept,
+    ):
+        fastly.wait_for("POST", count=2)
+        site.replicas[0].process.kill()
+        site.replicas[0].process.wait()
+        with suppress(ConnectionError, HTTPException):
+            assert read_response(lost).status == 502
+        assert succeeded(site.front.post(doomed, purge(service, "next"), PUBLIC))
+        stall.release()
+        assert succeeded(read_response(kept))
+    assert sorted(request.path.rpartition("/")[2] for request in fastly.received("POST")) == ["kept", "lost", "next"]
+
+
+def test_the_proxy_passes_on_what_the_server_needs(site, fastly):
+    front, replica, token = site.front, site.replicas[0], site.tokens[0][0]
+    for path in ("/mcp", "/mcp/") * 3:
+        response = front.post(token, rpc("ping"), PUBLIC | {"X-Forwarded-For": "203.0.113.1"}, path=path)
+        assert replica.wait_for(requestId=response.headers["X-Request-Id"], status=200)[0]["sourceIp"] == "127.0.0.1"
+    assert front.request("GET", "/.well-known/oauth-protected-resource", headers=PUBLIC).json["error"] == "not_found"
+    assert not front.call(token, "search", query="purge", padding=" " * 4_000_000, headers=PUBLIC).is_error
+
+    # Progress is not buffered, and a hang-up reaches the replica, before the first byte of the answer or after.
+    fastly.script(Stall(), "GET", "/service", times=ALWAYS)
+    for count, meta in enumerate(({"progressToken": 1}, None), 1):
+        call = tool_call("execute", code="await serviceApi.listServices()", meta=meta)
+        with closing(front.begin(token, call, PUBLIC)) as connection:
+            fastly.wait_for("GET", "/service", count=count)
+            if meta:
+                with connection.getresponse() as response:
+                    assert any(b"notifications/progress" in line for line in response)
+        assert replica.wait_for("execution", count=count)[-1]["outcome"] == "cancelled"
