@@ -34,9 +34,9 @@ def build(user: User) -> tuple[Cgroup | None, Protection]:
     try:
         if obstacle := _obstacle(own):
             return None, Protection(Layer.CGROUP, False, obstacle, _DELEGATE)
-        tree = own.create("service")
+        tree = create(own, "service")
         # A cgroup that passes controllers down may hold no process.
-        tree.create("daemon").enter()
+        create(tree, "daemon").enter()
         pass_controllers_down(own)
         pass_controllers_down(tree)
         # Moving a process takes the cgroup.procs of the two cgroups' common ancestor.
@@ -54,6 +54,13 @@ def _obstacle(own: Cgroup) -> str | None:
     if own.read("cgroup.procs").split() != [str(os.getpid())]:
         return f"{own.path} is shared with other processes"
     return None
+
+
+def create(parent: Cgroup, name: str) -> Cgroup:
+    cgroup = parent.create(name)
+    # Whatever the umask: the listener reads the limits above it, and tools such as systemd-cgls read them all.
+    cgroup.path.chmod(0o755)
+    return cgroup
 
 
 def pass_controllers_down(cgroup: Cgroup) -> None:

@@ -26,7 +26,7 @@ class Listeners:
     def start(self, settings: Settings, now: float) -> ListenerProcess:
         """Raises OSError."""
         host = self._host
-        cgroup = host.tree.create(f"listener-{next(self._numbers)}") if host.tree else None
+        cgroup = cgroups.create(host.tree, f"listener-{next(self._numbers)}") if host.tree else None
         orders = Orders(
             settings=settings,
             credentials=host.credentials,
