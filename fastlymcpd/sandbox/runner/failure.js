@@ -96,7 +96,7 @@ function syntaxFrame(source, error) {
     message = "import is not available";
   }
   const stack = `${error.name}: ${message}\n    at user-code:${number}:${column}`;
-  const hints = syntaxHints(message, lines[number - 1]);
+  const hints = syntaxHints(message, lines[number - 1], source);
   return {
     kind: "error",
     cause: "syntax",

@@ -100,6 +100,7 @@ function typeErrorHint(execution, message, line) {
   }
   const [, constructed] = /^(\w+) is not a constructor/.exec(message) ?? [];
   if (constructed) return classHint(constructed, classes);
+  if (/\.json is not a function/.test(message)) return "An API method returns the parsed body. Leave out `.json()`.";
   if (!/undefined|is not a function|not (?:async )?iterable/.test(message)) return undefined;
   if (readsAbsentData(execution, /undefined/.test(message) ? source : line)) return NO_DATA;
   if (/\bpaginate\b/.test(source) && !/\bfor await\b/.test(source)) return PAGINATE;
@@ -166,8 +167,10 @@ function failureHints(execution, cause, { name, message }, line) {
 /**
  * @param {string} message
  * @param {string} line
+ * @param {string} source
  */
-function syntaxHints(message, line) {
+function syntaxHints(message, line, source) {
+  if (/^```/m.test(source)) return ["Send only the code, with no text around its Markdown fence."];
   if (/\b(?:import|export)\b/.test(message)) return [NO_MODULES];
   if (message.startsWith("Function statements require")) return [BODY_ONLY];
   if (message.startsWith("await is only valid") || /[^c\s]\s*\(\(?[\w, ]*\)? => .*\bawait\b/.test(line)) {

@@ -18,8 +18,15 @@ const TELLING_FIELDS = ["id", "name", "number", "key", "type", "status"];
 
 /** @typedef {Record<string, unknown>} Fields */
 
+/** @type {Map<unknown, number>} The large values are asked about several times. */
+const sizes = new Map();
+
 /** @param {unknown} value */
-const size = (value) => Buffer.byteLength(JSON.stringify(value));
+function size(value) {
+  const bytes = sizes.get(value) ?? Buffer.byteLength(JSON.stringify(value));
+  sizes.set(value, bytes);
+  return bytes;
+}
 
 /**
  * @param {unknown} value

@@ -136,7 +136,8 @@ async def test_answers_out_of_order_find_their_calls(sandbox):
         turns[n].set()
         return await echo(api_class, method, options)
 
-    code = f"""const calls = Array.from({{ length: {count} }}, (_, n) => serviceApi.get({{ n, pad: "x".repeat(5000) }}));
+    code = f"""const pad = "x".repeat(5000);
+        const calls = Array.from({{ length: {count} }}, (_, n) => serviceApi.get({{ n, pad }}));
         return (await Promise.all(calls)).map((reply) => reply.options.n);"""
     assert (await run(sandbox, code, last_first)).value == list(range(count))
 

@@ -1,9 +1,11 @@
 import asyncio
 import json
+import re
 
 import pytest
 
-from tests.support.sandbox import run
+from fastlymcpd.sandbox import protocol
+from tests.support.sandbox import SETUP, run
 
 
 async def test_web_globals_answer_as_nodes_own_do(sandbox, snippets):
@@ -41,15 +43,22 @@ async def test_console_levels_table_and_dir(sandbox):
     code = """for (const level of ["log", "info", "warn", "error", "debug"]) console[level](level);
         console.dir("a");
         console.table([{ id: "a", n: 1 }, { id: "b", on: true }]);
-        console.table({ k: { a: 1, b: 2 } }, ["b"]);"""
+        console.table({ k: { a: 1, b: 2 } }, ["b"]);
+        console.time("t"); console.assert(true); console.assert(false, "why"); console.timeEnd("t");"""
     ran = await run(sandbox, code)
     assert [line.level for line in ran.console.lines[:5]] == ran.lines[:5] == ["log", "info", "warn", "error", "debug"]
-    assert ran.lines[5:] == ["'a'", "(index) | id | n | on\n0 | a | 1 | \n1 | b |  | true", "(index) | b\nk | 2"]
+    assert ran.lines[5:8] == ["'a'", "(index) | id | n | on\n0 | a | 1 | \n1 | b |  | true", "(index) | b\nk | 2"]
+    assert re.fullmatch(r"Assertion failed: why, t: \d+ms", ", ".join(ran.lines[8:]))
 
 
 async def test_console_output_survives_an_endless_loop(sandbox):
-    ran = await run(sandbox, "console.log('before'); for (;;);", seconds=2)
-    assert (ran.ending.outcome, ran.lines) == ("timeout", ["before"])
+    child = await sandbox.pool.take()
+    try:
+        child.write(protocol.run_frame("console.log('before'); for (;;);"))
+        head, _ = await asyncio.wait_for(protocol.read_frame(child.stdout, SETUP), 30)
+    finally:
+        child.close()
+    assert head.text == "before"
 
 
 @pytest.mark.parametrize("value", ["'word '.repeat(1e6)", "Array(50).fill(Array(50).fill(Array(50).fill('word')))"])

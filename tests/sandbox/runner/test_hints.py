@@ -31,6 +31,8 @@ MISTAKES = {
     "return fastly.paginate(serviceApi.list)": "for await",
     "return (await fastly.paginate(serviceApi.list)).map((s) => s.id)": "for await",
     "return [1].map((n) => await serviceApi.list())": "must be `async`",
+    "return (await serviceApi.list()).json()": "Leave out `.json()`",
+    "Here it is:\n```js\nreturn 1\n```": "only the code",
     "const id: string = 'a'": "not TypeScript",
 }
 

@@ -70,14 +70,15 @@ async def test_a_stack_overflow_inside_node_leads_nowhere(sandbox, snippets):
 
 
 @pytest.mark.parametrize(
-    ("guard", "action"),
+    ("guards", "leaks"),
     [
-        ({"strandStackOverflows();": ""}, "stack"),
-        ({"strandStackOverflows();": "", "cross(serve, args)": "serve(...args)"}, "console"),
+        ({"strandStackOverflows();": ""}, {"stack"}),
+        ({"strandStackOverflows();": "", "cross(serve, args)": "serve(...args)"}, {"stack", "console"}),
     ],
 )
-async def test_it_would_without_the_guards(run_altered, snippets, guard, action):
-    assert action in (await run_altered(snippets["overflow"].read_text(), guard)).value["leaks"]
+async def test_it_would_without_the_guards(run_altered, snippets, guards, leaks):
+    report = (await run_altered(snippets["overflow"].read_text(), guards)).value
+    assert {"stack", "console"}.intersection(report["leaks"]) == leaks
 
 
 REJECTED_PROMISE = """
@@ -143,7 +144,8 @@ async def test_no_code_from_strings_and_none_of_nodes_globals(sandbox):
     code = """
         const makers = [eval, Function, (async () => {}).constructor, this.constructor.constructor];
         const refusals = makers.map((make) => { try { make("1"); } catch (error) { return error.name; } });
-        return [refusals, ["process", "require", "module", "Buffer", "WebAssembly", "host"].filter((n) => n in this)];"""
+        const names = ["process", "require", "module", "Buffer", "WebAssembly", "host"];
+        return [refusals, names.filter((name) => name in this)];"""
     assert (await run(sandbox, code)).value == [["EvalError"] * 4, []]
 
 
@@ -153,7 +155,8 @@ async def test_proxies_still_work(sandbox):
         const { proxy, revoke } = Proxy.revocable(() => 1, {});
         const before = proxy();
         revoke();
-        try { proxy(); } catch (e) { return [double(2), new double(3).x, new Proxy({}, { get: () => 5 }).a, before, e.name]; }"""
+        const five = new Proxy({}, { get: () => 5 }).a;
+        try { proxy(); } catch (e) { return [double(2), new double(3).x, five, before, e.name]; }"""
     assert (await run(sandbox, code)).value == [4, 3, 5, 1, "TypeError"]
 
 

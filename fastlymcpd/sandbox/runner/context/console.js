@@ -80,6 +80,9 @@ function printer(level) {
   return (...args) => host("print", level, format(args));
 }
 
+/** @type {Record<string, number>} */
+const started = create(null);
+
 const console = {
   log: printer("log"),
   info: printer("info"),
@@ -89,6 +92,8 @@ const console = {
   trace: printer("debug"),
   group: printer("log"),
   groupEnd() {},
+  time: (label = "default") => void (started[label] = Date.now()),
+  timeEnd: (label = "default") => host("print", "log", `${label}: ${Date.now() - started[label]}ms`),
   dir: (/** @type {unknown} */ value) => host("print", "log", inspect(value)),
   table: (/** @type {unknown} */ data, /** @type {unknown} */ columns) => host("print", "log", table(data, columns)),
   assert(/** @type {unknown} */ holds, /** @type {unknown[]} */ ...args) {
