@@ -3,7 +3,7 @@ export PYTHON
 
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --disable-pip-version-check
-NODE_IS_RECENT := node -e 'process.exit(parseInt(process.versions.node) >= 20 ? 0 : 1)' 2>/dev/null
+NODE_IS_RECENT := node -e 'const [a, b] = process.versions.node.split("."); process.exitCode = +(a * 100 + +b < 2012)' 2>/dev/null
 # Leads to a Node from conda-forge on a machine whose own is missing or too old, and nowhere on any other.
 export PATH := $(CURDIR)/.cache/node/bin:$(PATH)
 
@@ -55,7 +55,7 @@ node:
 	@if $(NODE_IS_RECENT); then :; \
 	elif command -v micromamba >/dev/null; then $(MAKE) .cache/node24/bin/node && ln -sfn node24 .cache/node; \
 	else .ci/need node; fi
-	@$(NODE_IS_RECENT) || { echo "Node 20 or newer is needed, and this distribution's is older. Install it with" \
+	@$(NODE_IS_RECENT) || { echo "Node 20.12 or newer is needed, and this distribution's is older. Install it with" \
 		"'nvm install 24', or install micromamba and run make again." >&2; exit 1; }
 
 other-nodes:

@@ -14,7 +14,7 @@ from pydantic.alias_generators import to_camel
 from fastlymcpd.config.base import ConfigError
 from fastlymcpd.sandbox.jail import Paths
 
-OLDEST_MAJOR = 20
+OLDEST = (20, 12)
 START_SECONDS = 60
 RUNNER = Path(__file__).resolve().with_name("runner") / "main.js"
 PROBES = Path(__file__).resolve().with_name("probes")
@@ -34,7 +34,7 @@ _LOADER_CACHE = Path("/etc/ld.so.cache")
 _DEBIAN_BUILT_INS = Path("/usr/share/nodejs")
 _LOADER_NAME = re.compile(r"ld(64)?[-.].*so.*")
 _INSPECTOR_FLAG = re.compile(r"(?:^|[\s\"'])(--(?:inspect|debug|experimental[-_][\w-]*inspect)[\w-]*)")
-_INSTALL = f"Install Node {OLDEST_MAJOR} or newer, or set sandbox.node to its path."
+_INSTALL = f"Install Node {OLDEST[0]}.{OLDEST[1]} or newer, or set sandbox.node to its path."
 
 
 class Node(BaseModel):
@@ -103,6 +103,6 @@ async def find_node(name: str | None) -> Node:
     except ValidationError:
         said = complaint.decode(errors="replace").strip()[:500] or "no output"
         raise ConfigError(f"sandbox.node: {path} does not behave as Node ({said}). {_INSTALL}") from None
-    if int(node.version.partition(".")[0]) < OLDEST_MAJOR:
+    if tuple(map(int, node.version.split(".")[:2])) < OLDEST:
         raise ConfigError(f"sandbox.node: {path} is Node {node.version}, which is too old. {_INSTALL}")
     return node

@@ -6,7 +6,7 @@ const fs = require("node:fs");
 
 const [file, then] = process.argv.slice(2);
 const bytes = fs.readFileSync(file);
-for (let sent = 0; sent < bytes.length; ) sent += fs.writeSync(1, bytes, sent);
+for (let sent = 0; sent < bytes.length;) sent += fs.writeSync(1, bytes, sent);
 
 if (then === "wait") setInterval(() => {}, 1000);
 if (then === "crash") throw new Error("the runner broke");
