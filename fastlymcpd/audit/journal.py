@@ -1,6 +1,7 @@
 """The sink that speaks journald's native protocol: one datagram for each record."""
 
 import array
+import ctypes
 import errno
 import fcntl
 import os
@@ -17,6 +18,11 @@ SOCKET_PATH = Path("/run/systemd/journal/socket")
 IDENTIFIER = "fastlymcpd"
 FIELD_PREFIX = "FASTLYMCPD_"
 JSON_FIELD = FIELD_PREFIX + "JSON"
+
+# A CPython built against an old glibc, as the packaged one is, has neither os.memfd_create nor these.
+MFD_CLOEXEC, MFD_ALLOW_SEALING = 1, 2
+F_ADD_SEALS = 1033
+F_SEAL_SEAL, F_SEAL_SHRINK, F_SEAL_GROW, F_SEAL_WRITE = 1, 2, 4, 8
 
 # Operators' filters and systemd/fastlymcpd.catalog hold the ids made from this, so it never changes.
 _ID_NAMESPACE = uuid.UUID("6f1d3c0e-8a47-4b52-9d16-2c7be5a09f84")
@@ -67,11 +73,13 @@ class JournalSink:
         self._socket.close()
 
     def _send_as_memfd(self, entry: bytes) -> None:
-        with os.fdopen(os.memfd_create("audit", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING), "wb") as memfd:
+        descriptor = ctypes.CDLL(None, use_errno=True).memfd_create(b"audit", MFD_CLOEXEC | MFD_ALLOW_SEALING)
+        if descriptor < 0:
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+        with os.fdopen(descriptor, "wb") as memfd:
             memfd.write(entry)
             memfd.flush()
-            seals = fcntl.F_SEAL_SEAL | fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW | fcntl.F_SEAL_WRITE
-            fcntl.fcntl(memfd, fcntl.F_ADD_SEALS, seals)
+            fcntl.fcntl(memfd, F_ADD_SEALS, F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE)
             rights = (socket.SOL_SOCKET, socket.SCM_RIGHTS, array.array("i", [memfd.fileno()]))
             self._socket.sendmsg([], [rights], 0, self._address)
 

@@ -65,6 +65,9 @@ PREFIXED: dict[bytes, Plain | Grouped] = {
     b"SK": _exactly(32, _HEX),  # Twilio
 }
 
+# Only tokens with these prefixes can be shorter than a bare one.
+SHORT_PREFIXES = (b"AKIA", b"glpat-", b"vercel_", b"xoxb-", b"xoxp-")
+
 MIN_BARE_CHARS = 32
 BARE = (
     re.compile(rb"(?<![\w-])[\w-]{32}(?![\w-])"),  # Fastly

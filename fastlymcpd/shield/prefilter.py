@@ -1,11 +1,13 @@
 """Picks out of JSON text the few strings that could hold a secret or a wrapper, without parsing the rest."""
 
+import functools
 import heapq
 import itertools
 import re
 from collections.abc import Callable, Iterator
 
 from fastlymcpd.shield.meter import Meter
+from fastlymcpd.shield.patterns import MIN_BARE_CHARS, SHORT_PREFIXES
 from fastlymcpd.shield.scanner import WORD_MASK, Span, long_words, may_hold_secret
 from fastlymcpd.shield.shapes import OPENER
 
@@ -13,7 +15,8 @@ from fastlymcpd.shield.shapes import OPENER
 _SHORT_ESCAPES = (rb"\\", rb"\"", rb"\n", rb"\r", rb"\t", rb"\b", rb"\f")
 _ESCAPED_PRINTABLE = re.compile(rb"\\(?:/|u00[2-7])")
 _MASK_WITH_BACKSLASH = WORD_MASK[: ord("\\")] + b"\\" + WORD_MASK[ord("\\") + 1 :]
-_OPENER = OPENER.encode()
+# Looking for the short tokens by name spares a look at each of Fastly's 22-character ids.
+_MARKERS = (OPENER.encode(), *SHORT_PREFIXES)
 
 
 def suspect_strings(json_text: bytes, meter: Meter) -> Iterator[Span]:
@@ -29,19 +32,18 @@ def suspect_strings(json_text: bytes, meter: Meter) -> Iterator[Span]:
         mask = text.translate(WORD_MASK)
 
     def next_word(position: int) -> int:
-        for start, end in long_words(mask, position, meter):
+        for start, end in long_words(mask, position, MIN_BARE_CHARS, meter):
             if may_hold_secret(text[start:end], meter):
                 return start
         return -1
-
-    def next_opener(position: int) -> int:
-        return text.find(_OPENER, position)
 
     def next_disguised_character(position: int) -> int:
         match = _ESCAPED_PRINTABLE.search(text, position)
         return match.start() if match else -1
 
-    hits = (_strings_with(find, text, meter) for find in (next_word, next_opener, next_disguised_character))
+    finders: list[Callable[[int], int]] = [next_word, next_disguised_character]
+    finders += [functools.partial(text.find, marker) for marker in _MARKERS]
+    hits = (_strings_with(find, text, meter) for find in finders)
     return (span for span, _ in itertools.groupby(heapq.merge(*hits)))
 
 

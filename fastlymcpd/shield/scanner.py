@@ -23,7 +23,6 @@ _WINDOW_OVERLAP_BYTES = 64
 
 # Turns every symbol into `a` and all else into a space, so that `bytes.find` can skip to the long words.
 WORD_MASK = bytes(ord("a" if chr(byte) in ALPHABET else " ") for byte in range(256))
-_LONG_WORD = b"a" * patterns.MIN_TOKEN_CHARS
 
 _LONGEST_FIRST = sorted(patterns.PREFIXED, key=len, reverse=True)
 _PREFIX = re.compile(b"|".join(map(re.escape, _LONGEST_FIRST)))
@@ -44,14 +43,14 @@ def find_secrets(text: str, meter: Meter) -> list[Span]:
     data = text.encode("ascii", "replace")  # One byte for each character, so offsets hold.
     return [
         (offset + start, offset + end)
-        for offset, word_end in long_words(data.translate(WORD_MASK), 0, meter)
+        for offset, word_end in long_words(data.translate(WORD_MASK), 0, patterns.MIN_TOKEN_CHARS, meter)
         for start, end in _scan_word(data[offset:word_end], meter)
     ]
 
 
-def long_words(mask: bytes, position: int, meter: Meter) -> Iterator[Span]:
-    """The words long enough for a token, in text that has been through WORD_MASK."""
-    while (start := mask.find(_LONG_WORD, position)) >= 0:
+def long_words(mask: bytes, position: int, min_chars: int, meter: Meter) -> Iterator[Span]:
+    """The words from `position` on, in text that has been through WORD_MASK."""
+    while (start := mask.find(b"a" * min_chars, position)) >= 0:
         meter.step()
         position = mask.find(b" ", start)
         if position < 0:
@@ -61,9 +60,7 @@ def long_words(mask: bytes, position: int, meter: Meter) -> Iterator[Span]:
 
 def may_hold_secret(word: bytes, meter: Meter) -> bool:
     """Never false for a word that holds one, and cheaper than finding it."""
-    if len(word) > WINDOW_BYTES or _PREFIX.search(word):
-        return True
-    return len(word) >= patterns.MIN_BARE_CHARS and any(_bare_tokens(word, meter))
+    return len(word) > WINDOW_BYTES or _PREFIX.search(word) is not None or any(_bare_tokens(word, meter))
 
 
 def _scan_word(word: bytes, meter: Meter) -> Iterator[Span]:

@@ -4,11 +4,32 @@ import json
 import time
 from pathlib import Path
 
+from fastlymcpd.audit.events import ApiCall
 from fastlymcpd.audit.log import AuditLog
 from fastlymcpd.audit.sinks import open_sink
 from fastlymcpd.config.audit import AuditSettings
 
 WAIT_SECONDS = 30
+
+
+def api_call(**changes):
+    """The `end` event of a write that went well."""
+    fields = {
+        "request_id": "r1",
+        "call_id": 1,
+        "phase": "end",
+        "token_id": "t1",
+        "user_id": "u1",
+        "customer_id": "c1",
+        "operation": "VersionApi.activateServiceVersion",
+        "verb": "PUT",
+        "write": True,
+        "service_id": "s1",
+        "resources": {"service_id": "s1", "version_id": "2"},
+        "decision": "allowed",
+        "status": 200,
+    }
+    return ApiCall(**fields | changes)
 
 
 def read_records(path, event=None):

@@ -1,0 +1,179 @@
+import gzip
+import json
+import shlex
+import subprocess
+import sys
+import time
+from datetime import UTC, datetime
+
+import pytest
+
+from fastlymcpd.audit.events import InternalError, RecordsDropped
+from fastlymcpd.audit.journal import message_id
+from fastlymcpd.audit.record import to_json, to_record
+from tests.support.audit import api_call
+
+NOON = datetime(2024, 3, 1, 12, tzinfo=UTC).timestamp()
+
+
+def line(event, at=NOON):
+    return to_json(to_record(event, at)) + "\n"
+
+
+def write(at=NOON, **fields):
+    return line(api_call(**fields, phase="begin", status=None), at) + line(api_call(**fields), at + 2)
+
+
+def audit(*arguments, env=None):
+    command = [sys.executable, "-m", "fastlymcpd", "audit", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, env=env, check=False)
+
+
+def call_ids(*arguments, env=None):
+    done = audit("--json", *arguments, env=env)
+    assert done.returncode == 0, done.stderr
+    return [call["callId"] for call in json.loads(done.stdout)]
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "audit.jsonl"
+
+
+def test_the_table_has_a_row_for_each_call(path):
+    path.write_text(
+        write()
+        + line(api_call(call_id=2, phase="begin", status=None), NOON + 5)
+        + line(api_call(call_id=3, decision="refused", rule="policy.deny", status=None, user_id=None), NOON + 6)
+        + line(InternalError(request_id=None, name="KeyError"))
+    )
+    done = audit("--file", path)
+    operation = "VersionApi.activateServiceVersion"
+    assert (done.stdout.splitlines(), done.stderr) == (
+        [
+            f"TIME                      USER  TOKEN  SERVICE  {'OPERATION':33}  RESULT                 RESOURCES",
+            f"2024-03-01T12:00:00.000Z  u1    t1     s1       {operation}  200                    version_id=2",
+            f"2024-03-01T12:00:05.000Z  u1    t1     s1       {operation}  never ended            version_id=2",
+            f"2024-03-01T12:00:06.000Z  -     t1     s1       {operation}  refused (policy.deny)  version_id=2",
+        ],
+        "",
+    )
+
+
+def test_calls_of_one_batch_that_share_their_ids_stay_apart(path):
+    path.write_text(write() + write(NOON + 1) + line(api_call(phase="begin", status=None), NOON + 9))
+    calls = json.loads(audit("--file", path, "--json").stdout)
+    assert [(call["time"][17:19], call.get("status"), call["ended"]) for call in calls] == [
+        ("00", 200, True),
+        ("01", 200, True),
+        ("09", None, False),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        ("--since 1h --writes --service s1", [4]),
+        ("--since 1h", [2, 3, 4]),
+        ("--until 1d", [1]),
+        ("--token t2", [3]),
+        ("--user u2 --customer c2", [2]),
+        ("--customer c3", []),
+    ],
+)
+def test_filters(path, arguments, expected):
+    recently = time.time() - 60
+    path.write_text(
+        write(call_id=1)
+        + line(api_call(call_id=2, write=False, user_id="u2", customer_id="c2"), recently)
+        + write(recently, call_id=3, service_id="s2", token_id="t2")
+        + write(recently, call_id=4)
+    )
+    assert call_ids("--file", path, *arguments.split()) == expected
+
+
+@pytest.mark.parametrize("edge", ["--until=2024-03-01T12:00:01", "--since=2024-03-01T13:00:01+01:00"])
+def test_a_write_across_the_edge_of_the_period_is_shown_as_ended(path, edge):
+    path.write_text(write())
+    assert [call["ended"] for call in json.loads(audit("--file", path, "--json", edge).stdout)] == [True]
+
+
+def test_rotated_files_are_read_and_a_write_is_joined_across_them(path):
+    begin, end = write(NOON + 20, call_id=3).splitlines(keepends=True)
+    path.with_name("audit.jsonl-20240301.gz").write_bytes(gzip.compress(write(call_id=1).encode()))
+    path.with_name("audit.jsonl.2").write_text(write(NOON + 10, call_id=2) + begin)
+    path.with_name("audit.jsonl.2.gz").write_bytes(gzip.compress(write(NOON + 10, call_id=2).encode()))
+    path.with_name("audit.jsonl.1").write_text(end)
+    path.with_name("audit.jsonl.bak").write_text(write(call_id=9))
+    assert call_ids("--file", path) == [1, 2, 3]
+
+
+def test_whatever_may_hide_a_call_is_said(path):
+    foreign = [write()[:50], "[]", "[" * 100_000, '{"event":"api_call","time":"x"}', line(api_call(write="yes"))]
+    path.write_bytes(b"\xff\0\n\n" + "\n".join([*foreign, line(RecordsDropped(count=7)), write()]).encode())
+    path.with_name("audit.jsonl.1.gz").write_bytes(gzip.compress(write().encode())[:30])
+    path.with_name("audit.jsonl.2.zst").touch()
+    done = audit("--file", path, "--json")
+    assert (done.returncode, len(json.loads(done.stdout))) == (0, 1)
+    for warning in ("not audit records: 6", "may be missing: 7", ".1.gz can't be read", ".2.zst was not read"):
+        assert warning in done.stderr
+
+
+@pytest.mark.parametrize("form", [[], ["--json"]])
+def test_names_cannot_drive_the_terminal(path, form):
+    name = "\x1b[2J\x9b\u202e\r\nboss"
+    path.write_text(json.dumps(to_record(api_call(), NOON) | {"userId": name, "resources": {name: name}}))
+    output = audit("--file", path, *form).stdout
+    assert output.count(json.dumps(name)) == 3
+    assert output.replace("\n", "").isprintable()
+
+
+def test_the_configured_file_is_the_default(path, tmp_path):
+    path.write_text(write())
+    config = tmp_path / "config.toml"
+    config.write_text(f'[audit]\nfile = "{path}"\n')
+    assert call_ids("--config", config) == [1]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        ("", 1, "audit.jsonl can't be read: No such file"),
+        ("--since soon", 2, "such as 30m"),
+        ("--since 99999999999w", 2, "such as 30m"),
+        ("--since 1h --until 2h", 2, "later than --until"),
+    ],
+)
+def test_mistakes_get_a_clear_error(path, arguments, status, message):
+    done = audit("--file", path, *arguments.split())
+    assert (done.returncode, done.stdout) == (status, "")
+    assert message in done.stderr
+
+
+def journalctl_that_prints(directory, entries, status=0):
+    """The system tests read the real journal. This one ignores its filters, and keeps them in `arguments`."""
+    script = directory / "journalctl"
+    output = shlex.quote("".join(json.dumps(entry) + "\n" for entry in entries))
+    script.write_text(f"#!/bin/sh\nprintf '%s\\n' \"$@\" > {directory}/arguments\nprintf %s {output}\nexit {status}\n")
+    script.chmod(0o755)
+    return {"PATH": str(directory)}
+
+
+def test_only_the_units_own_journal_records_are_trusted(tmp_path):
+    senders = [("fastlymcpd.service", "journal"), ("user@1000.service", "journal"), ("fastlymcpd.service", "stdout")]
+    entries = [
+        {"_SYSTEMD_UNIT": unit, "_TRANSPORT": transport, "FASTLYMCPD_JSON": line(api_call(call_id=number))}
+        for number, (unit, transport) in enumerate(senders)
+    ]
+    env = journalctl_that_prints(tmp_path, entries)
+    assert call_ids("--unit", "fastlymcpd", "--since", "2024-03-01T12:00", env=env) == [0]
+    filters = {"_SYSTEMD_UNIT=fastlymcpd.service", "_TRANSPORT=journal", f"MESSAGE_ID={message_id('api_call')}"}
+    assert {*filters, "--all", f"--since=@{NOON:.0f}"} <= set((tmp_path / "arguments").read_text().split())
+
+
+def test_a_journal_that_cannot_be_read_is_an_error_and_not_an_empty_answer(tmp_path):
+    missing = audit("--unit", "fastlymcpd", env={"PATH": str(tmp_path)})
+    failed = audit("--unit", "fastlymcpd", env=journalctl_that_prints(tmp_path, [], status=1))
+    assert (missing.returncode, failed.returncode) == (1, 1)
+    assert "--file" in missing.stderr
+    assert "systemd-journal" in failed.stderr
