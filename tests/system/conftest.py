@@ -27,7 +27,9 @@ def pytest_collection_modifyitems(items):
 
 def pytest_generate_tests(metafunc):
     suites = ["kept"] if metafunc.config.getoption("guest") else list(PACKAGES)
-    metafunc.parametrize("guest", suites, indirect=True, scope="session")
+    # With `-n 2 --dist loadgroup`, each guest gets a core of its own.
+    guests = [pytest.param(suite, marks=pytest.mark.xdist_group(suite)) for suite in suites]
+    metafunc.parametrize("guest", guests, indirect=True, scope="session")
 
 
 @pytest.fixture(scope="session")
@@ -72,5 +74,15 @@ def installed(guest, deb, pytestconfig):
 def service(installed):
     """The service, running on BASE_CONFIG."""
     installed.start_stand_in()
+    if installed.restore() or installed.show("SubState") != "running":
+        installed.systemctl("restart")
+    return installed
+
+
+@pytest.fixture
+def stopped(installed):
+    """The service, stopped, with BASE_CONFIG written. It saves a start for a test that makes its own."""
+    installed.start_stand_in()
+    installed.systemctl("stop")
     installed.restore()
     return installed

@@ -17,7 +17,8 @@ from tests.system.image import image
 
 # Emulation is ten to fifty times slower than the host, and varies fourfold.
 PATIENCE_SECONDS = 300
-KERNEL_ARGUMENTS = "root=/dev/vda rootfstype=ext4 rw console=ttyS0 quiet panic=-1 mitigations=off"
+# With addresses that never change, QEMU translates each program once.
+KERNEL_ARGUMENTS = "norandmaps root=/dev/vda rootfstype=ext4 rw console=ttyS0 quiet panic=-1 mitigations=off"
 
 
 def wait_for(condition, what, timeout=PATIENCE_SECONDS):
@@ -101,8 +102,8 @@ def boot(suite, directory):
     options = {
         "-accel": "tcg",
         "-machine": "q35",
-        "-cpu": "max",
-        "-smp": "2",
+        "-cpu": "Nehalem",
+        "-smp": "1",
         "-m": "3072",
         "-nic": "none",
         "-display": "none",

@@ -33,7 +33,7 @@ BASE_CONFIG = {
     "identity": {"lookup_seconds": 60},
     "supervisor": {"blocked_addresses": [BLOCKED_STAND_IN], "start_seconds": 600},
 }
-SLOW_CPU = "[Service]\nTimeoutStartSec=660\nWatchdogSec=660\n"
+SLOW_CPU = "[Service]\nTimeoutStartSec=660\nWatchdogSec=660\nEnvironment=FASTLYMCPD_SUPERVISOR_START_SECONDS=600\n"
 
 
 @dataclass(frozen=True)
@@ -94,13 +94,14 @@ class Service:
         self.guest.run("systemctl", "daemon-reload")
 
     def restore(self):
-        """Undoes what a test did to the config and the drop-in. A restart is slow, so it is done only if need be."""
+        """Undoes what a test did to the config and the drop-in. True if there was anything to undo."""
         drop_in_changed = self.guest.run("cat", DROP_IN, check=False).stdout != SLOW_CPU
         if drop_in_changed:
             self.set_drop_in("")
-        if drop_in_changed or self.guest.read(CONFIG) != self.config_text() or self.show("SubState") != "running":
+        config_changed = self.guest.read(CONFIG) != self.config_text()
+        if config_changed:
             self.configure()
-            self.systemctl("restart")
+        return drop_in_changed or config_changed
 
     def systemctl(self, verb, check=True):
         result = self.guest.run("systemctl", verb, UNIT, check=False, timeout=3 * PATIENCE_SECONDS)

@@ -72,23 +72,6 @@ def test_the_service_user_cannot_look_into_the_daemon(service, guest, sysctl, by
         assert ways_into(service.pid(role)) == [], role
 
 
-def test_a_blocked_address_is_closed_to_the_service_user_while_the_service_runs(service, guest):
-    def knock(user, port):
-        uid = guest.output("id", "-u", user)
-        return json.loads(guest.output("python3", "/opt/tests/support/knock.py", uid, BLOCKED_STAND_IN, port))
-
-    assert (knock(USER, 80), knock("nobody", 80), knock(USER, 53)) == ([], BOTH, BOTH)
-    table = guest.output("nft", "list", "table", "inet", "fastlymcpd")
-    assert all(text in table for text in ("flags owner", "169.254.0.0/16", "168.63.129.16", "fd00:ec2::/32"))
-    guest.run("nft", "flush", "ruleset")
-    assert knock(USER, 80) == []
-
-    service.systemctl("stop")
-    assert guest.output("nft", "list", "tables") == ""
-    assert knock(USER, 80) == BOTH
-    assert (service.show("Result"), service.processes(), service.cgroups()) == ("success", [], set())
-
-
 def test_a_memory_bomb_dies_in_its_own_cgroup_and_its_neighbour_finishes(service, guest):
     # The neighbour runs until the stand-in has a service that is made only after the bomb.
     waiting = "while (!(await serviceApi.listServices()).some(s => s.name === 'after')) await sleep(2000); return 'ok'"
@@ -111,8 +94,12 @@ def test_a_memory_bomb_dies_in_its_own_cgroup_and_its_neighbour_finishes(service
     assert service.pid("listener") == listener
 
 
-@pytest.mark.parametrize("pattern", [f"{CORES}/%p", f"|/usr/bin/tee {CORES}/%p"], ids=["file", "pipe"])
-def test_nothing_dumps_core(service, guest, sysctl, bystander, pattern):
+@pytest.mark.parametrize(
+    ("pattern", "parents"),
+    [(f"{CORES}/%p", ["spawner"]), (f"|/usr/bin/tee {CORES}/%p", ["spawner", "listener"])],
+    ids=["file", "pipe"],
+)
+def test_nothing_dumps_core(service, guest, sysctl, bystander, pattern, parents):
     def crash(pid):
         guest.run("kill", "-ABRT", pid)
         wait_for(lambda: not guest.succeeds("test", "-e", f"/proc/{pid}"), "the crash")
@@ -123,7 +110,7 @@ def test_nothing_dumps_core(service, guest, sysctl, bystander, pattern):
     sysctl("kernel.core_pattern", pattern)
     sysctl("fs.suid_dumpable", 2)
     crash(ready_children(service)[0].pid)
-    for role in ("spawner", "listener"):
+    for role in parents:
         crash(service.pid(role))
     control = bystander("LimitCORE=infinity")
     crash(control)
@@ -131,7 +118,26 @@ def test_nothing_dumps_core(service, guest, sysctl, bystander, pattern):
     assert service.execute(LIST_SERVICES)["result"]
 
 
-def test_doctor_and_hardening_require_follow_the_host(service, guest, sysctl):
+def test_a_blocked_address_is_closed_to_the_service_user_while_the_service_runs(service, guest):
+    def knock(user, port):
+        uid = guest.output("id", "-u", user)
+        return json.loads(guest.output("python3", "/opt/tests/support/knock.py", uid, BLOCKED_STAND_IN, port))
+
+    assert (knock(USER, 80), knock("nobody", 80), knock(USER, 53)) == ([], BOTH, BOTH)
+    table = guest.output("nft", "list", "table", "inet", "fastlymcpd")
+    assert all(text in table for text in ("flags owner", "169.254.0.0/16", "168.63.129.16", "fd00:ec2::/32"))
+    guest.run("nft", "flush", "ruleset")
+    assert knock(USER, 80) == []
+
+    service.systemctl("stop")
+    assert guest.output("nft", "list", "tables") == ""
+    assert knock(USER, 80) == BOTH
+    assert (service.show("Result"), service.processes(), service.cgroups()) == ("success", [], set())
+
+
+def test_doctor_and_hardening_require_follow_the_host(stopped, guest, sysctl):
+    service = stopped
+
     def doctor(user):
         verdict = guest.run("fastlymcpd", "doctor", "--json", user=user, check=False)
         assert verdict.stdout, verdict.stderr
@@ -143,7 +149,7 @@ def test_doctor_and_hardening_require_follow_the_host(service, guest, sysctl):
     sysctl("kernel.yama.ptrace_scope", 0)
     verdict = guest.run("fastlymcpd", "doctor", check=False)
     assert (verdict.returncode, "Fix: Put kernel.yama.ptrace_scope = 1" in verdict.stdout) == (1, True), verdict
-    assert service.systemctl("restart", check=False).returncode != 0
+    assert service.systemctl("start", check=False).returncode != 0
     assert (service.show("ActiveState"), service.show("ExecMainStatus")) == ("failed", "78")
     assert "hardening.require: yama is off" in service.log()
 

@@ -40,6 +40,7 @@ def test_reload_under_load_applies_the_config_and_loses_no_request(service):
     assert service.status_of(f"http://127.0.0.1:{PORT}/healthz", *origin) == 200
     assert service.pid("supervisor") == supervisor
     wait_until_tidy(service)
+    service.configure()  # The extra origin is not worth a restart.
 
 
 def test_a_reload_that_cannot_be_applied_fails_says_why_and_leaves_the_listener(service, guest):
@@ -64,21 +65,6 @@ def test_a_reload_that_cannot_be_applied_fails_says_why_and_leaves_the_listener(
     assert service.execute(LIST_SERVICES)["result"]
 
 
-def test_with_the_socket_unit_a_restart_under_load_loses_no_request(service, guest):
-    service.systemctl("stop")
-    guest.run("systemctl", "enable", "--now", SOCKET_UNIT, UNIT, timeout=900)
-    try:
-        supervisor = service.pid("supervisor")
-        with service.load() as outcome:
-            service.systemctl("restart")
-        assert outcome["failures"] == []
-        assert service.pid("supervisor") != supervisor
-        wait_until_tidy(service)
-    finally:
-        guest.run("systemctl", "disable", "--now", SOCKET_UNIT)
-        service.systemctl("stop")
-
-
 @pytest.mark.parametrize(
     ("role", "signal"), [("spawner", "KILL"), ("listener", "KILL"), ("listener", "STOP"), ("supervisor", "KILL")]
 )
@@ -93,9 +79,25 @@ def test_a_crash_or_a_hang_under_load_ends_in_a_tidy_serving_daemon(service, gue
     assert "flags owner" in guest.output("nft", "list", "table", "inet", "fastlymcpd")
 
 
-def test_the_watchdog_restarts_a_hung_supervisor(service, guest):
+def test_with_the_socket_unit_a_restart_under_load_loses_no_request(stopped, guest):
+    service = stopped
+    guest.run("systemctl", "enable", "--now", SOCKET_UNIT, UNIT, timeout=900)
+    try:
+        supervisor = service.pid("supervisor")
+        with service.load() as outcome:
+            service.systemctl("restart")
+        assert outcome["failures"] == []
+        assert service.pid("supervisor") != supervisor
+        wait_until_tidy(service)
+    finally:
+        guest.run("systemctl", "disable", "--now", SOCKET_UNIT)
+        service.systemctl("stop")
+
+
+def test_the_watchdog_restarts_a_hung_supervisor(stopped, guest):
+    service = stopped
     service.set_drop_in("WatchdogSec=20\nTimeoutAbortSec=1\n")
-    service.systemctl("restart")
+    service.systemctl("start")
     cursor, hung = service.cursor(), service.pid("supervisor")
     fed = {service.show("WatchdogTimestampMonotonic")}
     wait_for(lambda: fed.add(service.show("WatchdogTimestampMonotonic")) or len(fed) > 2, "the watchdog to be fed")
@@ -105,7 +107,8 @@ def test_the_watchdog_restarts_a_hung_supervisor(service, guest):
     wait_until_tidy(service)
 
 
-def test_a_credential_a_unix_socket_and_an_audit_file_work_under_the_unit(service, guest):
+def test_a_credential_a_unix_socket_and_an_audit_file_work_under_the_unit(stopped, guest):
+    service = stopped
     bearer, path, audit_file = secrets.token_hex(16), "/run/fastlymcpd/mcp.sock", "/var/log/fastlymcpd/audit.jsonl"
     over_socket = ("--unix-socket", path, "-H", "Host: localhost")
     guest.write(TOKEN_FILE, bearer + "\n", 0o600)
@@ -130,13 +133,13 @@ def test_a_credential_a_unix_socket_and_an_audit_file_work_under_the_unit(servic
         assert bearer not in guest.output("cat", f"/proc/{process.pid}/environ", f"/proc/{process.pid}/cmdline")
 
 
-def test_it_runs_on_debians_own_node(installed, guest):
+def test_it_runs_on_debians_own_node(stopped, guest):
+    service = stopped
     if not guest.succeeds("test", "-x", "/usr/bin/node"):
         pytest.skip("Debian 12's nodejs is too old")
-    installed.start_stand_in()
-    installed.configure(sandbox={"node": "/usr/bin/node"})
-    installed.systemctl("restart")
-    assert installed.execute(LIST_SERVICES)["result"]
-    startup = json.loads(installed.journal("FASTLYMCPD_EVENT=startup")[-1]["FASTLYMCPD_JSON"])
+    service.configure(sandbox={"node": "/usr/bin/node"})
+    service.systemctl("restart")
+    assert service.execute(LIST_SERVICES)["result"]
+    startup = json.loads(service.journal("FASTLYMCPD_EVENT=startup")[-1]["FASTLYMCPD_JSON"])
     assert f"v{startup['executionRuntimeVersion']}" == guest.output("/usr/bin/node", "--version")
     assert [layer for layer, on in startup["layers"].items() if not on] == ["yama"]
