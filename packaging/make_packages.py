@@ -1,0 +1,38 @@
+"""Builds dist/*.deb and dist/*.rpm from one staged tree. docs/packages.md describes the result."""
+
+import os
+import sys
+from argparse import ArgumentParser
+from subprocess import CalledProcessError
+
+from pkgbuild import deb, rpm
+from pkgbuild.common import CACHE, CHECKOUT, BuildError, Release, fresh_directory, locked
+from pkgbuild.stage import stage
+
+FORMATS = {"deb": deb.build, "rpm": rpm.build}
+
+
+def main() -> None:
+    parser = ArgumentParser(description=__doc__)
+    parser.add_argument("--release", type=int, default=1, help="raise it for each rebuild of one version; default 1")
+    parser.add_argument("--only", choices=FORMATS, help="build one format")
+    args = parser.parse_args()
+    if args.release < 1:
+        parser.error("--release starts at 1")
+    os.umask(0o022)
+    os.nice(10)
+    release = Release.of_checkout(args.release)
+    dist = CHECKOUT / "dist"
+    dist.mkdir(exist_ok=True)
+    with locked(CACHE), fresh_directory(CACHE / "work") as work:
+        tree = stage(work, release)
+        for name in [args.only] if args.only else FORMATS:
+            package = FORMATS[name](tree, work / name, release)
+            print(package.replace(dist / package.name).relative_to(CHECKOUT), flush=True)
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except (BuildError, CalledProcessError) as error:
+        sys.exit(f"error: {error}")
