@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Protocol
 
 from aiohttp import EMPTY_PAYLOAD, StreamReader, web
@@ -167,7 +168,8 @@ class Connection(web.RequestHandler):
         self._close = True  # aiohttp now discards what arrives
         if self.transport:
             self.transport.write("\r\n".join(lines).encode() + body)
-            self.transport.write_eof()
+            with suppress(OSError):  # the client has gone
+                self.transport.write_eof()
         self._wait(LINGER_SECONDS, self.abort)
 
     def _refusal_response(self, refusal: Refusal) -> web.Response:

@@ -137,7 +137,7 @@ class Guards:
         except Refusal as refusal:
             status = refusal.category.status
             raise
-        except (asyncio.CancelledError, ConnectionError):
+        except (asyncio.CancelledError, ConnectionError):  # a hang-up while the body is read shows as the second
             status = CLIENT_CLOSED_STATUS
             raise asyncio.CancelledError from None
         finally:
