@@ -7,7 +7,7 @@ NODE_IS_RECENT := node -e 'const [a, b] = process.versions.node.split("."); proc
 # Leads to a Node from conda-forge on a machine whose own is missing or too old, and nowhere on any other.
 export PATH := $(CURDIR)/.cache/node/bin:$(PATH)
 
-.PHONY: setup node other-nodes demo run lint test bench clean
+.PHONY: setup node other-nodes demo run lint test test-system bench packages clean
 .NOTPARALLEL:
 
 setup: .venv/.installed node
@@ -22,11 +22,20 @@ lint: setup .venv/.dev node_modules/.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	MYPYPATH=packaging $(BIN)/mypy packaging/make_packages.py
 	$(BIN)/lint-imports
 	npm run --silent check
 
 test: lint other-nodes
 	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+
+test-system: packages .venv/.dev
+	@.ci/need guests
+	$(BIN)/pytest tests/system -n 2 --dist loadgroup $(ARGS)
+
+packages: setup
+	@.ci/need packages
+	$(BIN)/python packaging/make_packages.py
 
 bench: setup .venv/.dev node_modules/.installed other-nodes
 	$(BIN)/python -m tests.bench $(ARGS)
