@@ -25,12 +25,16 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     settings, credentials = configure(args)
     code = sys.stdin.buffer.read().decode("utf-8-sig", errors="replace") if args.code == "-" else args.code
-    # Like Ctrl-C: a write that has been sent still runs to its end, and is recorded.
-    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
-    return print_result(asyncio.run(_execute(settings, credentials, code)))
+    try:
+        return print_result(asyncio.run(_execute(settings, credentials, code)))
+    except asyncio.CancelledError:
+        return 128 + signal.SIGTERM
 
 
 async def _execute(settings: Settings, credentials: Credentials, code: str) -> ToolResult:
+    if task := asyncio.current_task():
+        # Like Ctrl-C: a write that has been sent still runs to its end, and is recorded.
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
     async with assemble(settings, credentials, Mode.SHELL) as parts:
         caller = Caller(str(uuid.uuid4()), credentials.api_token)
         if parts.policy.needs_identity:

@@ -50,6 +50,7 @@ COMMANDS = {
 
 def main(argv: Sequence[str] | None = None) -> int:
     prctl.set_dumpable(False)  # before any credential is read
+    _open_standard_streams()
     set_up_logging()
     try:
         return _run(list(sys.argv[1:] if argv is None else argv))
@@ -59,9 +60,21 @@ def main(argv: Sequence[str] | None = None) -> int:
         return EXIT_USAGE if isinstance(error, UsageError) else EXIT_CONFIG
     except KeyboardInterrupt:
         return _EXIT_INTERRUPTED
-    except BrokenPipeError:  # as under `| head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        if not isinstance(error, BrokenPipeError):  # as under `| head`
+            log.error("%s", error)
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit fails again
         return 1
+
+
+def _open_standard_streams() -> None:
+    """A closed one becomes /dev/null. Otherwise a socket or the audit file would get its number, and its traffic."""
+    streams = (("stdin", "r"), ("stdout", "w"), ("stderr", "w"))
+    while (fd := os.open(os.devnull, os.O_RDWR)) < len(streams):
+        name, mode = streams[fd]
+        os.set_inheritable(fd, True)
+        setattr(sys, name, os.fdopen(fd, mode, errors="backslashreplace", closefd=False))
+    os.close(fd)
 
 
 def set_up_logging() -> None:

@@ -19,8 +19,8 @@ from tests.support.server import COMMAND, Server, tool_call
 def shell(fastly):
     urls = {"FASTLYMCPD_API_URL": fastly.url, "FASTLYMCPD_API_REALTIME_URL": fastly.url}
 
-    def run(*arguments, input="", **variables):
-        argv = [COMMAND, *map(str, arguments)]
+    def run(*arguments, input="", redirect="", **variables):
+        argv = ["sh", "-c", f'exec "$@" {redirect}', "sh", COMMAND, *map(str, arguments)]
         return subprocess.run(argv, input=input, capture_output=True, text=True, env=os.environ | urls | variables)
 
     return run
@@ -56,6 +56,37 @@ def test_exec_with_a_token_file_or_the_variable(shell, fastly, tmp_path):
     assert "--token-file" in inline.stderr
     assert "--token-file" not in from_file.stderr
     assert token not in inline.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "redirect", "status", "output"),
+    [
+        (["exec", "return 1"], "2>&-", 0, '{"result":1}'),
+        (["exec", "return 1"], "<&- >&- 2>&-", 0, ""),
+        (["exec", "-"], "<&-", 1, "The code is empty"),
+        (["stdio"], "<&-", 0, ""),
+        (["search", "purge"], ">/dev/full", 1, "No space left on device"),
+    ],
+)
+def test_a_closed_or_full_standard_stream(shell, arguments, redirect, status, output):
+    done = shell(*arguments, redirect=redirect)
+    assert done.returncode == status
+    assert output in done.stdout + done.stderr
+    assert "Traceback" not in done.stderr
+
+
+def test_sigterm_stops_exec_in_the_background_of_a_script(fastly):
+    """A shell starts such a job with SIGINT ignored."""
+    fastly.script(Stall(), "GET", "/service")
+    argv = ["sh", "-c", 'trap "" INT; exec "$@"', "sh", COMMAND, "exec", "await serviceApi.listServices()"]
+    argv += ["--api-url", fastly.url, "--realtime-url", fastly.url]
+    environment = os.environ | {"FASTLY_API_TOKEN": fastly.add_token().secret}
+    with subprocess.Popen(argv, env=environment, stderr=subprocess.PIPE, text=True) as process:
+        fastly.wait_for("GET", "/service")
+        process.terminate()
+        stderr = process.communicate()[1]
+    assert process.returncode == 128 + signal.SIGTERM
+    assert [record["outcome"] for record in records(stderr) if record["event"] == "execution"] == ["cancelled"]
 
 
 def test_search_and_inspect_need_no_node(shell):
