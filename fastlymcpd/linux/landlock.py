@@ -55,7 +55,10 @@ def _deny_everything() -> int:
 
 
 def _allow(ruleset: int, path: str, access: int) -> None:
-    fd = os.open(path, os.O_PATH | os.O_CLOEXEC)
+    try:
+        fd = os.open(path, os.O_PATH | os.O_CLOEXEC)
+    except (FileNotFoundError, PermissionError):
+        return  # so it stays denied
     try:
         if stat.S_ISDIR(os.fstat(fd).st_mode):
             access |= LANDLOCK_ACCESS_FS_READ_DIR

@@ -6,9 +6,11 @@ import importlib
 import os
 from typing import Any
 
+from fastlymcpd.linux import libc
 from fastlymcpd.linux.prctl import PR_SET_SECCOMP, prctl
 
 SECCOMP_MODE_FILTER = 2
+MFD_CLOEXEC = 1
 _INSTRUCTION_BYTES = 8
 _SONAMES = {"c": "libc.so.6", "seccomp": "libseccomp.so.2"}
 
@@ -30,7 +32,8 @@ def libseccomp() -> Any:
 
 def export(syscall_filter: Any) -> bytes:
     """The BPF program of a pyseccomp filter."""
-    with os.fdopen(os.memfd_create("seccomp"), "w+b") as file:
+    # A CPython built against an old glibc, as conda-forge's is, has no os.memfd_create.
+    with os.fdopen(libc.call("memfd_create", b"seccomp", MFD_CLOEXEC), "w+b") as file:
         syscall_filter.export_bpf(file)
         file.seek(0)
         return file.read()

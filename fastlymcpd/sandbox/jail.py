@@ -57,8 +57,6 @@ class Jailer:
 
     def __init__(self, jail: Jail) -> None:
         self._jail = jail
-        paths = jail.landlock
-        self._ruleset = landlock.create_ruleset(paths.readable, paths.executable) if paths else None
         self._program = bytes.fromhex(jail.seccomp.program_hex) if jail.seccomp else b""
         self._environment = _c_strings([f"{name}={value}" for name, value in _ENVIRONMENT.items()])
 
@@ -86,8 +84,9 @@ class Jailer:
             cgroup.enter()
         for limit, soft, hard in self._jail.rlimits:
             resource.setrlimit(limit, (soft, hard))
-        if self._ruleset is not None:
-            landlock.restrict_self(self._ruleset)
+        if paths := self._jail.landlock:
+            # Anew for each child: a rule names an inode, and any upgrade of Node or of libc replaces some.
+            landlock.restrict_self(landlock.create_ruleset(paths.readable, paths.executable))
         if self._program:
             seccomp.install(self._program.replace(_immediate(OWN_PID), _immediate(os.getpid())))
 

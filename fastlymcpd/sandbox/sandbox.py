@@ -3,12 +3,12 @@
 import asyncio
 import json
 import os
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Self
 
 from fastlymcpd.config.base import ConfigError
-from fastlymcpd.config.hardening import Protection
+from fastlymcpd.config.hardening import Layer, Protection
 from fastlymcpd.config.sandbox import SandboxSettings
 from fastlymcpd.linux import proc
 from fastlymcpd.sandbox import layers, protocol
@@ -30,10 +30,10 @@ class Sandbox:
 
     node: Node
     pool: Pool
-    protections: list[Protection]
 
     def __init__(self, settings: SandboxSettings, setup: Setup, cgroup: Path | None = None) -> None:
         self.settings = settings
+        self.protections: list[Protection] = []
         self._setup = setup
         self._setup_frame = protocol.setup_frame(setup)
         self._cgroup = cgroup
@@ -74,13 +74,20 @@ class Sandbox:
                 cleanup.callback(child.close)
                 child.write(setup_frame)
                 ready = await self._greeting(child)
-                # Not before the exec: until then the child is undumpable like its parent, and its /proc is root's.
-                with suppress(OSError):
-                    proc.set_oom_score_adj(child.pid, layers.OOM_SCORE_ADJ)
+                self._make_oom_victim(child)
                 cleanup.pop_all()
                 return child, ready
         except TimeoutError:
             raise LaunchError(f"Node was not ready in {START_SECONDS} s") from None
+
+    def _make_oom_victim(self, child: Child) -> None:
+        """Not before the exec: until then the child is undumpable like its parent, and its /proc is root's."""
+        try:
+            proc.set_oom_score_adj(child.pid, layers.OOM_SCORE_ADJ)
+        except OSError as error:
+            # No child goes without a layer that was reported as on.
+            if any(found.on and found.layer is Layer.OOM_SCORE_ADJ for found in self.protections):
+                raise LaunchError(f"can't set a child's oom_score_adj: {error.strerror}") from None
 
     async def _greeting(self, child: Child) -> Ready:
         try:

@@ -45,6 +45,7 @@ class _Spawner:
         signals, wake_up = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(wake_up, warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
+        signal.pthread_sigmask(signal.SIG_SETMASK, ())  # whatever started the listener may have blocked some
         self._send("hello", prctl.is_dumpable())
         while True:
             self._remove_cgroups()

@@ -5,12 +5,16 @@ import os
 import socket
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 import pytest_asyncio
 
+from fastlymcpd.config.sandbox import SandboxSettings
 from fastlymcpd.linux import landlock, prctl, proc
+from fastlymcpd.sandbox import layers
+from fastlymcpd.sandbox.launcher import Launcher
 from fastlymcpd.sandbox.node import find_node
 from tests.support.jail import jailed
 
@@ -62,6 +66,28 @@ async def test_reading_a_file(found, tmp_path):
     assert unconfined(found, "read", file) == "done"
     assert await confined(found, "read", file, landlock=None) == "done"
     assert await confined(found, "read", file) == "EACCES"
+
+
+@needs_landlock
+async def test_an_upgrade_may_replace_or_remove_a_file_that_children_read(found, tmp_path):
+    library, newer, dropped = (tmp_path / name for name in ("library", "newer", "dropped"))
+    for file in (library, newer, dropped):
+        file.write_text("x")
+    jail = layers.plan(found, SandboxSettings(), None).jail
+    jail.landlock.readable.extend(map(str, (FULL_POWERS, library, dropped)))
+    launcher = Launcher(jail)
+
+    async def read_library():
+        with closing(await launcher.launch([*found.command(FULL_POWERS), "read", str(library)])) as child:
+            return (await child.stdout.read()).strip()
+
+    try:
+        assert await read_library() == b"done"
+        newer.replace(library)
+        dropped.unlink()
+        assert await read_library() == b"done"
+    finally:
+        await launcher.close()
 
 
 @needs_landlock

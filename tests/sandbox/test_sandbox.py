@@ -86,6 +86,19 @@ async def test_a_missing_layer_is_read_back_as_off(monkeypatch, layer, owner, na
         assert (await run(sandbox, "return 1")).value == 1
 
 
+async def test_no_child_goes_without_a_layer_that_was_read_back_as_on(monkeypatch):
+    async with open_sandbox() as sandbox:
+        monkeypatch.setattr(sandbox_module.proc, "set_oom_score_adj", unavailable)
+        with pytest.raises(LaunchError, match="oom_score_adj"):
+            await sandbox.pool.take()
+
+
+async def test_seccomp_is_on_with_a_python_built_against_an_old_glibc(monkeypatch):
+    monkeypatch.delattr(os, "memfd_create", raising=False)
+    async with open_sandbox() as sandbox:
+        assert Layer.SECCOMP not in off(sandbox)
+
+
 async def test_a_dumpable_listener_is_reported():
     prctl.set_dumpable(True)
     async with open_sandbox() as sandbox:
@@ -170,6 +183,17 @@ async def test_a_stopped_spawner_is_replaced(monkeypatch):
         assert (await run(sandbox, "for (;;);", seconds=0.1)).ending.outcome is Outcome.TIMEOUT
         assert (await run(sandbox, "return 1")).value == 1
         assert not spawner.is_running()
+
+
+async def test_children_are_reaped_though_the_server_was_started_with_sigchld_blocked():
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
+    try:
+        async with open_sandbox() as sandbox:
+            child = await sandbox.pool.take()
+            child.close()
+            assert (await child.wait()).cpu_ms is not None
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
 async def test_the_pool_says_when_node_is_gone_and_recovers(tmp_path):
