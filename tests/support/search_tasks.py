@@ -7,7 +7,7 @@ from fastlymcpd.catalog.catalog import load_catalog
 from fastlymcpd.catalog.search import SearchIndex
 
 DIRECTORY = Path(__file__).parents[1] / "catalog" / "search_tasks"
-LISTS = ("held_out", "tuning", "tuning_more")
+LISTS = ("independent_held_out", "independent_tuning", "held_out", "tuning", "tuning_more")
 
 
 def read_tasks(name):
