@@ -4,7 +4,8 @@ from fastlymcpd.broker.errors import CallError
 from fastlymcpd.broker.options import shown
 from fastlymcpd.catalog.catalog import Catalog
 from fastlymcpd.catalog.model import Operation
-from fastlymcpd.catalog.suggest import fold, nearest
+from fastlymcpd.catalog.suggest import nearest
+from fastlymcpd.catalog.suggest_method import meant_method
 
 RAW_CLASS = "fastly"
 TWIN_SUFFIX = "WithHttpInfo"
@@ -27,8 +28,8 @@ class Names:
             return operation
         hint = SEARCH_HINT
         self._suggestions_left -= 1
-        if self._suggestions_left >= 0 and (meant := _meant(self._catalog, api_class, plain)):
-            hint = f"Did you mean {meant.global_name}.{meant.method}{method.removeprefix(plain)}? {SEARCH_HINT}"
+        if self._suggestions_left >= 0:
+            hint = _suggestion(self._catalog, api_class, plain, method.removeprefix(plain)) + hint
         if api_class in self._catalog.classes:
             raise CallError(f"{api_class}.{_shown(method)} is not a method.", hint=hint)
         raise CallError(f"{_shown(api_class)} is not an API class.", hint=hint)
@@ -41,16 +42,12 @@ def unknown_raw_method(method: str) -> CallError:
     )
 
 
-def _meant(catalog: Catalog, api_class: str, method: str) -> Operation | None:
-    """The very method in another class, else a similar one in the nearest class, else a similar one anywhere."""
-    everywhere = {operation.method: operation for operation in catalog.operations}
-    folded = fold(method)
-    if same := next((name for name in everywhere if len(name) == len(folded) and fold(name) == folded), None):
-        return everywhere[same]
+def _suggestion(catalog: Catalog, api_class: str, method: str, suffix: str) -> str:
     near_class = api_class if api_class in catalog.classes else nearest(api_class, catalog.classes)
-    siblings = [name for name, operation in everywhere.items() if operation.api_class == near_class]
-    similar = nearest(method, siblings) or nearest(method, everywhere)
-    return everywhere[similar] if similar else None
+    if meant := meant_method(catalog, near_class or api_class, method):
+        return f"Did you mean {meant.global_name}.{meant.method}{suffix}? "
+    siblings = [operation.method for operation in catalog.operations if operation.api_class == near_class]
+    return f"{near_class} has: {', '.join(siblings)}. " if siblings else ""
 
 
 def _shown(name: str) -> str:

@@ -10,6 +10,7 @@ from fastlymcpd.catalog.describe_helpers import HELPERS, TWIN_NOTE, paging
 from fastlymcpd.catalog.model import Field, Operation
 from fastlymcpd.catalog.search_exact import TWIN, Names, called_name
 from fastlymcpd.catalog.suggest import fold
+from fastlymcpd.catalog.suggest_method import meant_method
 from fastlymcpd.catalog.usage import Usage
 from fastlymcpd.tools.search import MAX_QUERY_CHARS, Refusal, echo, marks
 
@@ -80,7 +81,7 @@ class InspectTool:
         return {"ok": True, "type": name, "fields": described if fits else describe.outline(self._catalog, name)}
 
     def _nearest(self, name: str) -> list[str]:
-        """Methods that contain the name, then those spelt like it; within its class, if it names one."""
+        """The method meant, then those that contain the name or are spelt like it, within any class that it names."""
         owner, _, method = name.partition("(")[0].rpartition(".")
         wanted = fold(method).removesuffix(TWIN)
         if not wanted:
@@ -89,8 +90,10 @@ class InspectTool:
             return _spelt_like(wanted, {fold(api_class): api_class for api_class in self._catalog.classes})
         in_class = self._names.by_class(owner)
         among = [operation for operation in in_class or self._catalog.operations if not operation.unavailable]
+        meant = meant_method(self._catalog, in_class[0].api_class if in_class else "", method)
         found = [
             *(operation.name for operation in self._names.by_method(method)),
+            *([meant.name] if meant else []),
             *(operation.name for operation in among if wanted in operation.method.lower()),
             *_spelt_like(wanted, {operation.method.lower(): operation.name for operation in among}),
             *(operation.name for operation in in_class),

@@ -87,6 +87,8 @@ def test_an_ambiguous_name_lists_the_candidates():
     ("name", "nearest"),
     [
         ("listBakends", "BackendApi.listBackends"),
+        ("purgeUrl", "PurgeApi.purgeSingleUrl"),
+        ("removeBackend", "BackendApi.deleteBackend"),
         ("SingleUrl", "PurgeApi.purgeSingleUrl"),
         ("serviceApi.listBackends", "BackendApi.listBackends"),
         ("backendApi.list", "BackendApi.listBackends"),
