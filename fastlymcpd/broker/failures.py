@@ -9,6 +9,7 @@ from http.client import responses
 from fastlymcpd.broker.call import Call
 from fastlymcpd.broker.client import Response, ResponseTooLarge, TransportError
 from fastlymcpd.broker.errors import CallError
+from fastlymcpd.broker.options import VERSION_HINT
 from fastlymcpd.broker.retries import retry_after, whole_number
 
 MAX_BODY_CHARS = 32_768
@@ -82,6 +83,8 @@ def _hint(call: Call, status: int, body: str, rate_limit: Mapping[str, int]) -> 
         return LOCKED_HINT
     if status != 401 and _NOT_ENABLED.search(body):
         return PRODUCT_HINT
+    if status in (400, 404) and call.service_id and not call.path_values.get("version_id", "1").isdecimal():
+        return VERSION_HINT
     return INVALID_HINT if status in (400, 422) else HINTS.get(status)
 
 

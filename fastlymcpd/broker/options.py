@@ -1,6 +1,7 @@
 """Checks an options object against its operation, and says what to write instead."""
 
 from collections.abc import Mapping, Sequence
+from itertools import islice
 
 from fastlymcpd.broker.errors import CallError
 from fastlymcpd.catalog.catalog import load_catalog
@@ -9,7 +10,13 @@ from fastlymcpd.catalog.suggest import fold, nearest
 
 MAX_QUOTED_CHARS = 60
 MAX_FIELD_DEPTH = 3
-BODY_NAMES = ("body", "data", "payload", "requestbody")
+BODY_NAMES = ("body", "data", "payload", "requestbody", "value")
+PAGE_SIZE_NAMES = ("limit", "perpage", "pagesize", "size", "count", "max", "maxresults")
+VERSION_HINT = (
+    "version_id is a version's number. The active one is "
+    "(await serviceApi.getServiceDetail({ service_id })).active_version.number; "
+    "versionApi.listServiceVersions lists them all."
+)
 
 _STRICT_TYPES: Mapping[str, tuple[type, str]] = {
     "String": (str, "a string"),
@@ -47,6 +54,20 @@ def _by_suffix(name: str, params: Sequence[Param]) -> str | None:
     return next((param.name for param in in_path[::-1] or ending), None)
 
 
+def _by_word(name: str, params: Sequence[Param]) -> str | None:
+    """`soft` for `fastly_soft_purge`, if no other option has the word."""
+    holding = [param.name for param in params if f"_{name}_" in f"_{param.name}_"]
+    return holding[0] if len(holding) == 1 else None
+
+
+def _flattened(name: str, value: object, params: Sequence[Param]) -> list[str]:
+    """`filter: { service_id }` for `filter_service_id`."""
+    spelt = (
+        _respelt(f"{name}_{key}", params) for key in (islice(value, len(params)) if isinstance(value, dict) else ())
+    )
+    return [right for right in spelt if right]
+
+
 def _route_to_field(name: str, model: str) -> list[str] | None:
     level: list[tuple[list[str], Field]] = [([], field) for field in load_catalog().fields(model)]
     for _ in range(MAX_FIELD_DEPTH):
@@ -69,8 +90,12 @@ def _nested(name: str, params: Sequence[Param]) -> str | None:
 def _advice(name: str, operation: Operation, params: Sequence[Param], given: Mapping[str, object]) -> str:
     unused = [param for param in params if given.get(param.name) is None]
     body = next((param for param in params if param.location is Location.BODY), None)
-    if right := _respelt(name, params):
+    if flat := _flattened(name, given[name], params):
+        return f"Write `{'`, `'.join(flat)}` directly in the options object, not nested."
+    if right := _respelt(name, unused):
         return f"Did you mean `{right}`?"
+    if operation.page_size_option and fold(name) in PAGE_SIZE_NAMES:
+        return f"Did you mean `{operation.page_size_option}`?"
     if right := _by_suffix(name, [param for param in unused if param.required]):
         return f"Did you mean `{right}`?"
     if nested := _nested(name, params):
@@ -79,7 +104,7 @@ def _advice(name: str, operation: Operation, params: Sequence[Param], given: Map
         return f"The body goes under the option `{body.name}`."
     if operation.writes and any(field.name == name for field in load_catalog().fields(operation.return_type)):
         return "That is a field of the reply. Pass only the fields to set, not a whole object that you read."
-    if right := _by_suffix(name, unused) or nearest(name, (param.name for param in unused)):
+    if right := _by_suffix(name, unused) or _by_word(name, unused) or nearest(name, (param.name for param in unused)):
         return f"Did you mean `{right}`?"
     if isinstance(given[name], dict) and any(param.location is Location.FORM for param in params):
         return "This method takes its fields directly in the options object, not nested."
@@ -128,9 +153,10 @@ def checked_options(operation: Operation, options: Mapping[str, object]) -> list
     values = [(param, _given(param, options)) for param in params]
     if missing := [param.name for param, value in values if param.required and value is None]:
         example = ", ".join(f"{param.name}: ..." for param in params if param.required)
+        hint = f"Call {operation.global_name}.{operation.method}({{ {example} }}). Null counts as missing."
         raise CallError(
             f"{subject} is missing the required option{'s' * (len(missing) > 1)} {', '.join(map(shown, missing))}.",
-            hint=f"Call {operation.global_name}.{operation.method}({{ {example} }}). Null counts as missing.",
+            hint=f"{hint} {VERSION_HINT}" if missing == ["version_id"] and "service_id" in options else hint,
         )
     for param, value in values:
         if param.strict and value is not None:

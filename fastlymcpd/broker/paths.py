@@ -63,6 +63,10 @@ def _purged_url(param: Param, url: str) -> str:
 def _segment(param: Param, value: object) -> str:
     if isinstance(value, bool):
         raise CallError(f"`{param.name}` must be a string or a number.", hint="Check where its value came from.")
+    # Joined into one, several keys or URLs would purge nothing, and the API would still answer "ok".
+    if isinstance(value, list) or (param.name == "surrogate_key" and isinstance(value, str) and " " in value):
+        bulk = ", or use purgeApi.bulkPurgeTag" if param.name == "surrogate_key" else ""
+        raise CallError(f"`{param.name}` takes one value, not several.", hint=f"Make one call for each{bulk}.")
     text = scalar_text(param.name, value)
     check_length(text)
     if param.encoding is Encoding.URL:

@@ -43,7 +43,7 @@ class ToolDefinition:
 
 SEARCH = ToolDefinition(
     name="search",
-    description="Find Fastly API methods. Gives the best ten, each with a `usage` snippet that is ready to run.",
+    description="Find Fastly API methods. Gives the best ten, each with a `usage` snippet: replace all its values.",
     argument="query",
     argument_description='A task in plain words ("purge a URL"), a method or class name, or an API path.',
     read_only=True,

@@ -44,6 +44,13 @@ async def test_a_locked_version_says_to_clone_it(fastly, run):
     assert "versionApi.cloneServiceVersion" in error.hint
 
 
+@pytest.mark.parametrize(("version", "is_explained"), [("latest", True), (99, False)])
+async def test_a_word_for_a_version_says_where_to_find_its_number(fastly, run, version, is_explained):
+    error = await run.failure("BackendApi.listBackends", service_id=fastly.add_service().id, version_id=version)
+    assert error.status == 404
+    assert (".active_version.number" in error.hint) is is_explained
+
+
 async def test_a_spent_rate_limit_says_when_it_resets(fastly, run):
     headers = {"Fastly-RateLimit-Remaining": "0", "Fastly-RateLimit-Reset": "1800000000", "Retry-After": "7"}
     fastly.script(Reply(429, None, headers))

@@ -63,6 +63,10 @@ def refusal_of(method, **options):
         ("createAUserGroup", "name", "under the option `request_body`"),
         ("createRateLimiter", "response[status]", "{ response: { status: ... } }"),
         ("updateBackend", "created_at", "a field of the reply"),
+        ("listServices", "limit", "mean `per_page`"),
+        ("listTlsCerts", "per_page", "mean `page_size`"),
+        ("purgeSingleUrl", "soft", "mean `fastly_soft_purge`"),
+        ("kvStoreUpsertItem", "value", "The body goes under the option `body`"),
         ("getCurrentUser", "verbose", "It takes no options."),
         ("listWorkspaceLists", "zzz", "Its options are: workspace_id."),
     ],
@@ -75,6 +79,20 @@ def test_an_unknown_option_is_answered_with_the_right_one(method, option, advice
 
 def test_form_fields_wrapped_in_an_object_are_pointed_out():
     assert "not nested" in refusal_of("createBackend", backend={"name": "b"})
+
+
+def test_a_nested_filter_is_answered_with_its_flat_options():
+    assert "Write `filter_service_id`, `filter_user_id` directly" in refusal(
+        "EventsApi.listEvents", {"filter": {"service_id": "a", "userId": "b"}}
+    )
+
+
+def test_a_field_of_a_spread_reply_is_not_taken_for_an_option_that_is_there():
+    assert "a field of the reply" in refusal_of("updateBackend", version=3)
+
+
+def test_a_missing_version_says_where_to_find_the_active_one():
+    assert ".active_version.number" in refusal_of("listBackends", version_id=None)
 
 
 def test_every_required_option_is_required():
@@ -154,6 +172,9 @@ def test_no_header_can_be_injected(control):
         ("createUser", {"roles": ["a,b"]}, "comma"),
         ("createRateLimiter", {"response": {"a]": 1}}, "plain names"),
         ("bulkPurgeTag", {"surrogate_key": ["a b"]}, "space"),
+        ("purgeTag", {"surrogate_key": ["a", "b"]}, "purgeApi.bulkPurgeTag"),
+        ("purgeTag", {"surrogate_key": "a b"}, "purgeApi.bulkPurgeTag"),
+        ("purgeSingleUrl", {"cached_url": ["h/a", "h/b"]}, "one call for each"),
         ("purgeTag", {"fastly_soft_purge": "no"}, "1, 0, true or false"),
         ("purgeAll", {"fastly_purge_environment": "stagign"}, "staging, or leave it out"),
         ("purgeAll", {"fastly_purge_environment": ""}, "staging, or leave it out"),
