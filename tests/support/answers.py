@@ -19,6 +19,8 @@ async def by_name(api_class, method, options):
         return Reply("bytes", bytes(range(256)))
     if method == "page":
         return Reply("json", b'{"items": [{}], "next": null}')
+    if method == "envelope":
+        return Reply("json", b'{"data": [{"id": "a"}], "meta": {}}')
     if method == "list":
         return Reply("json", b'[{"id": "a"}]')
     if method.endswith("WithHttpInfo"):

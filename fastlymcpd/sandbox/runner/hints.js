@@ -14,6 +14,10 @@ const BODY_ONLY =
   "it: `return await main()`.";
 const NO_DATA =
   "An API method returns the response body itself, and none of these had a `data` field. Leave out `.data`.";
+const IN_DATA = "A reply was an object with a `data` field. If you meant its list, use `.data`, or fastly.paginate.";
+const SHAPE =
+  "If that is part of a reply, its shape is not as assumed: see `responseFields` in `inspect`, or return it.";
+const A_TOOL = "`search` and `inspect` are tools of their own. Call them as tools, not from code.";
 const PAGINATE =
   "fastly.paginate gives an async iterator: `for await (const item of fastly.paginate(...)) all.push(item)`.";
 
@@ -26,6 +30,9 @@ const ABSENT = {
   Buffer:
     "There is no Buffer. Use btoa and atob for base64, and `new TextEncoder().encode(text)` and " +
     "`new TextDecoder().decode(bytes)` for bytes.",
+  search: A_TOOL,
+  inspect: A_TOOL,
+  performance: "Use `Date.now()`.",
   sleep: "To wait, use `await new Promise((resolve) => setTimeout(resolve, milliseconds))`.",
 };
 
@@ -42,7 +49,9 @@ const RESULT_NOTES = {
 const READS_DATA = /\.data\b|\{\s*data\s*[,:}]/;
 const ONLY_A_FUNCTION =
   /^(?:\s|\/\/.*\n)*(?:(?:const|let|var) \w+ = )?\(?(?:async\b\s*)?(?:function\b|\([^()]*\)\s*=>)/;
+const ENDS_IN_OWN_CALL = /(?:\}\s*\)|[;}\n]\s*(?:await )?\w+)\(\)\s*(?:\.(?:then|catch)\(.*)?;?$/;
 const MAX_NAME_CHARACTERS = 80;
+const MAX_TAIL_CHARACTERS = 500;
 
 /**
  * @param {string} a
@@ -90,7 +99,7 @@ function readsAbsentData({ seen }, code) {
 function typeErrorHint(execution, message, line) {
   const { classes, seen, source } = execution;
   if (/\bFastly\.ApiClient\b/.test(line)) return NO_CLIENT;
-  for (const [, owner, name] of line.matchAll(/\b([Ff]astly)\.(\w+)/g)) {
+  for (const [, owner, name] of line.matchAll(/(?<![\w./@-])([Ff]astly)\.(\w+)/g)) {
     if (owner === "Fastly" ? classes.includes(name) : /^(?:request|requestWithHttpInfo|paginate)$/.test(name)) continue;
     return (
       classHint(name, classes) ??
@@ -101,11 +110,15 @@ function typeErrorHint(execution, message, line) {
   const [, constructed] = /^(\w+) is not a constructor/.exec(message) ?? [];
   if (constructed) return classHint(constructed, classes);
   if (/\.json is not a function/.test(message)) return "An API method returns the parsed body. Leave out `.json()`.";
-  if (!/undefined|is not a function|not (?:async )?iterable/.test(message)) return undefined;
+  if (/\.groupBy is not a function/.test(message)) return "This Node has no groupBy. Group with a `for` loop.";
+  if (/\b(?:e|err|error)\.response\b/.test(line))
+    return "A failed call's error has `status` and `body`, and no `response`.";
+  if (!/undefined|of null|is not a function|not (?:async )?iterable/.test(message)) return undefined;
   if (readsAbsentData(execution, /undefined/.test(message) ? source : line)) return NO_DATA;
   if (/\bpaginate\b/.test(source) && !/\bfor await\b/.test(source)) return PAGINATE;
   if (seen.unansweredAtEnd > 0) return "An API call had not answered yet. If this is its value, put `await` before it.";
-  return undefined;
+  if (seen.data && !READS_DATA.test(line) && !message.startsWith("Cannot read")) return IN_DATA;
+  return seen.calls > 0 ? SHAPE : undefined;
 }
 
 /** @param {Execution} execution */
@@ -121,10 +134,17 @@ function timerHint({ timers }) {
 /** @param {Execution} execution */
 function noReturnHint(execution) {
   const { seen, source } = execution;
+  const tail = source.trimEnd().slice(-MAX_TAIL_CHARACTERS);
   if (seen.calls === 0 && ONLY_A_FUNCTION.test(source) && !/\)\s*$/.test(source.trimEnd().replace(/;$/, ""))) {
     return `The snippet only defines a function. ${BODY_ONLY}`;
   }
   if (/\breturn\b/.test(source) && readsAbsentData(execution, source)) return `The result is undefined. ${NO_DATA}`;
+  if (/\bfunction\b|=>/.test(source) && !/^return\b/m.test(source) && ENDS_IN_OWN_CALL.test(tail)) {
+    return "The snippet returned nothing. Put `return await` before the call of its function: `return await main()`.";
+  }
+  if (/(?:^|;\s*)return\b[^{}]*$/.test(tail.slice(tail.lastIndexOf("\n") + 1))) {
+    return `The value after \`return\` is undefined. ${seen.data && !READS_DATA.test(source) ? IN_DATA : SHAPE}`;
+  }
   return "The snippet returned nothing. End it with a top-level `return`, as in `return await serviceApi.listServices()`.";
 }
 
@@ -153,6 +173,9 @@ function failureHints(execution, cause, { name, message }, line) {
     hints.push(Object.hasOwn(ABSENT, missing) ? ABSENT[missing] : classHint(missing, execution.classes));
   }
   if (name === "TypeError") hints.push(typeErrorHint(execution, message, line));
+  if (name === "InvalidCharacterError" && /\bbtoa\b/.test(line)) {
+    hints.push("btoa takes bytes. For any text: `btoa(String.fromCharCode(...new TextEncoder().encode(text)))`.");
+  }
   if (name === "EvalError") hints.push("eval and Function are switched off. Write the code out, or use JSON.parse.");
   if (cause === "allocation") hints.push("Work on less data at a time.");
   if (cause === "unhandled_rejection") {

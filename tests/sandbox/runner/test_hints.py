@@ -5,7 +5,18 @@ from tests.support.sandbox import run
 
 MISTAKES = {
     "await serviceApi.list()": "returned nothing",
-    "(async () => { return await serviceApi.list(); })();": "returned nothing",
+    "(async () => { return await serviceApi.list(); })();": "Put `return await` before",
+    "async function main() {\n  return 1;\n}\nmain().catch(console.error);": "Put `return await` before",
+    "const all = await serviceApi.list();\nreturn all.total;": "after `return` is undefined",
+    "const { services } = await serviceApi.list(); return services.length": "`responseFields`",
+    "return (await serviceApi.envelope()).find((s) => s.id)": "use `.data`",
+    "for (const s of await serviceApi.envelope());": "use `.data`",
+    "return (await serviceApi.envelope()).length": "use `.data`",
+    "try { await serviceApi.fail() } catch (e) { return e.response.status }": "no `response`",
+    "await fetch('https://api.fastly.com/service')": "fastly.request(",
+    "return await search('purge')": "as tools",
+    "return btoa('\u20ac')": "TextEncoder",
+    "delete Object.groupBy; return Object.groupBy([], String)": "`for` loop",
     "async () => { return await serviceApi.list(); }": "only defines a function",
     "// List them.\nasync function main() { return 1; }": "only defines a function",
     "async function () { return 1; }": "already the body of an async function",
@@ -43,12 +54,19 @@ async def test_a_mistake_gets_one_hint_that_names_the_fix(sandbox, code):
     assert MISTAKES[code] in hint
 
 
+async def test_data_is_not_blamed_where_the_reply_has_it(sandbox):
+    code = "const r = await serviceApi.listWithHttpInfo(); return r.data.missing.deeper"
+    [hint] = (await run(sandbox, code, by_name)).ending.head.hints
+    assert "`responseFields`" in hint
+    assert "`.data`" not in hint
+
+
 @pytest.mark.parametrize(
     "code",
     [
         "return null",
         "return total",
-        "const r = await serviceApi.listWithHttpInfo(); return r.data.missing.deeper",
+        "const r = {}; return r.data.missing",
         "clearTimeout(setTimeout(() => {}, 1e6)); return 1",
     ],
 )
