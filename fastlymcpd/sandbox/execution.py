@@ -126,7 +126,9 @@ def _verdict(how: Exit, stderr: str, settings: SandboxSettings) -> Stopped:
     if how.code == -signal.SIGXCPU:
         message = f"Execution used more than its {settings.timeout_seconds:g} s of CPU time."
         return Stopped(Outcome.CPU_LIMIT, message, "Look for an endless loop, or compute less.")
-    if how.oom_killed or _ALLOCATION_FAILURE.search(stderr):
+    # Node 20 does not check every allocation, and dies of a failed one without a word.
+    starved = how.code == -signal.SIGSEGV and (how.peak_memory_bytes or 0) > settings.memory_mb * MIB // 2
+    if how.oom_killed or starved or _ALLOCATION_FAILURE.search(stderr):
         message = f"Execution ran out of memory ({settings.memory_mb} MiB, of which {settings.heap_mb} MiB of heap)."
         return Stopped(Outcome.OOM, message, _SMALLER)
     if how.code == -signal.SIGKILL and not how.note:

@@ -2,7 +2,9 @@
 
 import asyncio
 import json
+import os
 import resource
+import signal
 import struct
 from pathlib import Path
 
@@ -66,6 +68,12 @@ async def test_an_endless_loop(sandbox, loop):
 @pytest.mark.parametrize("grow", ["kept.push(new Array(1e5).fill(1.5))", "kept.push('x'.repeat(1e6).toUpperCase())"])
 async def test_a_heap_bomb(sandbox, grow):
     ran = await run(sandbox, f"console.log('before'); const kept = []; for (;;) {grow}")
+    assert (ran.ending.outcome, ran.lines) == (Outcome.OOM, ["before"])
+
+
+@pytest.mark.parametrize("size", [10_000, 100_000])
+async def test_a_bomb_of_small_array_buffers(sandbox, size):
+    ran = await run(sandbox, f"console.log('before'); const kept = []; for (;;) kept.push(new Uint8Array({size}))")
     assert (ran.ending.outcome, ran.lines) == (Outcome.OOM, ["before"])
 
 
@@ -150,6 +158,13 @@ async def test_a_child_that_dies(tmp_path, output, then, outcome, words):
     ending = await hostile(tmp_path, output, then)
     assert ending.outcome is outcome
     assert words in ending.message
+
+
+async def test_a_segfault_with_memory_to_spare_is_a_crash(sandbox):
+    child = await sandbox.pool.take()
+    os.kill(child.pid, signal.SIGSEGV)
+    ending = await sandbox.run(child, "for (;;);", echo, ConsoleLog(0), asyncio.get_running_loop().time() + 30)
+    assert ending.outcome is Outcome.CRASHED
 
 
 async def test_running_out_of_cpu_is_not_taken_for_running_out_of_memory(tmp_path):
