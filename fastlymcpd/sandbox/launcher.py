@@ -78,6 +78,8 @@ class _Link:
         return self._gone.is_set()
 
     async def launch(self, child_id: int, argv: Sequence[str]) -> Child:
+        if self.lost:  # even a new link can be, and then nobody would ever answer
+            raise LaunchError("the spawner ended as it started")
         child = self._children[child_id] = Child(kill=lambda: self._kill(child_id))
         self._send(json.dumps(["start", child_id, list(argv)]).encode(), child)
         try:

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import signal
+import subprocess
 from pathlib import Path
 
 import psutil
@@ -14,6 +15,7 @@ from fastlymcpd.linux import landlock, prctl
 from fastlymcpd.sandbox import launcher, layers
 from fastlymcpd.sandbox import sandbox as sandbox_module
 from fastlymcpd.sandbox.child import LaunchError
+from fastlymcpd.sandbox.jail import Jail
 from fastlymcpd.sandbox.node import Node, refuse_inspector
 from fastlymcpd.sandbox.outcome import Outcome
 from tests.support.sandbox import open_sandbox, run
@@ -172,6 +174,17 @@ async def test_a_killed_spawner_takes_its_children_and_is_replaced():
         assert "spawner ended" in (await running).ending.message
         await until(lambda: not child.is_running() or child.status() == psutil.STATUS_ZOMBIE)
         assert (await run(sandbox, "return 1")).value == 1
+
+
+async def test_a_spawner_that_dies_before_it_is_told_anything_fails_the_launch_at_once(monkeypatch):
+    def stillborn(_, popen=subprocess.Popen, **options):
+        process = popen(["true"], **options | {"env": None})
+        process.wait()
+        return process
+
+    monkeypatch.setattr(launcher.subprocess, "Popen", stillborn)
+    with pytest.raises(LaunchError, match="spawner ended"):
+        await asyncio.wait_for(launcher.Launcher(Jail(None, None, [], None, {})).launch(["true"]), 10)
 
 
 async def test_a_stopped_spawner_is_replaced(monkeypatch):
