@@ -4,6 +4,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import get_origin
 
+from fastlymcpd.config.base import ConfigError
+from fastlymcpd.config.policy import PolicySettings
 from fastlymcpd.config.settings import Settings
 
 _PREFIX = "FASTLYMCPD_"
@@ -50,7 +52,12 @@ def from_environment(environ: Mapping[str, str]) -> Iterator[Override]:
         if environ.get(variable):
             yield Override(key, environ[variable], variable)
     for variable, value in sorted(environ.items()):
-        section, _, name = variable.removeprefix(_PREFIX).lower().partition("_")
+        if not (variable.startswith(_PREFIX) and value):
+            continue
+        key = variable.removeprefix(_PREFIX).lower()
+        if key in PolicySettings.model_fields:  # to ignore it would allow what its author meant to forbid
+            raise ConfigError(f"{variable}: unknown variable; use {_PREFIX}POLICY_{key.upper()}")
+        section, _, name = key.partition("_")
         # Only a section's name makes it ours: Kubernetes sets FASTLYMCPD_PORT and the like for a service of that name.
-        if variable.startswith(_PREFIX) and section in Settings.model_fields and name and value:
+        if section in Settings.model_fields and name:
             yield Override(f"{section}.{name}", value, variable)

@@ -136,3 +136,9 @@ def test_any_variable_gives_settings_or_an_error_that_names_it(load, key, value)
         load("", {variable: value})
     except ConfigError as error:
         assert variable in str(error)
+
+
+@pytest.mark.parametrize("key", ["READ_ONLY", "DENY"])
+def test_a_policy_variable_without_its_section_is_not_ignored(key):
+    with pytest.raises(ConfigError, match=f"use FASTLYMCPD_POLICY_{key}"):
+        load_settings(None, {f"FASTLYMCPD_{key}": "1"})
