@@ -1,15 +1,13 @@
 """What a tool call uses: secrets are opened on the way in and encrypted on the way out."""
 
-import asyncio
 import os
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from typing import Self, TypeVar
+from typing import Self
 
 from fastlymcpd.shield.fields import FieldCipher
 from fastlymcpd.shield.inbound import Inbound
+from fastlymcpd.shield.jobs import run_job
 from fastlymcpd.shield.keys import SHAPE_KEY_BYTES, shape_key
-from fastlymcpd.shield.meter import Meter, PacedMeter
+from fastlymcpd.shield.meter import Meter
 from fastlymcpd.shield.outbound import Outbound, Protected
 from fastlymcpd.shield.prefilter import suspect_strings
 from fastlymcpd.shield.shapes import OPENER, ShapeCipher
@@ -18,25 +16,22 @@ __all__ = ["Protected", "Shield"]
 
 # Up to this size the prefilter runs on the event loop. All scanning and all cipher work runs on a thread.
 MAX_INLINE_BYTES = 16 * 1024
-# Two, so that one caller's long job does not hold up the rest. More would only compete with the loop for the GIL.
-THREADS = 2
 
-_Result = TypeVar("_Result")
-_threads = ThreadPoolExecutor(THREADS, thread_name_prefix="shield")
 _PROCESS_KEY = os.urandom(SHAPE_KEY_BYTES)
 
 
 class Shield:
-    """Make one for each tool call: the budgets are its own."""
+    """Make one for each tool call: the budgets are its own. Shields with one `caller` share one caller's time."""
 
-    def __init__(self, shapes: ShapeCipher, fields: FieldCipher) -> None:
+    def __init__(self, shapes: ShapeCipher, fields: FieldCipher, caller: str | None) -> None:
         self.fields = fields
+        self._caller = caller
         self._inbound = Inbound(shapes, fields)
         self._outbound = Outbound(shapes, fields)
 
     @classmethod
     def for_token(cls, token: str, tweak: str | None = None) -> Self:
-        return cls(ShapeCipher(lambda: shape_key(token), _tweak_bytes(tweak)), FieldCipher.for_token(token))
+        return cls(ShapeCipher(lambda: shape_key(token), _tweak_bytes(tweak)), FieldCipher.for_token(token), token)
 
     @classmethod
     def for_key(cls, key: bytes, tweak: str | None = None, token: str | None = None) -> Self:
@@ -44,7 +39,7 @@ class Shield:
         if len(key) != SHAPE_KEY_BYTES:
             raise ValueError(f"The encryption key must be {SHAPE_KEY_BYTES} bytes long.")
         fields = FieldCipher(key) if token is None else FieldCipher.for_token(token)
-        return cls(ShapeCipher(lambda: key, _tweak_bytes(tweak)), fields)
+        return cls(ShapeCipher(lambda: key, _tweak_bytes(tweak)), fields, token)
 
     @classmethod
     def for_caller(cls, token: str | None, key: bytes | None, tweak: str | None) -> Self:
@@ -57,13 +52,13 @@ class Shield:
         """`text` with its shape wrappers opened. Raises a WrapperError that names `argument`."""
         if OPENER not in text:
             return text
-        return await _on_thread(lambda meter: self._inbound.open(text, argument, meter))
+        return await run_job(self._caller, lambda meter: self._inbound.open(text, argument, meter))
 
     async def protect(self, json_text: bytes) -> Protected:
         """Call it once on any text: a second pass would withhold the first one's wrappers. Raises BudgetError."""
         if len(json_text) <= MAX_INLINE_BYTES and not any(suspect_strings(json_text, Meter())):
             return Protected(json_text, withheld=0)
-        return await _on_thread(lambda meter: self._outbound.protect(json_text, meter))
+        return await run_job(self._caller, lambda meter: self._outbound.protect(json_text, meter))
 
     def reveal(self, text: str, argument: str) -> str:
         """`text` with both kinds of wrapper opened. It is for a person who holds the token, never for a tool."""
@@ -72,11 +67,3 @@ class Shield:
 
 def _tweak_bytes(tweak: str | None) -> bytes:
     return (tweak or "").encode("utf-8", "surrogateescape")
-
-
-async def _on_thread(job: Callable[[Meter], _Result]) -> _Result:
-    meter = PacedMeter()
-    try:
-        return await asyncio.get_running_loop().run_in_executor(_threads, job, meter)
-    finally:
-        meter.cancelled = True

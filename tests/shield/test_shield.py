@@ -1,6 +1,6 @@
 import asyncio
 import json
-import threading
+import time
 
 import pytest
 from hypothesis import given
@@ -8,9 +8,10 @@ from hypothesis import strategies as st
 
 from fastlymcpd.shield import fields, shield
 from fastlymcpd.shield.fields import FieldCipher
-from fastlymcpd.shield.meter import SLICE_SECONDS
+from fastlymcpd.shield.jobs import MAX_CALLERS_AT_ONCE, TURN_SECONDS
 from fastlymcpd.shield.shapes import ShapeCipher
 from fastlymcpd.shield.shield import Protected, Shield
+from tests.support.audit import wait_until
 from tests.support.token_shapes import awkward_texts, make_token
 
 KEY = bytes(range(16))
@@ -57,28 +58,30 @@ def test_a_key_of_the_wrong_size_is_refused():
         Shield.for_key(bytes(32))
 
 
-async def test_a_long_job_holds_up_neither_the_loop_nor_another_caller_and_stops_when_cancelled(monkeypatch):
-    slow = {make_token("npm_", seed) for seed in range(50)}
-    started, release = threading.Event(), threading.Event()
+@pytest.mark.parametrize(
+    "callers", [["theirs"] * (MAX_CALLERS_AT_ONCE + 1), ["a", "b", "c", "d"]], ids=["one caller", "several"]
+)
+async def test_long_jobs_hold_up_neither_the_loop_nor_another_caller_and_stop_when_cancelled(monkeypatch, callers):
+    slow = {make_token("npm_", seed) for seed in range(1000)}
     wrapped = []
 
     def wrap(_, secret):
         if secret in slow:
             wrapped.append(secret)
-            started.set()
-            release.wait(30)
+            time.sleep(TURN_SECONDS)
         return "wrapper"
 
     monkeypatch.setattr(ShapeCipher, "wrap", wrap)
-    job = asyncio.create_task(Shield.for_token("theirs").protect(json.dumps(list(slow)).encode()))
-    assert await asyncio.to_thread(started.wait, 30)
+    costly = json.dumps(list(slow)).encode()
+    jobs = [asyncio.create_task(Shield.for_token(caller).protect(costly)) for caller in callers]
+    await asyncio.to_thread(wait_until, lambda: wrapped)
     assert (await Shield.for_token("mine").protect(DOCUMENT)).json_text == b'"wrapper"'
-    assert not job.done()
+    assert not any(job.done() for job in jobs)
 
-    job.cancel()
-    await asyncio.wait([job])
-    await asyncio.sleep(2 * SLICE_SECONDS)
-    release.set()
-    all_threads_free = threading.Barrier(shield.THREADS)
-    await asyncio.gather(*(shield._on_thread(lambda _: all_threads_free.wait(30)) for _ in range(shield.THREADS)))
-    assert len(wrapped) == 1
+    for job in jobs:
+        job.cancel()
+    await asyncio.wait(jobs)
+    at_cancel = len(wrapped)
+    for _ in range(20):  # Each would give a turn to any job that still ran.
+        await Shield.for_token(callers[0]).protect(DOCUMENT)
+    assert len(wrapped) <= at_cancel + len(set(callers))
