@@ -1,8 +1,11 @@
 """What is remembered of each call: its `api_call` audit records, and its entry in `writes`."""
 
 import asyncio
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
+from urllib.parse import unquote
 
 from fastlymcpd.audit.events import ApiCall
 from fastlymcpd.audit.log import AuditLog
@@ -19,6 +22,8 @@ WITHHELD = "[withheld]"
 MAX_VALUE_CHARS = 1024
 # Without audit.required, how long a write waits for its record before it goes anyway.
 OPTIONAL_RECORD_SECONDS = 0.5
+
+_SERVICE_IN_PATH = re.compile(r"/(?i:services?)/(?P<service_id>[0-9A-Za-z]{16,24})(?![0-9A-Za-z_-])")
 
 
 @dataclass(slots=True)
@@ -57,9 +62,7 @@ class Trail:
         attempt.name, attempt.writes = known.name, known.writes
         if isinstance(known, Call):
             attempt.verb = known.request.verb
-            attempt.resources = {
-                name: self._loggable(value) for name, value in known.path_values.items() if _names_a_resource(name)
-            }
+            attempt.resources = {name: self._loggable(value) for name, value in _resources(known).items()}
         else:
             attempt.verb = known.verb
         if known.writes:
@@ -109,6 +112,14 @@ class Trail:
         token = self._caller.token
         hidden = len(value) > MAX_VALUE_CHARS or (token and token in value) or OPENER in value or holds_secret(value)
         return WITHHELD if hidden else value
+
+
+def _resources(call: Call) -> Mapping[str, str]:
+    if call.operation:
+        return {name: value for name, value in call.path_values.items() if _names_a_resource(name)}
+    # An unknown path may hold anything, but a change made through one must still be found by its service.
+    service = _SERVICE_IN_PATH.search(unquote(call.path))
+    return service.groupdict() if service else {}
 
 
 def _names_a_resource(option: str) -> bool:
