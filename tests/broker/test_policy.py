@@ -7,6 +7,7 @@ from pydantic import ValidationError
 
 from fastlymcpd.broker.caller import Caller
 from fastlymcpd.broker.policy import Policy
+from fastlymcpd.broker.request import build_request
 from fastlymcpd.catalog.catalog import load_catalog
 from fastlymcpd.config.base import ConfigError
 from fastlymcpd.config.policy import PolicySettings
@@ -142,6 +143,20 @@ async def test_read_only_lets_out_the_gets_and_three_posts_and_nothing_else(fast
     assert posts == {"lintVclDefault", "lintVclForService", "ngwafSimulateWafRequest"}
     assert len(fastly.requests) == 3
     assert {status for _, status in run.writes} == {"not_sent"}
+
+
+async def test_every_spelling_of_every_method_is_judged_as_that_method(fastly, brokers):
+    broker = await brokers.broker(policy={"deny": ["*"]})
+    for operation in load_catalog().operations:
+        if operation.unavailable:
+            continue
+        options = placeholders(operation)
+        path = build_request(operation, options).target.partition("?")[0]
+        spellings = [(operation.name, options), (f"{operation.name}WithHttpInfo", options), raw(operation.verb, path)]
+        run = brokers.session(broker)
+        for name, given in [*spellings, page(operation.api_class, operation.method, **options)]:
+            assert str(await run.failure(name, **given)).startswith(f"{operation.name} is refused by policy.deny")
+    assert fastly.requests == []
 
 
 async def test_every_declared_service_parameter_is_checked(fastly, brokers):
