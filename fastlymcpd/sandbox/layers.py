@@ -103,7 +103,7 @@ def _rlimits(node: Node, settings: SandboxSettings, *, in_cgroup: bool) -> list[
 def read_back(planned: Plan, trial: Trial, settings: SandboxSettings) -> list[Protection]:
     jail, ready = planned.jail, trial.ready
     status, limits, score = proc.status(trial.pid), proc.soft_limits(trial.pid), proc.oom_score_adj(trial.pid)
-    heap_mb = (ready.heap_limit_bytes or 0) // MIB
+    heap_mb = ready.heap_limit_bytes // MIB
     findings = {
         Layer.VM_CONTEXT: _tried(ready.vm_context, "code from strings"),
         Layer.PERMISSION_MODEL: _tried(ready.permission_model, "a file outside the runner"),

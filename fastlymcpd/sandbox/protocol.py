@@ -27,6 +27,7 @@ class Setup:
     result_bytes: int
     preview_over_bytes: int
     preview_bytes: int
+    max_preview_bytes: int
     call_bytes: int
 
 
@@ -51,10 +52,10 @@ class _Head(BaseModel):
 class Ready(_Head):
     kind: Literal["ready"]
     protocol: Literal[1]  # after an upgrade, a listener that still runs may meet a newer runner
-    node: _Name
-    permission_model: bool
-    vm_context: bool
-    heap_limit_bytes: int | None = None  # a trial child's
+    # A trial child's alone.
+    permission_model: bool = False
+    vm_context: bool = False
+    heap_limit_bytes: int = 0
 
 
 class Call(_Head):
@@ -107,7 +108,7 @@ async def read_frame(stream: asyncio.StreamReader, setup: Setup) -> tuple[Head, 
     try:
         lengths = await stream.readexactly(_LENGTHS.size)
         head_bytes, body_bytes = _LENGTHS.unpack(lengths)
-        if head_bytes > _HEAD_BYTES + setup.preview_bytes:
+        if head_bytes > _HEAD_BYTES + setup.max_preview_bytes:
             raise ProtocolError("a frame over its size")
         head = _HEAD.validate_json(await stream.readexactly(head_bytes))
         if body_bytes > {"call": setup.call_bytes, "result": setup.result_bytes}.get(head.kind, 0):
@@ -142,6 +143,7 @@ def setup_frame(setup: Setup, *, trial: bool = False) -> bytes:
         "resultBytes": setup.result_bytes,
         "previewOverBytes": setup.preview_over_bytes,
         "previewBytes": setup.preview_bytes,
+        "maxPreviewBytes": setup.max_preview_bytes,
         "callBytes": setup.call_bytes,
     }
     return _frame({"kind": "setup", "classes": setup.classes, "limits": limits, "trial": trial})

@@ -47,6 +47,7 @@ def child_setup(classes: Sequence[str], max_bytes: int, files: ResultFiles | Non
         result_bytes=max(max_bytes, MAX_FILE_BYTES) if files else max_bytes,
         preview_over_bytes=max_bytes // 6,
         preview_bytes=max_bytes * 16 // 100,
+        max_preview_bytes=max_bytes * 45 // 100,  # encryption at most doubles it
         call_bytes=_MAX_CALL_BYTES,
     )
 

@@ -38,6 +38,7 @@ async def sandbox(sandbox):
     [
         ("throw new Error('boom')", "thrown", "boom"),
         ("Promise.reject(new Error('dropped'))", "unhandled_rejection", "dropped"),
+        ("new ArrayBuffer(1, {maxByteLength: 2 ** 32}).resize(2 ** 31)", "allocation", "Out of memory"),
         ("const kept = []; for (;;) kept.push(new Uint8Array(1e8).fill(1))", "allocation", "allocation failed"),
     ],
 )
@@ -130,7 +131,7 @@ GARBAGE = {
     "result with NaN": (frame(RESULT, b"NaN"), "not JSON"),
     "result with nothing": (frame(RESULT), "out of turn"),
     "ready again": (
-        frame({"kind": "ready", "protocol": 1, "node": "", "permissionModel": True, "vmContext": True}),
+        frame({"kind": "ready", "protocol": 1}),
         "out of turn",
     ),
 }

@@ -87,13 +87,14 @@ class Execution {
     const json = wellFormed(this.realm.inside.serializeResult());
     const notes = this.realm.inside.resultNotes();
     const bytes = Buffer.byteLength(json);
-    const { resultBytes, previewOverBytes, previewBytes } = this.limits;
+    const { resultBytes, previewOverBytes, previewBytes, maxPreviewBytes } = this.limits;
+    const preview = () => require("./preview.js").preview(JSON.parse(json), previewBytes, maxPreviewBytes);
     const head = {
       kind: "result",
       bytes,
       hints: notes || this.timers.size ? require("./hints.js").resultHints(this, notes.split(" ")) : [],
       truncated: notes.includes("depth"),
-      preview: bytes > previewOverBytes ? require("./preview.js").preview(JSON.parse(json), previewBytes) : undefined,
+      preview: bytes > previewOverBytes ? preview() : undefined,
     };
     return [head, bytes > resultBytes ? "" : json];
   }

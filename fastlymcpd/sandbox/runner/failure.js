@@ -15,7 +15,7 @@ const RATE_LIMIT_FIELDS = 8;
 const STDERR = 2;
 const LINE_BREAK = /\r\n|[\n\r\u2028\u2029]/;
 const FRAME = /^ {4}at .*\buser-code:(\d+):(\d+)\)?$/;
-const ALLOCATION_FAILED = /^Array buffer allocation failed/;
+const ALLOCATION_FAILED = /^Array buffer allocation failed|: Out of memory$/;
 
 /**
  * @param {string} source

@@ -36,15 +36,14 @@ function turn() {
   });
 }
 
+/** Only a trial child is asked: loading node:v8 alone takes as long as all the rest of the runner. */
+const layers = () => ({
+  permissionModel: permissionModelHolds(),
+  vmContext: execution.realm.inside.isSealed(),
+  heapLimitBytes: require("node:v8").getHeapStatistics().heap_size_limit,
+});
+
 execution.rehearse(() => {
-  writeFrame({
-    kind: "ready",
-    protocol: PROTOCOL,
-    node: process.version,
-    permissionModel: permissionModelHolds(),
-    vmContext: execution.realm.inside.isSealed(),
-    // Loading node:v8 takes as long as all the rest of the runner.
-    heapLimitBytes: setup.trial ? require("node:v8").getHeapStatistics().heap_size_limit : undefined,
-  });
+  writeFrame({ kind: "ready", protocol: PROTOCOL, ...(setup.trial && layers()) });
   execution.receive(readFrame());
 });

@@ -13,6 +13,8 @@ const KEY_CHARACTERS = 200;
 const REDUCED_ITEMS = 3;
 // Any value can be summed up in this much.
 const SUMMARY_BYTES = 48;
+// Enough for what surrounds a record: the total, the field names and the hint.
+const SHAPE_BYTES = 2000;
 const IDENTIFIER = /^[A-Za-z_$][\w$]{0,39}$/;
 const TELLING_FIELDS = ["id", "name", "number", "key", "type", "status"];
 
@@ -162,30 +164,41 @@ function arrayAdvice(array, path) {
 }
 
 /**
- * Follows the field that holds most of the bytes, if one does.
+ * Follows the field that holds most of the bytes, for as long as one does.
  * @param {unknown} value
  * @param {string} path
- * @returns {string}
+ * @returns {{bulk: unknown, path: string}}
+ */
+function bulkOf(value, path) {
+  if (isRecord(value) && Object.keys(value).length <= MAX_RECORD_KEYS) {
+    const half = size(value) / 2;
+    const key = Object.keys(value).find((key) => IDENTIFIER.test(key) && size(value[key]) > half);
+    if (key) return bulkOf(value[key], `${path}.${key}`);
+  }
+  return { bulk: value, path };
+}
+
+/**
+ * @param {unknown} value
+ * @param {string} path
  */
 function advice(value, path) {
   if (Array.isArray(value)) return arrayAdvice(value, path);
   if (!isRecord(value)) return `Return a part, such as \`${path}.slice(0, 10000)\`, or only the lines that you need.`;
-  const keys = Object.keys(value);
-  if (keys.length <= MAX_RECORD_KEYS) {
-    const half = size(value) / 2;
-    const bulk = keys.find((key) => IDENTIFIER.test(key) && size(value[key]) > half);
-    if (bulk) return advice(value[bulk], `${path}.${bulk}`);
-  }
-  const count = Math.max(1, Math.min(MAX_KEYS, Math.floor(keys.length / 2)));
+  const count = Math.max(1, Math.min(MAX_KEYS, Math.floor(Object.keys(value).length / 2)));
   return `Return only the keys that you need, such as \`Object.fromEntries(Object.entries(${path}).slice(0, ${count}))\`.`;
 }
 
 /**
  * @param {unknown} value
- * @param {number} room
+ * @param {number} usualRoom
+ * @param {number} mostRoom Taken only as far as it lets the first record be whole.
  */
-function preview(value, room) {
-  const _hint = advice(value, "result");
+function preview(value, usualRoom, mostRoom) {
+  const { bulk, path } = bulkOf(value, "result");
+  const _hint = advice(bulk, path);
+  const forFirst = Array.isArray(bulk) && isRecord(bulk[0]) ? size(bulk[0]) + SHAPE_BYTES : 0;
+  const room = forFirst <= mostRoom ? Math.max(usualRoom, forFirst) : usualRoom;
   if (Array.isArray(value)) return fitArray(value, room, { _hint });
   if (isRecord(value)) return fitObject(value, room, { _hint });
   const text = String(value);

@@ -4,6 +4,7 @@ interface Limits {
   resultBytes: number;
   previewOverBytes: number;
   previewBytes: number;
+  maxPreviewBytes: number;
   callBytes: number;
 }
 

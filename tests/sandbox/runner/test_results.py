@@ -63,9 +63,9 @@ async def test_what_is_sent_at_each_size(sandbox, size, has_body, has_preview):
     assert (ending.head.size, bool(ending.json), ending.head.preview is not None) == (size, has_body, has_preview)
 
 
-async def preview_of(sandbox, value):
+async def preview_of(sandbox, value, room=SETUP.preview_bytes):
     preview = (await run(sandbox, f"return {value}")).ending.head.preview
-    assert len(json.dumps(preview, ensure_ascii=False, separators=(",", ":")).encode()) <= SETUP.preview_bytes
+    assert len(json.dumps(preview, ensure_ascii=False, separators=(",", ":")).encode()) <= room
     return preview
 
 
@@ -81,17 +81,25 @@ async def test_whole_first_records_where_they_fit(sandbox):
     assert preview["items"] == (await run(sandbox, f"return {services(10, 2)}")).value
 
 
-async def test_large_records_keep_their_scalars_and_the_start_of_their_lists(sandbox):
-    preview = await preview_of(sandbox, services(100, 400))
+@pytest.mark.parametrize("wrapped", [False, True])
+async def test_a_large_first_record_is_whole_if_it_can_be(sandbox, wrapped):
+    value = f"{{ data: {services(100, 400)}, meta: {{}} }}" if wrapped else services(100, 400)
+    preview = await preview_of(sandbox, value, SETUP.max_preview_bytes)
+    listing = preview["preview"]["data"] if wrapped else preview
+    assert (listing["_total"], listing["items"]) == (100, (await run(sandbox, f"return {services(1, 400)}")).value)
+
+
+async def test_larger_records_keep_their_scalars_and_the_start_of_their_lists(sandbox):
+    preview = await preview_of(sandbox, services(100, 800))
     assert (preview["_total"], preview["_fields"]) == (100, ["comment", "versions", "id", "name"])
     assert [item["id"] for item in preview["items"]] == ["id0", "id1", "id2"]
     versions = preview["items"][0]["versions"]
-    assert (versions["_total"], [version["number"] for version in versions["items"]]) == (400, list(range(1, 11)))
+    assert (versions["_total"], [version["number"] for version in versions["items"]]) == (800, list(range(1, 11)))
 
 
 async def test_a_list_inside_an_object_is_opened_and_the_advice_works(sandbox):
     value = f"{{ data: {services(100, 400)}, meta: {{ total: 100 }} }}"
-    preview = await preview_of(sandbox, value)
+    preview = await preview_of(sandbox, value, SETUP.max_preview_bytes)
     assert preview["preview"]["meta"] == {"total": 100}
     assert preview["preview"]["data"]["items"][0]["id"] == "id0"
     narrower = re.findall("`(.*?)`", preview["_hint"])[0]
