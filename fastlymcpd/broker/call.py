@@ -149,9 +149,11 @@ def _options(intent: Intent) -> dict[str, object]:
     if options is ...:
         raise CallError(f"The options of {intent.name} are not JSON, or are nested too deeply.")
     if not isinstance(options, dict):
+        params = intent.operation.params if intent.operation else ()
+        names = [param.name for param in params if param.required] if intent.operation else RAW_OPTIONS
         raise CallError(
             f"{intent.name} takes one object of named options.",
-            hint="Write the call as method({option: value}). The inspect tool lists a method's options.",
+            hint=f"Write the call as {intent.name.partition('.')[2]}({{ {', '.join(names) or '...'} }}).",
         )
     return {name: _with_bytes(value) for name, value in options.items()}
 

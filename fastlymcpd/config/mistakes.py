@@ -16,6 +16,7 @@ _TYPES = {
     "string_type": "must be a string, in quotes",
     "path_type": "must be a path, in quotes",
     "list_type": 'must be a list, such as ["a", "b"]',
+    "tuple_type": 'must be a list, such as ["a", "b"]',
     "model_type": "must be a table, with its keys under a [header]",
     "missing": "is required here",
 }

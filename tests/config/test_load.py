@@ -87,6 +87,7 @@ def test_a_file_reads_the_same_however_it_was_saved(load, saved):
         ("[api]\nurl = 'http://api.example.com'", "loopback only"),
         ("[api]\nurl = 'https://api.example.com/v1'", "no user, path or query"),
         ("[api]\ntoken_file = ''", "api.token_file: must be a path"),
+        ("[policy]\ndeny = '*.delete*'", "policy.deny: must be a list"),
         ("http = 1", "http: must be a table"),
         ("[http]\nport = ", "line 2"),
         ("[http]\nhost = \u201ca\u201d\n", "straight quotes"),

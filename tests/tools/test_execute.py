@@ -184,3 +184,11 @@ async def test_the_child_never_holds_the_token(fastly, token, tools):
     assert any(name.encode() in region for region in regions)
     assert not any(token.encode(form) in region for region in regions for form in ("ascii", "utf-16-le"))
     assert (await running)["result"]["data"]["name"] == name
+
+
+@pytest.mark.parametrize(
+    ("code", "fix"),
+    [("serviceApi.getService('id')", "getService({ service_id })"), ("fastly.request('/service')", "{ method, path")],
+)
+async def test_a_positional_argument_gets_the_right_form(tools, code, fix):
+    assert fix in (await tools.execute(f"await {code}"))["hint"]

@@ -8,10 +8,13 @@ const TOKEN_CHARACTER = /[A-Za-z0-9+/_.-]/;
 // More than the longest secret, so that the prefix or the mixed case of any that spans the cut is in sight.
 const SIGHT_CHARACTERS = 600;
 const HARMLESS = /^(?:[a-z0-9]*|(.)\1*)$/;
-// A JSON escape just before a word as long as one of the two secrets that are known only by their length.
-const GLUED_ESCAPE = /\\(?:[bfnrt]|u[0-9a-fA-F]{4})(?=[\w-]{32}(?![\w-])|[A-Za-z0-9+/]{40}(?![\w+/-]))/g;
+// An escape just before a word as long as one of the two secrets that are known only by their length.
+const GLUED_ESCAPE =
+  /(?:\\[bfnrt]|\\u[0-9a-fA-F]{4}|(?:%|\\x)[0-9a-fA-F]{2})(?=[\w-]{32}(?![\w-])|[A-Za-z0-9+/]{40}(?![\w+/-]))/g;
 // JSON.parse quotes the ten characters on each side of a fault, wherever that cuts.
 const PARSER_QUOTE = /(\.{3})?"(.{1,20})"(\.{3})?(?= is not valid JSON)/gs;
+// V8 cuts a long value that it quotes in a message, and marks the place in one of these ways.
+const ENGINE_CUT = /(?<![\w+/.-])[\w+/.-]+(?=<\.{3}>|… to a BigInt)|(?<=<\.{3}>)[\w+/.-]+/g;
 
 /**
  * @param {string} text
@@ -71,6 +74,7 @@ function withoutCutTokens(_match, before = "", quote, after = "") {
  */
 function excerpt(text, characters) {
   if (text.includes(" is not valid JSON")) text = text.replace(PARSER_QUOTE, withoutCutTokens);
+  if (text.includes("<...>") || text.includes("… to a BigInt")) text = text.replace(ENGINE_CUT, "");
   return shorten(text.replace(GLUED_ESCAPE, "$& "), characters);
 }
 

@@ -57,6 +57,19 @@ async def test_secrets_after_an_escape(sandbox):
     assert_hidden(told)
 
 
+@pytest.mark.parametrize(
+    "code",
+    [
+        f"const header = 'Bearer%20{SECRET}'; null.x",
+        rf"const header = 'Bearer\x20{SECRET}'; null.x",
+        f"const text = '{SECRET}';\n[1].map(' '.repeat(75) + text + ' '.repeat(50))",
+        f"const text = '{SECRET}';\nBigInt('! '.repeat(490) + text)",
+    ],
+)
+async def test_secrets_after_other_escapes_and_in_v8s_own_cuts(sandbox, code):
+    assert_hidden(await shielded(await run(sandbox, code)))
+
+
 async def test_the_json_parsers_quote_of_a_secret(sandbox):
     ran = await run(sandbox, f"const text = '< {SECRET}';\nJSON.parse(text)")
     assert ran.error.message.endswith('"< "... is not valid JSON')
