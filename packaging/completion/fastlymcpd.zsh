@@ -1,6 +1,6 @@
 #compdef fastlymcpd
 
-local -a options commands=(
+local -a specs subcommands=(
 @COMMANDS@
 )
 
@@ -9,10 +9,10 @@ case $words[2] in
 esac
 
 if ((CURRENT == 2)) && [[ $PREFIX != -* ]]; then
-    _describe command commands
+    _describe command subcommands
     return
 elif [[ $words[2] != -* ]]; then
     shift words
     ((CURRENT--))
 fi
-_arguments $options '*: :'
+_arguments $specs '*: :_default'

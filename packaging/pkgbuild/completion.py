@@ -28,7 +28,7 @@ def zsh() -> str:
     cases = []
     for name, parser in _parsers().items():
         specs = (_zsh_spec(flag, option) for option in _options(parser) for flag in option.option_strings)
-        cases.append(f"{name})\n    options=(\n" + "".join(f"        {spec}\n" for spec in specs) + "    )\n    ;;")
+        cases.append(f"{name})\n    specs=(\n" + "".join(f"        {spec}\n" for spec in specs) + "    )\n    ;;")
     commands = "\n".join(f"    {_quoted(f'{name}:{command.help}')}" for name, command in COMMANDS.items())
     return fill(PACKAGING / "completion/fastlymcpd.zsh", COMMANDS=commands, CASES="\n".join(cases))
 

@@ -17,6 +17,7 @@ AutoReqProv: no
 Requires: ca-certificates
 Requires: glibc >= 2.28
 Requires: nftables
+Suggests: logrotate
 Requires(post): systemd
 Requires(preun): systemd
 Requires(postun): systemd

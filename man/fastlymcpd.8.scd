@@ -1,0 +1,288 @@
+fastlymcpd(8)
+
+# NAME
+
+fastlymcpd - let AI agents work a Fastly account over MCP
+
+# SYNOPSIS
+
+*fastlymcpd* _command_ [_options_]
+
+*fastlymcpd* [*--remote-http* | *--transport* _stdio_|_http_] [_options_]
+
+# DESCRIPTION
+
+*fastlymcpd* is a Model Context Protocol server. An agent finds a method of the
+Fastly API with the tools _search_ and _inspect_, and sends JavaScript that calls
+it to _execute_ or _execute\_read\_only_. Each snippet runs in a fresh Node
+process that holds no token and has no network. The daemon makes the snippet's
+calls, applies the operator's policy to them, and records them.
+
+The service listens on http://127.0.0.1:8231/mcp. Each request brings its
+caller's Fastly token, in a _Fastly-Key_ header. TLS is a proxy's job.
+_/healthz_ and _/readyz_ answer health checks.
+
+# COMMANDS
+
+*supervise*
+	What _fastlymcpd.service_ runs. As root it makes the cgroup tree, the
+	nftables table and the socket. Then it becomes the service user for good,
+	and keeps one listener serving.
+
+*reload*
+	Have the running supervisor read its config again, and wait for the outcome.
+	A new listener starts before the old one drains. If the config is wrong, or
+	the change needs a restart, the command fails and the old listener goes on.
+
+*serve*
+	Run the listener in the foreground, without root. Each request brings its
+	token.
+
+*stdio*
+	Serve one user on standard input and output, with that user's token.
+
+*exec* _code_
+	Run the body of an async JavaScript function, and print the tool's JSON. A
+	_code_ of *-* is read from standard input. Only API calls need a token.
+
+*search* _query_...
+	Find API methods by plain words, name or path.
+
+*inspect* _method_
+	Describe a method's options and response.
+
+*check-config*
+	Check the settings, the credential files and the policy. Connects to nothing.
+
+*doctor* [*--json*]
+	Show each protection as on or off, with the reason and the fix. *--json*
+	prints one JSON object.
+
+*audit* [_filters_]
+	List the Fastly calls in the audit trail. See *AUDIT OPTIONS*.
+
+*reveal* [_wrapper_]
+	Print the argument, or standard input, with every _{ENCRYPTED:...}_ wrapper
+	opened. Needs the token, or the key, that the wrappers were made with.
+
+With no command, the options choose the mode as fastly-mcp's do:
+
+*--remote-http*
+	The same as *serve*.
+
+*--transport* _stdio_|_http_
+	_stdio_, the default, is the command of that name. _http_ serves every
+	request with the server's own token; off loopback it needs a deployment
+	token.
+
+# OPTIONS
+
+Options go after the command. An option overrides a variable, which overrides
+the config file. *fastlymcpd.toml*(5) describes the setting that each names.
+
+*-h*, *--help*
+	Show the usage, of the program or of a command.
+
+*-V*, *--version*
+	Show the version.
+
+*--config* _file_
+	Read this file in place of _/etc/fastlymcpd/config.toml_.
+
+*--read-only*
+	Refuse every write (policy.read_only).
+
+*--token-file* _file_
+	The Fastly token, in the one-token modes (api.token_file).
+
+*--api-url* _url_, *--realtime-url* _url_
+	Fastly's two origins (api.url, api.realtime_url).
+
+*--audit-log* _file_
+	Append audit records there, whatever sink the config names (audit.file).
+
+*--remote-max-executions* _n_
+	Executions that run at once (admission.max_executions).
+
+*--remote-execution-memory* _MiB_
+	Memory for each execution (sandbox.memory_mb).
+
+*--encrypt-secrets*, *--no-encrypt-secrets*
+	Hide secrets from the model, which is the default, or show them
+	(secrets.encrypt).
+
+*--encrypt-key* _hex_
+	The key for secrets, in the one-token modes. Prefer secrets.key_file.
+
+*--result-dir* _directory_
+	Where oversized results go, or _off_ (results.directory).
+
+# HTTP OPTIONS
+
+*--http-host* _host_, *--http-port* _port_
+	The address to listen on (http.host, http.port).
+
+*--http-socket* _path_
+	Listen on a Unix socket instead (http.socket).
+
+*--http-path* _path_
+	The MCP endpoint's path (http.path).
+
+*--http-allow-network*
+	Listen on every interface (http.allow_network).
+
+*--http-allow-host* _host_
+	Accept this Host header. Repeatable (http.allow_hosts).
+
+*--http-allow-origin* _origin_
+	Accept this browser origin. Repeatable (http.allow_origins).
+
+*--http-trusted-proxy* _network_
+	Believe its X-Forwarded-For. Repeatable (http.trusted_proxies).
+
+*--http-auth-token-file* _file_
+	Deployment tokens, one to a line (http.auth_token_file).
+
+*--http-auth-token* _token_
+	One deployment token. Prefer the file.
+
+*--http-json*, *--http-sse*
+	Answer with JSON, or with an event stream (http.response_mode).
+
+# AUDIT OPTIONS
+
+*--since* _when_, *--until* _when_
+	An age, such as _30m_, _1h_ or _7d_, or an ISO 8601 time, which is UTC unless
+	it has an offset.
+
+*--writes*
+	Only writes, refused ones included.
+
+*--service* _id_
+	Only calls whose path names this service.
+
+*--token* _id_, *--user* _id_, *--customer* _id_
+	Only this caller's calls, by Fastly's ids. A token's id is not its secret.
+
+*--json*
+	Print a JSON array in place of the table.
+
+*--file* _path_
+	Read this file and its rotations. The default is audit.file, if it is set.
+
+*--unit* _name_
+	Read this unit's records from the journal, which takes root or the group
+	_systemd-journal_. The default is _fastlymcpd.service_.
+
+# ENVIRONMENT
+
+*FASTLYMCPD_CONFIG*
+	The config file, unless *--config* is given.
+
+*FASTLYMCPD_TABLE_KEY*
+	Any setting, by its table and key, as in FASTLYMCPD_HTTP_PORT=8000. Commas separate a list.
+
+*FASTLY_API_TOKEN*, *FASTLY_MCP_HTTP_AUTH_TOKEN*, *FASTLY_MCP_ENCRYPT_KEY*
+	The Fastly token, a deployment token and the key for secrets. *supervise*
+	refuses a credential in a variable or an option. Other commands take it with
+	a warning, and wipe it from _/proc_.
+
+*FASTLY_MCP_TRANSPORT*
+	As *--transport*.
+
+*FASTLY_MCP_HTTP_PORT*, *FASTLY_MCP_HTTP_ALLOW_ORIGIN*, *FASTLY_MCP_ENCRYPT_SECRETS*, *FASTLY_MCP_ENCRYPT_TWEAK*, *FASTLY_MCP_RESULT_DIR*
+	fastly-mcp's names for http.port, http.allow_origins, secrets.encrypt,
+	secrets.tweak and results.directory.
+
+*HTTPS_PROXY*, *NO_PROXY*
+	An HTTP proxy for the calls to Fastly, and the hosts that bypass it. Lower
+	case works too. *HTTP_PROXY* has no effect: plain HTTP is never proxied.
+
+*SSL_CERT_FILE*, *SSL_CERT_DIR*
+	OpenSSL's overrides of the CA store. To add to the store, set api.ca_file.
+
+*NODE_EXTRA_CA_CERTS*
+	Has no effect, since Node makes no connection. Set api.ca_file.
+
+*NODE_OPTIONS*
+	Never reaches Node. An Inspector flag in it stops the start.
+
+*CREDENTIALS_DIRECTORY*
+	Holds the systemd credentials _deployment-token_, _fastly-api-token_ and
+	_encrypt-key_. A file that a setting names comes first.
+
+*RUNTIME_DIRECTORY*
+	Where *supervise*, *reload* and *doctor* meet. The default is
+	_/run/fastlymcpd_.
+
+*NOTIFY_SOCKET*, *WATCHDOG_USEC*, *LISTEN_PID*, *LISTEN_FDS*, *JOURNAL_STREAM*
+	As systemd sets them.
+
+# SIGNALS
+
+*SIGTERM*, *SIGINT*
+	Answer the requests in flight, then exit. A second one makes *serve* cancel
+	them; a write that has been sent still runs to its end.
+
+*SIGHUP*
+	*supervise* reloads. *serve* reopens the audit file.
+
+# EXIT STATUS
+
+*0*
+	Success.
+
+*1*
+	The tool returned an error, a reload failed, a wrapper did not open, the trail
+	could not be read, or *doctor* found a required protection off.
+
+*2*
+	A mistake on the command line.
+
+*75*
+	A failure that may pass, such as a busy address. systemd tries again.
+
+*78*
+	The settings, or the host that they describe, can't be used. systemd does not
+	try again.
+
+# FILES
+
+_/etc/fastlymcpd/config.toml_
+	The settings. Only root may be able to write it.
+
+_/etc/fastlymcpd/credentials/deployment-token_
+	If it exists, callers must send one of its lines as a bearer token. Mode 0600.
+
+_/usr/lib/fastlymcpd/runtime_
+	The package's own CPython and Node.
+
+_/usr/share/fastlymcpd_
+	Sigma rules, and the list of bundled components.
+
+_/usr/share/doc/fastlymcpd_
+	The guides, and configs for HAProxy and nginx.
+
+_/run/fastlymcpd_, _/var/log/fastlymcpd_
+	The two places where the service may write.
+
+# EXAMPLES
+
+Apply a change to the config:
+
+	fastlymcpd check-config && systemctl reload fastlymcpd
+
+Find out who changed a service in the last day:
+
+	fastlymcpd audit --since 1d --writes --service SERVICE_ID
+
+List services from a shell:
+
+```
+fastlymcpd exec --token-file ~/.fastly-token \\
+    'return (await serviceApi.listServices()).map(s => s.name)'
+```
+
+# SEE ALSO
+
+*fastlymcpd.toml*(5), *fastlymcpd-audit*(7), *systemctl*(1), *journalctl*(1)

@@ -1,0 +1,354 @@
+fastlymcpd.toml(5)
+
+# NAME
+
+fastlymcpd.toml - settings of fastlymcpd
+
+# SYNOPSIS
+
+_/etc/fastlymcpd/config.toml_
+
+# DESCRIPTION
+
+The file is TOML, in UTF-8; a byte order mark and CRLF line ends are accepted.
+Every setting is optional, and is shown below with its default, if it has one. A
+variable overrides the file, and an option overrides both; see *fastlymcpd*(8).
+An unknown key or a value of the wrong type is an error.
+
+*fastlymcpd check-config* checks the file, and *systemctl reload fastlymcpd*
+applies it without losing a request. A setting marked "Restart" needs *systemctl
+restart* instead.
+
+The service, like *serve*, runs in remote mode: each request brings its token.
+The one-token modes are *stdio*, *exec* and *--transport http*.
+
+# [http]
+
+*host*
+	The name or address to listen on. Left out, it is 127.0.0.1. "::" takes both
+	families. Restart.
+
+*port* = 8231
+	0 picks a free one. Restart. While _fastlymcpd.socket_ is enabled, its
+	ListenStream= takes the place of the address.
+
+*allow_network* = false
+	Makes the default host 0.0.0.0. Restart.
+
+*socket*
+	The path of a Unix socket to listen on, in place of TCP. The service can make
+	one in _/run/fastlymcpd_. Restart.
+
+*socket_mode* = "0660"
+	That socket's mode. Restart.
+
+*path* = "/mcp"
+	The MCP endpoint.
+
+*allow_hosts* = []
+	Host headers to accept, besides loopback's and the machine's own. A name
+	without a port allows every port. Others get a 421.
+
+*allow_origins* = []
+	Exact browser origins to accept, such as "https://app.example.com". Others get
+	a 403.
+
+*trusted_proxies* = []
+	Addresses or networks whose X-Forwarded-For is believed.
+
+*auth_token_file*
+	A file of deployment tokens, one to a line. Callers must send one as
+	_Authorization: Bearer_, beside _Fastly-Key_. Left out, the systemd credential
+	_deployment-token_ is used if there is one. Restart, also after a change to
+	the file.
+
+*response_mode* = "auto"
+	"auto" answers in JSON, and streams when the client asks for progress. "json"
+	never streams, and "sse" always does.
+
+*drain_grace_seconds* = 0
+	At a stop, how long _/readyz_ fails before new connections are refused. Set
+	it above the time that a load balancer takes to notice.
+
+*max_body_bytes* = 4194304
+	The size of a request; at least 1024.
+
+*max_connections* = 4096
+	At this many, or at half of the descriptor limit, the longest-idle connection
+	makes room for a new one.
+
+*max_in_flight* = 512
+	Requests at once. More get a 503.
+
+*max_in_flight_per_token* = 128
+	The same for one token, and at most half of max_in_flight. More get a 429.
+
+*header_seconds* = 10
+	How long a request's headers may take.
+
+*body_seconds* = 30
+	How long its body may take.
+
+*idle_seconds* = 120
+	How long an idle connection is kept. Keep it above the proxy's own.
+
+# [identity]
+
+Remote mode checks each token with Fastly. Budgets are per listener, and a spent
+one gives a 429. A rate per second allows a burst of ten seconds' worth; a rate
+per minute, of one minute's. An address is an IPv4 address or an IPv6 /64. A
+token is familiar for an hour after it was last found valid.
+
+*allowed_customers* = []
+	The Fastly customer ids whose tokens are accepted. While it is empty, any
+	account's are.
+
+*cache_seconds* = 60
+	How long a valid token goes unchecked; at most 60.
+
+*lookup_seconds* = 5
+	How long a check may wait, and then each of its requests may take.
+
+*max_lookups* = 64
+	Checks that run at once.
+
+*max_waiting_lookups* = 256
+	Checks that wait.
+
+*token_requests_per_second* = 200
+	Requests with one token.
+
+*address_requests_per_second* = 500
+	Requests without a familiar token, from one address.
+
+*total_requests_per_second* = 2000
+	The same, from all addresses.
+
+*address_lookups_per_minute* = 600
+	Checks of unfamiliar tokens, for one address.
+
+*total_lookups_per_minute* = 3000
+	The same, for all addresses.
+
+*address_failures_per_minute* = 60
+	Checks that end in a rejection. Past it, that address gets no unfamiliar token
+	checked.
+
+# [policy]
+
+The policy narrows what a caller's token may do. It is applied to each call as
+it would be sent, never to a snippet's text. A pattern is a case-sensitive glob
+on _Class.method_, such as "PurgeApi.\*" or "\*.delete\*". One that matches no
+method is an error.
+
+*read_only* = false
+	Refuse every write. Purges and clones are writes.
+
+*deny* = []
+	Refuse the methods that match one of these patterns, whatever allow says.
+
+*allow*
+	Refuse the methods that match none of these patterns. It may not be empty.
+
+*services*
+	Refuse calls that name a service whose id is not listed, and writes that name
+	none. Account-wide reads still pass. It may not be empty.
+
+*rules* = []
+	Further restrictions for some callers, each a table as below.
+
+# [[policy.rules]]
+
+A rule needs customers or tokens, and at least one restriction. A call must pass
+the [policy] table and every rule that applies, so a rule grants nothing.
+
+*customers* = []
+	The customer ids that it applies to.
+
+*tokens* = []
+	The token ids that it applies to. A token's id is not its secret.
+
+*read_only* = false
+	As in [policy].
+
+*deny* = []
+	As in [policy].
+
+*allow*
+	As in [policy].
+
+*services*
+	As in [policy].
+
+# [hardening]
+
+*require* = []
+	Protections without which the daemon exits with status 78. Any other that the
+	host lacks is skipped with a warning. The names are vm_context,
+	permission_model, seccomp, landlock, heap_cap, prlimit, oom_score_adj,
+	no_capabilities, undumpable, cgroup, yama and nftables. Only the service has
+	cgroup and nftables, and the commands read this file too.
+
+# [sandbox]
+
+*memory_mb* = 512
+	Memory for one execution, in MiB, from 256 to 65536. The JavaScript heap gets
+	half.
+
+*timeout_seconds* = 30
+	The time for one execution; at most 3600.
+
+*ready_children* = 4
+	Node processes that are started ahead of need; at most 256.
+
+*node*
+	The Node to run, 20.12 or newer. Left out, it is the package's own, or outside a
+	package the one on PATH. Reload after that program is upgraded.
+
+# [admission]
+
+Executions beyond these limits wait, and freed slots go round-robin over
+customers and their tokens. Below, N is max_executions. In the one-token modes
+the one user has all of it.
+
+*max_executions*
+	Executions at once, from 1 to 256. Left out, it is 16 for each core, or the
+	memory of the host or the unit over half of sandbox.memory_mb if that is less,
+	and at least 2.
+
+*max_per_customer*
+	Executions at once for one customer. Left out, three quarters of N.
+
+*max_per_token*
+	Executions at once for one token. Left out, a quarter of N, but 8 where that
+	is at most half of N.
+
+*max_waiting*
+	Executions that wait. Left out, 256.
+
+*wait_seconds* = 20
+	How long one may wait before it is refused.
+
+# [api]
+
+*url* = "https://api.fastly.com"
+	The API's origin. Plain HTTP is accepted for loopback only.
+
+*realtime_url* = "https://rt.fastly.com"
+	The origin of real-time analytics.
+
+*ca_file*
+	A PEM file of certificates to trust, besides the host's.
+
+*token_file*
+	A file that holds the Fastly token, for the one-token modes. Left out, the
+	systemd credential _fastly-api-token_ is used, and then FASTLY_API_TOKEN.
+
+*max_response_bytes* = 4000000
+	The size of one response, after decompression.
+
+*max_calls* = 1000
+	Calls in one execution. Refused calls and pages count; retries do not.
+
+*max_concurrent_calls* = 8
+	Calls in flight in one execution. Others wait.
+
+*write_timeout_seconds* = 30
+	How long a write may take once its turn has come, even if its snippet has
+	been killed.
+
+# [audit]
+
+See *fastlymcpd-audit*(7).
+
+*sink* = "auto"
+	"journal", "file", "stdout" or "stderr". "auto" is the file if one is set,
+	else the journal if standard error leads there, else standard output. *stdio*
+	and *exec* use standard error in place of standard output.
+
+*file*
+	Append JSON lines here. The service can write in _/var/log/fastlymcpd_, where
+	logrotate keeps 52 weeks of each _\*.jsonl_.
+
+*required* = false
+	Refuse a write that can't be recorded first, and fail _/readyz_ until the sink
+	recovers.
+
+# [metrics]
+
+*port*
+	Serve Prometheus metrics at http://127.0.0.1:_port_/metrics, without
+	authentication. Restart.
+
+# [results]
+
+*max_bytes* = 100000
+	The size of a tool's reply, from 20000 to 4000000. A larger result is replaced
+	by a preview.
+
+*directory*
+	Where the one-token modes write oversized results, or "off". Left out, it is
+	_fastlymcpd-results-UID_ in the temporary directory.
+
+# [secrets]
+
+Remote mode always encrypts, with keys derived from each caller's token, so only
+seal_fields applies there.
+
+*encrypt* = true
+	Replace tokens and credentials in results by wrappers, which the model can
+	pass back but can't read.
+
+*seal_fields* = true
+	Also wrap the credential fields of Fastly's replies, before the snippet sees
+	them. Without it, only secrets of a known shape are wrapped.
+
+*key_file*
+	A file of 32 hex digits: a key for shape wrappers that outlives the token.
+	Left out, the systemd credential _encrypt-key_ is used if there is one.
+
+*tweak*
+	Any text. Shape wrappers open only under the same tweak.
+
+# [supervisor]
+
+*user* = "fastlymcpd"
+	The user that the service becomes. Restart.
+
+*blocked_addresses* = []
+	Addresses and networks that this user may not reach, besides the clouds'
+	metadata services. Port 53 stays open. Restart.
+
+*block_forwarded* = false
+	Also reject what this host forwards to those addresses, as from containers.
+	Restart.
+
+*start_seconds* = 120
+	How long a listener may take to become ready.
+
+*hang_seconds* = 30
+	How long a listener may be silent before it is replaced; at least 2. Keep the
+	unit's TimeoutStartSec= and WatchdogSec= above the sum of these two.
+
+# EXAMPLES
+
+Behind a proxy on the same host, for one account, with no deletions:
+
+```
+[http]
+allow_hosts = ["mcp.example.com"]
+trusted_proxies = ["127.0.0.1"]
+
+[identity]
+allowed_customers = ["CUSTOMER_ID"]
+
+[policy]
+deny = ["*.delete*"]
+
+[hardening]
+require = ["seccomp", "landlock"]
+```
+
+# SEE ALSO
+
+*fastlymcpd*(8), *fastlymcpd-audit*(7)

@@ -1,0 +1,41 @@
+"""The build's checks find what they are for, in real ELF files."""
+
+import subprocess
+
+import pytest
+from pkgbuild import checks
+from pkgbuild.elf import Elf
+
+from tests.support.tracing import require
+
+
+def compile_library(path, source="int f(void) { return 1; }", *flags):
+    argv = [require("gcc"), "-shared", "-fPIC", "-o", path, "-x", "c", "-", "-Wl,--no-as-needed", *flags]
+    subprocess.run(argv, input=source, text=True, check=True)
+
+
+@pytest.mark.parametrize(
+    ("rpath", "faults"),
+    [
+        ("$ORIGIN", []),
+        ("$ORIGIN:/usr/lib", ["user.so has the stray RPATH '/usr/lib'"]),
+        ("$ORIGIN:$ORIGIN/absent", ["user.so has the stray RPATH '$ORIGIN/absent'"]),
+        ("$ORIGIN/..", ["user.so has the stray RPATH '$ORIGIN/..'", "user.so would take libused.so from the host"]),
+    ],
+)
+def test_a_library_must_be_found_inside_the_tree(tmp_path, rpath, faults):
+    compile_library(tmp_path / "libused.so")
+    compile_library(tmp_path / "user.so", "", f"-L{tmp_path}", "-lused", f"-Wl,-rpath,{rpath}")
+    assert list(checks.faults(tmp_path, [])) == faults
+
+
+def test_a_newer_glibc_is_found(tmp_path):
+    compile_library(tmp_path / "new.so", "int gettid(void); int f(void) { return gettid(); }")
+    if Elf.read(tmp_path / "new.so").glibc < (2, 30):
+        pytest.skip("this host's glibc has no gettid")
+    assert list(checks.faults(tmp_path, [])) == ["new.so needs glibc 2.30"]
+
+
+def test_a_build_path_is_found(tmp_path):
+    (tmp_path / "module.pyc").write_bytes(b"\0" + bytes(tmp_path / "module.py"))
+    assert list(checks.faults(tmp_path, [tmp_path])) == [f"module.pyc holds the path {tmp_path}"]
