@@ -8,6 +8,7 @@ import uuid
 
 import anyio
 import mcp_types as types
+from anyio.abc import TaskGroup
 from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStream
 from mcp.shared.message import ServerMessageMetadata, SessionMessage
 from pydantic import ValidationError
@@ -18,15 +19,19 @@ from fastlymcpd.broker.caller import Caller
 from fastlymcpd.config.base import MIB
 from fastlymcpd.listener import pipes
 from fastlymcpd.listener.callers import Visit
-from fastlymcpd.listener.message import parse_message
+from fastlymcpd.listener.message import Message, parse_message
 from fastlymcpd.listener.probes import PROBED_TOOL
 from fastlymcpd.listener.protocol import VISIT, McpServer
 from fastlymcpd.listener.refusal import Category, Refusal
 
 MAX_LINE_BYTES = 4 * MIB
 MAX_UNANSWERED = 512
-LAST_ANSWER_SECONDS = 5
 POLL_SECONDS = 0.1
+
+Inbox = MemoryObjectSendStream[SessionMessage | Exception]
+
+# It opens the SDK's gate, so that the handshake is optional, as it is over HTTP.
+_INITIALIZED = types.JSONRPCNotification(jsonrpc="2.0", method="notifications/initialized")
 
 
 class StdioTransport:
@@ -39,45 +44,52 @@ class StdioTransport:
 
     async def run(self) -> None:
         """Serves until the input has ended and is answered, or nobody reads the output."""
-        to_server, from_client = anyio.create_memory_object_stream[SessionMessage | Exception]()
         to_client, from_server = anyio.create_memory_object_stream[SessionMessage]()
         async with anyio.create_task_group() as tasks:
-            tasks.start_soon(self._read, to_server, to_client.clone())
             tasks.start_soon(self._write, from_server, tasks.cancel_scope)
-            await self._server.run(from_client, to_client, self._server.create_initialization_options())
+            # A server loop keeps to the era of its first request, so each era has its own.
+            legacy, modern = (self._start_loop(tasks, to_client.clone()) for _ in range(2))
+            # Closing a loop's input makes it cancel what still runs.
+            with legacy, modern, to_client:
+                await legacy.send(SessionMessage(_INITIALIZED))
+                await self._read(legacy, modern, to_client)
+                await self._finish_answering()
 
-    async def _read(
-        self,
-        to_server: MemoryObjectSendStream[SessionMessage | Exception],
-        to_client: MemoryObjectSendStream[SessionMessage],
-    ) -> None:
-        # Closing the server's input makes it cancel what still runs.
-        async with to_server, to_client:
-            async for line in pipes.read_lines(MAX_LINE_BYTES):
-                if line is not None and not line.strip():
-                    continue
-                try:
-                    await to_server.send(self._decode(line))
-                except Refusal as refusal:
+    def _start_loop(self, tasks: TaskGroup, to_client: MemoryObjectSendStream[SessionMessage]) -> Inbox:
+        inbox, from_client = anyio.create_memory_object_stream[SessionMessage | Exception]()
+        tasks.start_soon(self._server.run, from_client, to_client, self._server.create_initialization_options())
+        return inbox
+
+    async def _read(self, legacy: Inbox, modern: Inbox, to_client: MemoryObjectSendStream[SessionMessage]) -> None:
+        async for line in pipes.read_lines(MAX_LINE_BYTES):
+            if line is not None and not line.strip():
+                continue
+            try:
+                message, decoded = self._decode(line)
+            except Refusal as refusal:
+                self._unanswered += 1
+                await to_client.send(_error(refusal))
+            else:
+                if isinstance(decoded.message, types.JSONRPCRequest):
                     self._unanswered += 1
-                    await to_client.send(_error(refusal))
-                while self._unanswered >= MAX_UNANSWERED:
-                    await self._next_answer()
-            await self._finish_answering()
+                    await (modern if message.revision and message.method != "initialize" else legacy).send(decoded)
+                else:  # a cancellation does not say which era its request is of
+                    await legacy.send(decoded)
+                    await modern.send(decoded)
+            while self._unanswered >= MAX_UNANSWERED:
+                await self._next_answer()
 
     async def _finish_answering(self) -> None:
-        """The end of input is a hang-up, or the end of a pipeline: go on for as long as answers come and are read."""
-        with anyio.move_on_after(LAST_ANSWER_SECONDS) as patience:
-            while self._unanswered and not pipes.reader_is_gone():
-                with anyio.move_on_after(POLL_SECONDS):
-                    await self._next_answer()
-                    patience.deadline = anyio.current_time() + LAST_ANSWER_SECONDS
+        """The end of input may be a pipeline's, so go on while anyone reads. Every call has a deadline of its own."""
+        while self._unanswered and not pipes.reader_is_gone():
+            with anyio.move_on_after(POLL_SECONDS):
+                await self._next_answer()
 
     async def _next_answer(self) -> None:
         self._answered = anyio.Event()
         await self._answered.wait()
 
-    def _decode(self, line: bytes | None) -> SessionMessage:
+    def _decode(self, line: bytes | None) -> tuple[Message, SessionMessage]:
         if line is None:
             raise Refusal(Category.MESSAGE_INVALID, f"The message is over {MAX_LINE_BYTES} bytes. Send less at a time.")
         request_id = str(uuid.uuid4())
@@ -98,9 +110,8 @@ class StdioTransport:
         is_notification = isinstance(decoded, types.JSONRPCNotification)
         if decoded is None or (is_notification and not (message.method or "").startswith("notifications/")):
             raise Refusal(Category.MESSAGE_INVALID, "The message is not a JSON-RPC 2.0 request with a valid id.")
-        self._unanswered += isinstance(decoded, types.JSONRPCRequest)
         context = {VISIT: Visit(Caller(request_id, self._token))}
-        return SessionMessage(
+        return message, SessionMessage(
             decoded, ServerMessageMetadata(request_context=context, on_request_unanswered=self._settle)
         )
 

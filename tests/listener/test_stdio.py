@@ -2,12 +2,14 @@
 
 import json
 import os
+import stat
 import subprocess
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 
-from tests.support.fastly import ALWAYS, Reply, random_text
+from tests.support.fastly import ALWAYS, Reply, Stall, random_text
 from tests.support.server import COMMAND, LEGACY, MODERN, rpc, tool_call, tool_reply
 
 CLIENT = {"protocolVersion": LEGACY, "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
@@ -32,10 +34,11 @@ def audited(stderr, event):
 @pytest.fixture
 def start(api, token):
     @contextmanager
-    def start(**streams):
+    def start(*flags, **streams):
         streams = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE) | streams
         command = [COMMAND, "stdio", "--config", os.devnull, "--api-url", api.url, "--realtime-url", api.url]
-        with subprocess.Popen(command, env=os.environ | {"FASTLY_API_TOKEN": token.secret}, **streams) as process:
+        env = os.environ | {"FASTLY_API_TOKEN": token.secret, "FASTLYMCPD_SANDBOX_READY_CHILDREN": "0"}
+        with subprocess.Popen([*command, *flags], env=env, **streams) as process:
             try:
                 yield process
             finally:
@@ -49,7 +52,8 @@ def send(process, *messages):
     process.stdin.flush()
 
 
-def test_requests_piped_before_the_end_of_input_are_all_answered(start, api, token):
+def test_requests_piped_before_the_end_of_input_are_all_answered_however_slow(start, api, token):
+    api.script(Stall(7), "GET", "/service", token=token)
     codes = [LIST_SERVICES, "return '\u00e9 '.repeat(30000)", LIST_SERVICES]
     calls = [execute(code, n, LEGACY) for n, code in enumerate(codes, 1)]
     with start() as process:
@@ -59,6 +63,19 @@ def test_requests_piped_before_the_end_of_input_are_all_answered(start, api, tok
     assert [tool_reply(answers[n]).data["result"] for n in (1, 2, 3)] == [[], "\u00e9 " * 30000, []]
     assert len(api.received("GET", "/tokens/self", token=token)) == 1
     assert [record["tokenId"] for record in audited(stderr, "execution")] == [token.id] * 3
+
+
+def test_the_handshake_is_optional_each_body_names_its_era_and_a_large_result_is_filed(start, tmp_path):
+    calls = [execute("return 1", 1, LEGACY), execute("return 2", 2), execute("return 'x'.repeat(200000)", 3, LEGACY)]
+    with start("--result-dir", tmp_path / "results") as process:
+        stdout, _ = process.communicate(lines(calls[0], calls[1], *HANDSHAKE, calls[2]))
+    answers = {answer["id"]: answer for answer in map(json.loads, stdout.splitlines())}
+    assert answers[0]["result"]["protocolVersion"] == LEGACY
+    assert [tool_reply(answers[n]).data for n in (1, 2)] == [{"result": 1}, {"result": 2}]
+    assert [answers[n]["result"].get("resultType") for n in (1, 2, 3)] == [None, "complete", None]
+    file = Path(tool_reply(answers[3]).data["resultFile"])
+    assert json.loads(file.read_text()) == "x" * 200000
+    assert [stat.S_IMODE(path.stat().st_mode) for path in (file, tmp_path / "results")] == [0o600, 0o700]
 
 
 def test_bad_lines_get_errors_and_the_next_is_served(start, api, token, tmp_path):
@@ -92,20 +109,20 @@ def test_bad_lines_get_errors_and_the_next_is_served(start, api, token, tmp_path
     assert token.secret.encode() not in stderr
 
 
-@pytest.mark.parametrize(("revision", "opening"), [(LEGACY, HANDSHAKE), (MODERN, [])])
-def test_a_cancel_notification_ends_the_execution_unanswered(start, api, token, revision, opening):
+def test_a_cancel_notification_ends_the_execution_unanswered(start, api, token):
     with start() as process:
-        send(process, *opening, execute(ENDLESS, 1, revision))
-        api.wait_for("GET", "/service", token=token)
-        cancel = {"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 1}}
-        send(process, cancel)
-        (record,) = next(found for line in process.stderr if (found := audited(line, "execution")))
-        assert record["outcome"] == "cancelled"
-        stdout, _ = process.communicate(lines(execute("return 2", 2, revision)))
-    assert [answer["id"] for answer in map(json.loads, stdout.splitlines()) if answer["id"]] == [2]
+        send(process, *HANDSHAKE)
+        for n, revision in enumerate((LEGACY, MODERN), 1):
+            send(process, execute(ENDLESS, n, revision))
+            api.wait_for("GET", "/service", token=token, count=n)
+            send(process, {"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": n}})
+            (record,) = next(found for line in process.stderr if (found := audited(line, "execution")))
+            assert record["outcome"] == "cancelled"
+        stdout, _ = process.communicate(lines(execute("return 3", 3)))
+    assert [answer["id"] for answer in map(json.loads, stdout.splitlines())] == [0, 3]
 
 
-@pytest.mark.parametrize("ending", ["client dies", "end of input", "SIGTERM"])
+@pytest.mark.parametrize("ending", ["client dies", "SIGTERM"])
 def test_an_endless_execution_does_not_outlive_its_client(start, api, token, ending):
     with start() as process:
         send(process, execute(ENDLESS))
@@ -114,11 +131,8 @@ def test_an_endless_execution_does_not_outlive_its_client(start, api, token, end
             process.terminate()
         else:
             process.stdin.close()
-        if ending == "client dies":
             process.stdout.close()
         stderr = process.stderr.read()
         assert process.wait() == 0
         assert [record["outcome"] for record in audited(stderr, "execution")] == ["cancelled"]
         assert b"error" not in stderr
-        if ending == "end of input":
-            assert "error" in json.loads(process.stdout.read())
