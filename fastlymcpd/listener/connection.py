@@ -33,7 +33,10 @@ class Owner(Protocol):
 
 
 class Connection(web.RequestHandler):
-    """Whenever no request is being served, one timer runs towards closing the connection."""
+    """Whenever no request is being served, one timer runs towards closing the connection.
+
+    aiohttp has no public way to tell that a head has been parsed, so this reads its `_request_count` and `_messages`.
+    """
 
     def __init__(self, server: web.Server, owner: Owner) -> None:
         super().__init__(
@@ -51,6 +54,7 @@ class Connection(web.RequestHandler):
         self._timer: asyncio.TimerHandle | None = None
         self._answered = 0
         self._finished = False
+        self._head_refused = False
         self._head_bytes = 0
         self._request_line = b""
         self._last_body: StreamReader = EMPTY_PAYLOAD
@@ -68,6 +72,8 @@ class Connection(web.RequestHandler):
         self._owner.forget(self)
 
     def data_received(self, data: bytes) -> None:
+        if self._head_refused:
+            return
         # A stray line ending after a body starts no request.
         reading_head = self._is_idle and bool(self._head_bytes or data.strip(b"\r\n"))
         if reading_head and not self._head_bytes:
@@ -147,7 +153,7 @@ class Connection(web.RequestHandler):
     def _wait(self, seconds: float, then: Callable[[], None], *, idle: bool = True) -> None:
         self._stop_timer()
         if self._wire:
-            self._timer = self._loop.call_later(seconds, then)
+            self._timer = asyncio.get_running_loop().call_later(seconds, then)
             self._owner.mark(self, idle=idle)
 
     def _stop_timer(self) -> None:
@@ -164,8 +170,7 @@ class Connection(web.RequestHandler):
         body = (response.text or "").encode()
         headers = {**response.headers, "Content-Length": len(body), "Connection": "close"}
         lines = [f"HTTP/1.1 {response.status} {response.reason}", *(f"{k}: {v}" for k, v in headers.items()), "", ""]
-        self._finished = True
-        self._close = True  # aiohttp now discards what arrives
+        self._finished = self._head_refused = True
         if self.transport:
             self.transport.write("\r\n".join(lines).encode() + body)
             with suppress(OSError):  # the client has gone
