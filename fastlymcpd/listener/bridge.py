@@ -22,8 +22,11 @@ from fastlymcpd.listener.connection import SEND_SECONDS
 from fastlymcpd.listener.headers import Headers
 from fastlymcpd.listener.message import Message
 from fastlymcpd.listener.protocol import VISIT, McpServer
+from fastlymcpd.listener.refusal import Category, Refusal
 
 _STREAM_HEADERS = {"Content-Type": "text/event-stream", "X-Accel-Buffering": "no"}
+_REVISIONS = (*HANDSHAKE_PROTOCOL_VERSIONS, *MODERN_PROTOCOL_VERSIONS)
+_AS_GOOD_AS_NONE = ("", "2024-10-07")  # the TypeScript SDK still takes that draft
 _DECLINED = re.compile(r";\s*q=0(\.0*)?\s*(;|$)")
 
 
@@ -45,7 +48,7 @@ class Bridge:
     async def answer(
         self, request: web.BaseRequest, message: Message, visit: Visit, headers: Mapping[str, str]
     ) -> web.StreamResponse:
-        """`headers` are for a stream, whose head is sent before this returns."""
+        """`headers` are for a stream, whose head is sent before this returns. Raises Refusal."""
         accepted = _accepted_types(request.headers)
         may_stream = "text/event-stream" in accepted
         takes_json = not accepted.isdisjoint({"application/json", "application/*", "*/*"})
@@ -138,7 +141,12 @@ def _sdk_headers(headers: Headers, message: Message) -> list[tuple[bytes, bytes]
 def _header_misleads(header: str | None, message: Message) -> bool:
     """The SDK picks the era by the header alone, and would run the tool and then answer in the wrong shape."""
     header_is_legacy = header is None or header in HANDSHAKE_PROTOCOL_VERSIONS
-    if message.revision is None:
-        return message.method == "initialize" and not header_is_legacy
-    is_served = message.revision in (*HANDSHAKE_PROTOCOL_VERSIONS, *MODERN_PROTOCOL_VERSIONS)
-    return message.revision != header and (is_served or header_is_legacy)
+    if message.revision is not None:
+        return message.revision != header and (message.revision in _REVISIONS or header_is_legacy)
+    if message.method == "initialize" or header in _AS_GOOD_AS_NONE:
+        return not header_is_legacy
+    if header is not None and header not in _REVISIONS:
+        # The SDK would ask for the 2026 envelope, which is not what is wrong.
+        advice = f"MCP-Protocol-Version must be one of {', '.join(_REVISIONS)}. Send the one that `initialize` gave."
+        raise Refusal(Category.REVISION_UNSUPPORTED, advice)
+    return False

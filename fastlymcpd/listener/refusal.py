@@ -53,6 +53,7 @@ class Category(StrEnum):
     NOT_JSON = "body_not_json", 400, PARSE_ERROR
     TOO_DEEP = "body_too_deep", 400, PARSE_ERROR
     BATCH = "batch_unsupported", 400, INVALID_REQUEST
+    REVISION_UNSUPPORTED = "revision_unsupported", 400, _SERVER_ERROR
     MESSAGE_INVALID = "message_invalid", 400, INVALID_REQUEST
 
 

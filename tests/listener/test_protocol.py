@@ -1,7 +1,7 @@
 """The MCP layer over HTTP, and what real clients are reported to send to it."""
 
 import json
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import pytest
 
@@ -204,6 +204,17 @@ def test_a_2025_body_is_served_as_2025_under_a_2026_header(server, token):
     assert server.post(token, call, {"MCP-Protocol-Version": MODERN}).json["result"].keys() == {"content", "isError"}
 
 
+def test_a_body_that_names_no_revision_under_an_odd_header(server, token):
+    def post(header):
+        return server.post(token, rpc("ping"), {"MCP-Protocol-Version": header})
+
+    assert [post(header).json["result"] for header in ("", "2024-10-07")] == [{}, {}]
+    unknown = post("1999-01-01")
+    assert (unknown.status, unknown.json["error"]["code"]) == (400, -32000)
+    assert LEGACY in unknown.json["error"]["message"]
+    server.wait_for("request_rejected", requestId=unknown.headers["X-Request-Id"], category="revision_unsupported")
+
+
 def test_believing_the_body_runs_nothing_that_would_be_refused(server, token):
     old = {"MCP-Protocol-Version": LEGACY}
     mislabelled = server.post(token, tool_call("execute", code="", revision=MODERN), old | {"Mcp-Name": "search"})
@@ -266,6 +277,13 @@ def test_hanging_up_cancels_the_execution(server, api, token, revision, meta):
     connection.close()
     assert server.wait_for("execution", tokenId=token.id)[0]["outcome"] == "cancelled"
     assert server.wait_for("mcp_request", tokenId=token.id)[0]["outcome"] == "disconnected"
+
+
+def test_eight_parallel_calls_of_one_agent_succeed_by_default(server, token):
+    call = tool_call("execute", code=LIST_SERVICES)
+    with ExitStack() as stack:
+        connections = [stack.enter_context(closing(server.begin(token, call))) for _ in range(8)]
+        assert [tool_reply(read_response(each).json).data for each in connections] == [{"result": []}] * 8
 
 
 def test_one_caller_cant_cancel_anothers_call(server, api, token):
