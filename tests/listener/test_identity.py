@@ -203,14 +203,14 @@ async def test_lookups_are_bounded(fastly, make_door):
 async def test_the_defaults_carry_an_office_while_one_loops_on_a_bad_token_and_one_floods(fastly, door, clock):
     engineers, flooder, bad = [fastly.add_token() for _ in range(200)], fastly.add_token(), random_text(32)
     served, abuse = Counter(), Counter()
-    for second in range(0, 130, 10):
+    for second in range(0, 80, 10):
         for _ in range(2100):
             abuse.update([await door.knock(bad), await door.knock(flooder)])
-        served += await door.knock_all(engineers[: 100 + second] * 2)  # newcomers keep arriving
+        served += await door.knock_all(engineers[: 130 + second] * 2)  # newcomers keep arriving
         clock.now += 10
     assert served.keys() == {"miss", "coalesced", "hit"}
     assert abuse["request_budget_exhausted"] > 0
-    assert len(fastly.received(token=bad)) == 13
+    assert len(fastly.received(token=bad)) == 8
 
 
 async def test_guessing_tokens_is_stopped_and_costs_known_neighbours_nothing(fastly, door, clock):

@@ -5,6 +5,7 @@ import shutil
 import signal
 import socket
 import stat
+import subprocess
 from contextlib import ExitStack, closing
 from pathlib import Path
 
@@ -58,6 +59,11 @@ def test_off_loopback_it_warns_and_answers_to_addresses(api, token, server):
         assert exposed.url.startswith("http://127.0.0.1:")
         hosts = ("192.0.2.7:8231", "[2001:db8::7]", socket.gethostname(), "evil.example")
         assert [exposed.post(token, PING, {"Host": host}).status for host in hosts] == [200, 200, 200, 421]
+
+
+def test_metrics_are_off_by_default(server):
+    assert bind_metrics(Settings().metrics) is None
+    assert "metrics at" not in server.stderr
 
 
 def test_a_name_is_bound_on_one_port():
@@ -133,6 +139,25 @@ def test_sigterm_fails_readyz_then_stops_accepting_and_serves_all_that_it_accept
             assert (response.status, response.headers["Connection"]) == (200, "close")
         assert server.process.wait() == 0
         assert [record["outcome"] for record in server.records("execution")] == ["ok", "ok"]
+
+
+def test_a_drain_serves_the_queue_and_waits_for_a_sent_write_that_outlives_its_caller(fastly):
+    token, service, stall = fastly.add_token(), fastly.add_service(), fastly.script(Stall(), "POST")
+    write = tool_call("execute", code=f"await purgeApi.purgeAll({{service_id: '{service.id}'}})")
+    config = "admission = { max_executions = 1, wait_seconds = 60 }\napi.write_timeout_seconds = 60"
+    with Server(fastly, config=config) as server, closing(server.begin(token, write)) as writer:
+        fastly.wait_for("POST")
+        with closing(server.begin(token, SLOW)) as queued:
+            server.process.terminate()
+            wait_until(lambda: refuses_connections(server))
+            assert fastly.received("GET", "/service") == []
+            writer.close()
+            assert tool_reply(read_response(queued).json).data["result"][0]["id"] == service.id
+        with pytest.raises(subprocess.TimeoutExpired):
+            server.process.wait(2)
+        stall.release()
+        assert server.process.wait() == 0
+        assert [record["status"] for record in server.records("api_call", write=True, phase="end")] == [200]
 
 
 def test_a_second_signal_stops_at_once_but_a_sent_write_is_still_recorded(fastly):
@@ -216,19 +241,18 @@ def test_one_token_http_uses_the_servers_token_and_asks_for_its_ids_only_to_exec
 
 
 def test_one_token_http_needs_a_bearer_token_off_loopback(fastly):
-    env, bearer = {"FASTLY_API_TOKEN": fastly.add_token().secret}, random_text(32)
+    env = {"FASTLY_API_TOKEN": fastly.add_token().secret}
     with closing(Server(fastly, "--http-allow-network", command=ONE_TOKEN, env=env).start()) as refused:
         assert refused.process.wait() == 78
         assert "http.auth_token_file" in refused.stderr
-    with Server(fastly, "--http-allow-network", "--http-auth-token", bearer, command=ONE_TOKEN, env=env) as server:
-        assert server.post(None, PING).status == 401
-        assert server.post(None, PING, {"Authorization": f"Bearer {bearer}"}).status == 200
 
 
-def test_under_rules_by_id_search_marks_what_the_own_token_may_really_use(fastly):
+def test_one_token_http_takes_that_bearer_token_and_applies_rules_by_id_to_its_own(fastly):
+    env, bearer = {"FASTLY_API_TOKEN": fastly.add_token().secret}, random_text(32)
+    flags = ("--http-allow-network", "--http-auth-token", bearer)
     config = '[[policy.rules]]\ntokens = ["someone-else"]\nread_only = true'
-    with Server(
-        fastly, command=ONE_TOKEN, config=config, env={"FASTLY_API_TOKEN": fastly.add_token().secret}
-    ) as server:
-        assert "policy.rules" not in server.call(None, "inspect", method="purgeAll").text
+    with Server(fastly, *flags, command=ONE_TOKEN, config=config, env=env) as server:
+        assert server.post(None, PING).status == 401
+        reply = server.call(None, "inspect", method="purgeAll", headers={"Authorization": f"Bearer {bearer}"})
+        assert "policy.rules" not in reply.text
         assert len(fastly.received("GET", "/tokens/self")) == 1

@@ -1,12 +1,13 @@
 """Many tokens at once through a real server, and what its metrics say of them."""
 
+import time
 from contextlib import ExitStack, closing
 
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.audit import wait_until
 from tests.support.fastly import ALWAYS, Reply, Stall, random_text
-from tests.support.server import LEGACY, MODERN, Server, read_response, rpc, tool_call, tool_reply
+from tests.support.server import LEGACY, MODERN, read_response, rpc, tool_call, tool_reply
 
 # The wait is long because 200 children must start, on a machine that may be busy.
 CONFIG = """
@@ -37,6 +38,14 @@ def samples(server):
     }
 
 
+def wait_for_gauge(server, name, value):
+    def reached():
+        time.sleep(0.1)  # each scrape takes the server's time
+        return samples(server)[name,] == value
+
+    wait_until(reached)
+
+
 def test_200_concurrent_callers_each_use_their_own_token_and_see_their_own_data(server, api):
     tokens = [api.add_token(api.add_customer()) for _ in range(200)]
     for n, token in enumerate(tokens):
@@ -44,17 +53,26 @@ def test_200_concurrent_callers_each_use_their_own_token_and_see_their_own_data(
     stall = api.script(Stall(), "GET", "/service", times=16)
     with ExitStack() as stack:
         connections = begin_all(server, stack, tokens)
-        wait_until(lambda: samples(server)["executions_waiting",] == 200 - 16)
+        wait_for_gauge(server, "executions_waiting", 200 - 16)
         stall.release()
         assert finish_all(connections) == [{"result": [f"shop-{n}"]} for n in range(200)]
     for token in tokens:
         assert [request.path for request in api.received(token=token)] == ["/tokens/self", "/service"]
 
 
-def test_eight_parallel_calls_of_one_agent_succeed_by_default(fastly):
-    token = fastly.add_token()
-    with Server(fastly) as server, ExitStack() as stack:
-        assert finish_all(begin_all(server, stack, [token] * 8)) == [{"result": []}] * 8
+def test_the_limits_of_a_token_a_customer_and_the_server_each_queue_the_rest(server, api, token):
+    colleague, stranger = api.add_token(token.customer), api.add_token(api.add_customer())
+    stalls = [api.script(Stall(), "GET", "/service", token=each, times=ALWAYS) for each in (token, colleague, stranger)]
+    with ExitStack() as stack:
+        connections = []
+        for caller, running, waiting in ((token, 8, 2), (colleague, 4, 8), (stranger, 4, 14)):
+            connections += begin_all(server, stack, [caller] * 10)
+            api.wait_for("GET", "/service", token=caller, count=running)
+            wait_for_gauge(server, "executions_waiting", waiting)
+        assert samples(server)["executions_running",] == 16
+        for stall in stalls:
+            stall.release()
+        assert finish_all(connections) == [{"result": []}] * 30
 
 
 def test_a_token_that_floods_the_queue_does_not_starve_a_colleague(server, api, token):
@@ -64,7 +82,7 @@ def test_a_token_that_floods_the_queue_does_not_starve_a_colleague(server, api, 
         server.wait_for("execution", tokenId=token.id, outcome="queue_full")
         assert server.execute(api.add_token(token.customer), NAMES).data == {"result": []}
         assert server.records("execution", tokenId=token.id, decision="admitted") == []
-    wait_until(lambda: samples(server)["executions_running",] == 0)
+    wait_for_gauge(server, "executions_running", 0)
 
 
 def test_a_401_from_fastly_evicts_the_token_and_a_403_does_not(server, api, token):

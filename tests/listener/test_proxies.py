@@ -22,7 +22,7 @@ from tests.support.server import Endpoint, Server, read_response, rpc, tool_call
 
 SHIPPED = Path(__file__).parents[2] / "packaging" / "proxy"
 PUBLIC = {"Host": "mcp.example.com"}
-REPLICA = """
+CONFIG = """
 [http]
 allow_hosts = ["mcp.example.com"]
 trusted_proxies = ["127.0.0.1"]
@@ -75,18 +75,16 @@ class Site:
 
 
 @pytest.fixture(params=[haproxy, nginx])
-def site(request, fastly, tmp_path):
+def proxy_to(request, tmp_path):
+    """Starts the proxy in front of two replicas, and returns its Endpoint."""
     name = request.param.__name__
     if not (program := shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin")):
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
     authority, tls = trustme.CA(), ssl.create_default_context()
     authority.configure_trust(tls)
     authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(tmp_path / "site.pem")
-    with ExitStack() as stack:
-        replicas = [stack.enter_context(closing(Server(fastly, config=REPLICA).start())) for _ in range(2)]
-        for replica in replicas:
-            stack.callback(replica.process.kill)  # spares the test their grace
-            replica.wait_until_ready()
+
+    def start(replicas):
         with socket.create_server(("127.0.0.1", 0)) as free:
             port = free.getsockname()[1]
         addresses = {f"192.0.2.1{n}:8231": f"127.0.0.1:{replica.port}" for n, replica in enumerate(replicas, 1)}
@@ -94,7 +92,18 @@ def site(request, fastly, tmp_path):
         stack.callback(proxy.terminate)
         front = Endpoint(f"https://127.0.0.1:{port}/mcp", tls)
         wait_until(lambda: proxy.poll() is not None or is_up(front))
-        yield Site(front, replicas, sort_tokens(fastly, front, replicas))
+        return front
+
+    with ExitStack() as stack:
+        yield start
+
+
+@pytest.fixture
+def site(proxy_to, api, server):
+    """The first replica is the test's to end. The second is the module's."""
+    with Server(api, config=CONFIG) as first:
+        front = proxy_to([first, server])
+        yield Site(front, [first, server], sort_tokens(api, front, [first, server]))
 
 
 def is_up(front):
@@ -102,10 +111,10 @@ def is_up(front):
         return front.request("GET", "/readyz").status == 200
 
 
-def sort_tokens(fastly, front, replicas):
+def sort_tokens(api, front, replicas):
     tokens = [[], []]
     while min(map(len, tokens)) < 2:
-        token = fastly.add_token()
+        token = api.add_token()
         request_id = front.post(token, rpc("ping"), PUBLIC).headers["X-Request-Id"]
         wait_until(lambda: any(replica.records(requestId=request_id) for replica in replicas))  # noqa: B023
         tokens[bool(replicas[1].records(requestId=request_id))].append(token)
@@ -115,6 +124,10 @@ def sort_tokens(fastly, front, replicas):
 def purge(service, key, **options):
     code = f"return await purgeApi.purgeTag({{service_id: '{service.id}', surrogate_key: '{key}'}})"
     return tool_call("execute", code=code, **options)
+
+
+def purged_keys(api, service):
+    return sorted(request.path.rpartition("/")[2] for request in api.received("POST") if service.id in request.path)
 
 
 def succeeded(response):
@@ -146,24 +159,24 @@ def load(site, service):
                 worker.result()
 
 
-def test_draining_a_replica_under_load_fails_no_request_and_repeats_none(site, fastly):
-    service, (leaving, staying) = fastly.add_service(), site.replicas
+def test_draining_a_replica_under_load_fails_no_request_and_repeats_none(site, api):
+    service, (leaving, staying) = api.add_service(), site.replicas
     with load(site, service) as purged:
         leaving.wait_for("execution", count=4)
         assert leaving.stop() == 0
         for token in site.tokens[0]:
             staying.wait_for("execution", tokenId=token.id)
-    assert sorted(request.path.rpartition("/")[2] for request in fastly.received("POST")) == sorted(purged)
+    assert purged_keys(api, service) == sorted(purged)
 
 
-def test_killing_a_replica_fails_only_what_ran_on_it_and_replays_nothing(site, fastly):
-    service, (doomed, survivor) = fastly.add_service(), (tokens[0] for tokens in site.tokens)
-    stall = fastly.script(Stall(applied=True), "POST", times=2)
+def test_killing_a_replica_fails_only_what_ran_on_it_and_replays_nothing(site, api):
+    service, (doomed, survivor) = api.add_service(), (tokens[0] for tokens in site.tokens)
+    stall = api.script(Stall(applied=True), "POST", times=2)
     with (
         closing(site.front.begin(doomed, purge(service, "lost"), PUBLIC)) as lost,
         closing(site.front.begin(survivor, purge(service, "kept"), PUBLIC)) as kept,
     ):
-        fastly.wait_for("POST", count=2)
+        wait_until(lambda: purged_keys(api, service) == ["kept", "lost"])
         site.replicas[0].process.kill()
         site.replicas[0].process.wait()
         with suppress(ConnectionError, HTTPException):
@@ -171,24 +184,24 @@ def test_killing_a_replica_fails_only_what_ran_on_it_and_replays_nothing(site, f
         assert succeeded(site.front.post(doomed, purge(service, "next"), PUBLIC))
         stall.release()
         assert succeeded(read_response(kept))
-    assert sorted(request.path.rpartition("/")[2] for request in fastly.received("POST")) == ["kept", "lost", "next"]
+    assert purged_keys(api, service) == ["kept", "lost", "next"]
 
 
-def test_the_proxy_passes_on_what_the_server_needs(site, fastly):
-    front, replica, token = site.front, site.replicas[0], site.tokens[0][0]
+def test_the_proxy_passes_on_what_the_server_needs(proxy_to, server, api, token):
+    front = proxy_to([server, server])
     for path in ("/mcp", "/mcp/") * 3:
         response = front.post(token, rpc("ping"), PUBLIC | {"X-Forwarded-For": "203.0.113.1"}, path=path)
-        assert replica.wait_for(requestId=response.headers["X-Request-Id"], status=200)[0]["sourceIp"] == "127.0.0.1"
+        assert server.wait_for(requestId=response.headers["X-Request-Id"], status=200)[0]["sourceIp"] == "127.0.0.1"
     assert front.request("GET", "/.well-known/oauth-protected-resource", headers=PUBLIC).json["error"] == "not_found"
     assert not front.call(token, "search", query="purge", padding=" " * 4_000_000, headers=PUBLIC).is_error
 
     # Progress is not buffered, and a hang-up reaches the replica, before the first byte of the answer or after.
-    fastly.script(Stall(), "GET", "/service", times=ALWAYS)
+    api.script(Stall(), "GET", "/service", token=token, times=ALWAYS)
     for count, meta in enumerate(({"progressToken": 1}, None), 1):
         call = tool_call("execute", code="await serviceApi.listServices()", meta=meta)
         with closing(front.begin(token, call, PUBLIC)) as connection:
-            fastly.wait_for("GET", "/service", count=count)
+            api.wait_for("GET", "/service", token=token, count=count)
             if meta:
                 with connection.getresponse() as response:
                     assert any(b"notifications/progress" in line for line in response)
-        assert replica.wait_for("execution", count=count)[-1]["outcome"] == "cancelled"
+        assert server.wait_for("execution", tokenId=token.id, count=count)[-1]["outcome"] == "cancelled"

@@ -224,5 +224,14 @@ class Server(Endpoint):
 
     def wait_for(self, event=None, *, count=1, **fields):
         """Those records, once there are `count` of them."""
-        wait_until(lambda: len(self.records(event, **fields)) >= count)
-        return self.records(event, **fields)
+        found, read_at = [], None
+
+        def enough():
+            nonlocal found, read_at
+            # Parsing a long trail over and over would take a core from the server.
+            if read_at != (size := self.audit_path.stat().st_size):
+                found, read_at = self.records(event, **fields), size
+            return len(found) >= count
+
+        wait_until(enough)
+        return found
