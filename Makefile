@@ -7,7 +7,7 @@ NODE_IS_RECENT := node -e 'const [a, b] = process.versions.node.split("."); proc
 # Leads to a Node from conda-forge on a machine whose own is missing or too old, and nowhere on any other.
 export PATH := $(CURDIR)/.cache/node/bin:$(PATH)
 
-.PHONY: setup node other-nodes demo run lint test test-system bench packages clean
+.PHONY: setup node other-nodes demo run lint test test-system soak fuzz bench packages clean
 .NOTPARALLEL:
 
 setup: .venv/.installed node
@@ -29,13 +29,21 @@ lint: setup .venv/.dev node_modules/.installed
 test: lint other-nodes
 	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
 
-test-system: packages .venv/.dev
+test-system: .venv/.dev
 	@.ci/need guests
+	$(MAKE) packages ARGS=
 	$(BIN)/pytest tests/system -n 2 --dist loadgroup $(ARGS)
 
 packages: setup
 	@.ci/need packages
-	$(BIN)/python packaging/make_packages.py
+	$(BIN)/python packaging/make_packages.py $(ARGS)
+
+soak: setup .venv/.dev
+	$(BIN)/python -m tests.soak $(ARGS)
+
+fuzz: setup .venv/.dev
+	$(PIP) atheris
+	$(BIN)/python -m tests.fuzz $(ARGS)
 
 bench: setup .venv/.dev node_modules/.installed other-nodes
 	$(BIN)/python -m tests.bench $(ARGS)

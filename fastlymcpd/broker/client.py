@@ -1,6 +1,7 @@
 """The HTTP client: one attempt at one request, to one of Fastly's two origins."""
 
 import asyncio
+import os
 import ssl
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -170,11 +171,15 @@ def _proxy_for(origin: URL) -> URL | None:
 
 
 def _tls_context(settings: ApiSettings) -> ssl.SSLContext | bool:
-    if settings.ca_file is None:
+    # The variable is how fastly/mcp is given a private CA.
+    named = {"api.ca_file": settings.ca_file, "NODE_EXTRA_CA_CERTS": os.environ.get("NODE_EXTRA_CA_CERTS")}
+    if not any(named.values()):
         return True  # the host's store, which aiohttp has already loaded
     context = ssl.create_default_context()
-    try:
-        context.load_verify_locations(settings.ca_file)
-    except OSError as error:
-        raise ConfigError(f"api.ca_file: {settings.ca_file} must be a readable PEM file: {error.strerror}") from None
+    for name, file in named.items():
+        try:
+            if file:
+                context.load_verify_locations(file)
+        except OSError as error:
+            raise ConfigError(f"{name}: {file} must be a readable PEM file: {error.strerror}") from None
     return context

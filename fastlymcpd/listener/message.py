@@ -1,5 +1,6 @@
 """A first look at a JSON-RPC message: enough to refuse, route and audit it. The SDK does the validating."""
 
+import re
 from dataclasses import dataclass
 from typing import Literal
 
@@ -12,6 +13,7 @@ from fastlymcpd.listener.refusal import Category, Refusal
 from fastlymcpd.tools.definitions import TOOLS
 
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
+_ESCAPES = re.compile(rb"\\\\|\\ud[89ab]..\\ud[c-f]..|(?P<lone>\\ud[89a-f][0-9a-f]{2})", re.IGNORECASE)
 _TOOL_NAMES = frozenset(tool.name for tool in TOOLS)
 _AUDITED_METHODS = frozenset(
     {
@@ -54,6 +56,9 @@ class Message:
 def parse_message(raw: bytes) -> Message:
     """Raises Refusal."""
     raw = raw.removeprefix(_BYTE_ORDER_MARK)
+    if b"\\ud" in raw or b"\\uD" in raw:
+        # A JavaScript client that cuts a string inside an emoji sends half of it, which the parser would refuse.
+        raw = _ESCAPES.sub(lambda escape: rb"\ufffd" if escape["lone"] else escape[0], raw)
     try:
         decoded = pydantic_core.from_json(raw, allow_inf_nan=False, cache_strings=False)
     except ValueError as error:

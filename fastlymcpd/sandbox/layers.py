@@ -83,8 +83,9 @@ def _rlimits(node: Node, settings: SandboxSettings, *, in_cgroup: bool) -> list[
     data_bytes = node.data_bytes + settings.memory_mb * MIB * (2 if in_cgroup else 1)
     # The deadline strikes first unless threads help. Soft below hard, or the signal would be a SIGKILL, like an OOM's.
     cpu_seconds = math.ceil(settings.timeout_seconds) + 5
-    # The kernel runs a core handler behind a pipe even when the limit is 0. Only the value 1 stops it.
-    core_bytes = int(proc.cores_are_piped())
+    # The kernel runs a core handler behind a pipe even when the limit is 0. Only the value 1 stops it. The
+    # supervisor has set that already, since a handler may be installed while the service runs.
+    core_bytes = int(proc.cores_are_piped() or resource.getrlimit(resource.RLIMIT_CORE)[1] == 1)
     wanted = [
         (resource.RLIMIT_DATA, data_bytes, data_bytes),
         (resource.RLIMIT_CPU, cpu_seconds, cpu_seconds + 2),

@@ -186,6 +186,12 @@ async def test_a_private_ca_is_trusted_only_when_it_is_configured(secure):
         assert (await send(client)).body == b"ok"
 
 
+async def test_upstreams_variable_names_a_private_ca_too(secure, monkeypatch):
+    monkeypatch.setenv("NODE_EXTRA_CA_CERTS", str(secure.ca_file))
+    async with client_for(secure) as client:
+        assert (await send(client)).body == b"ok"
+
+
 async def test_the_hosts_store_still_counts_beside_a_private_ca(secure, tmp_path, monkeypatch):
     trustme.CA().cert_pem.write_to_path(tmp_path / "other.pem")
     monkeypatch.setenv("SSL_CERT_FILE", str(secure.ca_file))

@@ -8,6 +8,7 @@ FOREIGN_VARIABLES = (
     "FASTLY*",
     "*_PROXY",
     "NODE_OPTIONS",
+    "NODE_EXTRA_CA_CERTS",
     "JOURNAL_STREAM",
     "NOTIFY_SOCKET",
     "WATCHDOG_*",
