@@ -6,13 +6,21 @@ import struct
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, TypeAdapter, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue, TypeAdapter, ValidationError
 from pydantic.alias_generators import to_camel
 
 _LENGTHS = struct.Struct(">II")
 _HEAD_BYTES = 256 * 1024  # beyond the preview
 
+
+def _finite(value: JsonValue) -> JsonValue:
+    # `allow_inf_nan` does not reach inside a JsonValue, and NaN would make the whole reply unreadable.
+    json.dumps(value, allow_nan=False)
+    return value
+
+
 _Name = Annotated[str, Field(max_length=1000)]
+_Json = Annotated[JsonValue, AfterValidator(_finite)]
 
 
 class ProtocolError(Exception):
@@ -76,7 +84,7 @@ class Result(_Head):
     size: int = Field(alias="bytes")
     hints: list[str] = Field(default_factory=list)
     truncated: bool = False
-    preview: JsonValue = None
+    preview: _Json = None
 
 
 class Line(_Head):
@@ -93,7 +101,7 @@ class Error(_Head):
     status: int | float | str | None = None
     status_text: str | None = None
     body: str | None = None
-    rate_limit: JsonValue = None
+    rate_limit: _Json = None
     stack: str | None = None
     line: Line | None = None
 

@@ -4,6 +4,7 @@ import asyncio
 import json
 import struct
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -49,3 +50,14 @@ async def read_all(data):
 async def test_what_is_accepted_can_be_passed_on_as_json(pieces):
     for head in await read_all(b"".join(pieces)):
         protocol.check_json(encode(head.model_dump()))
+
+
+@pytest.mark.parametrize("value", ["%s", '{"a": [%s]}'])
+@pytest.mark.parametrize(
+    "head",
+    ['{"kind":"result","bytes":1,"preview":%s}', '{"kind":"error","cause":"thrown","message":"","rateLimit":%s}'],
+)
+async def test_a_number_that_json_cannot_write_is_refused_at_any_depth(head, value):
+    for number, accepted in (("1e308", 1), ("1e999", 0), ("NaN", 0), ("-Infinity", 0)):
+        encoded = (head % (value % number)).encode()
+        assert len(await read_all(struct.pack(">II", len(encoded), 0) + encoded)) == accepted
