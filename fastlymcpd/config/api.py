@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator
 
 from fastlymcpd.config.base import Count, FilePath, Seconds, Section
+from fastlymcpd.config.http import split_authority
 
 
 def _is_loopback(host: str) -> bool:
@@ -22,6 +23,12 @@ def _origin(url: str) -> str:
         raise ValueError("must be a URL such as https://api.fastly.com")
     if parts.path not in ("", "/") or parts.query or parts.fragment or "@" in parts.netloc:
         raise ValueError("must be a scheme, a host and a port, with no user, path or query")
+    # urlsplit finds a host in text such as `x[::1]`, where the HTTP client would find another, or none.
+    try:
+        split_authority(parts.netloc)
+        parts.hostname.encode("idna")  # as the resolver will, which refuses an empty or overlong label
+    except ValueError:
+        raise ValueError("must have an ASCII host name or an address, such as https://api.fastly.com") from None
     if parts.scheme == "http" and not _is_loopback(parts.hostname):
         raise ValueError("plain HTTP would expose tokens, so it is accepted for loopback only; use https://")
     return f"{parts.scheme}://{parts.netloc}"

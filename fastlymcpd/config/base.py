@@ -1,12 +1,16 @@
 """What every section of the settings is made of."""
 
+import re
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, Strict
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, Strict, field_validator
 
 KIB = 1024
 MIB = 1024 * KIB
+
+_MAX_NUMBER = 10**12
+_NOT_TEXT = re.compile("[\0\ud800-\udfff]")  # a surrogate is how a flag or a variable holds a byte that is not UTF-8
 
 
 class ConfigError(Exception):
@@ -21,6 +25,17 @@ class Section(BaseModel):
     """One table of the config file. Strict, so that `port = true` or `read_only = "no"` is an error, not a guess."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", strict=True, allow_inf_nan=False)
+
+    @field_validator("*")
+    @classmethod
+    def _can_be_handed_on(cls, value: object) -> object:
+        """Settings go to a listener as JSON, and from there to the kernel."""
+        for item in value if isinstance(value, list | tuple) else [value]:
+            if isinstance(item, str | Path) and _NOT_TEXT.search(str(item)):
+                raise ValueError("must be UTF-8 text and hold no NUL")
+            if isinstance(item, int | float) and item > _MAX_NUMBER:
+                raise ValueError(f"must be at most {_MAX_NUMBER:,}")
+        return value
 
 
 def _absolute(path: Path) -> Path:

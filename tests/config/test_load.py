@@ -86,6 +86,13 @@ def test_a_file_reads_the_same_however_it_was_saved(load, saved):
         ("[hardening]\nrequire = ['secomp']", "hardening.require[0]: must be 'vm_context', "),
         ("[api]\nurl = 'http://api.example.com'", "loopback only"),
         ("[api]\nurl = 'https://api.example.com/v1'", "no user, path or query"),
+        *(
+            (f"[api]\nurl = '{url}'", "api.url: must")
+            for url in ("http://x[::1]", "http://[::1]x", "https://a b", "https://a\\b", "https://a..b", "https://%")
+        ),
+        ('[sandbox]\nnode = "a\\u0000"', "sandbox.node: must be UTF-8 text"),
+        ("[api]\nmax_calls = 0x" + "f" * 20, "api.max_calls: must be at most"),
+        ("[http]\nidle_seconds = 1e300", "http.idle_seconds: must be at most"),
         ("[api]\ntoken_file = ''", "api.token_file: must be a path"),
         ("[policy]\ndeny = '*.delete*'", "policy.deny: must be a list"),
         ("http = 1", "http: must be a table"),
@@ -143,3 +150,10 @@ def test_any_variable_gives_settings_or_an_error_that_names_it(load, key, value)
 def test_a_policy_variable_without_its_section_is_not_ignored(key):
     with pytest.raises(ConfigError, match=f"use FASTLYMCPD_POLICY_{key}"):
         load_settings(None, {f"FASTLYMCPD_{key}": "1"})
+
+
+@pytest.mark.parametrize("key", KEYS)
+def test_no_setting_takes_a_byte_that_is_not_utf8(load, key):
+    variable = "FASTLYMCPD_" + key.replace(".", "_").upper()
+    with pytest.raises(ConfigError, match=variable):
+        load("", {variable: "a\udcff"})
