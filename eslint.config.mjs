@@ -14,6 +14,18 @@ export default [
     languageOptions: { globals: { serviceApi: "readonly", fastly: "readonly" } },
   },
   {
+    files: ["fastlymcpd/sandbox/**"],
+    rules: {
+      "no-restricted-syntax": [
+        "error",
+        {
+          selector: "Literal[value=/child_process|spawn_sync|process_wrap/], MemberExpression[property.name='execve']",
+          message: "A Node child starts no process.",
+        },
+      ],
+    },
+  },
+  {
     // These run beside the snippet: none of Node's globals exist, and sloppy code would show a callback its caller.
     files: [CONTEXT],
     languageOptions: { globals: { host: "readonly" } },

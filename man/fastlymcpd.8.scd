@@ -202,7 +202,7 @@ the config file. *fastlymcpd.toml*(5) describes the setting that each names.
 	OpenSSL's overrides of the CA store. To add to the store, set api.ca_file.
 
 *NODE_EXTRA_CA_CERTS*
-	Has no effect, since Node makes no connection. Set api.ca_file.
+	A PEM file of certificates to trust besides the host's, like api.ca_file.
 
 *NODE_OPTIONS*
 	Never reaches Node. An Inspector flag in it stops the start.
