@@ -60,7 +60,7 @@ def fuzz(name, seconds):
 def main():
     arguments = parse_arguments()
     if not find_spec("atheris"):
-        sys.exit("atheris is not installed. Run make fuzz, or pip install '.[fuzz]'.")
+        sys.exit("atheris is not installed. Run make fuzz, which installs it.")
     os.nice(10)
     verdicts = [fuzz(name, arguments.seconds) for name in arguments.names or targets.NAMES]
     return 0 if all(verdicts) else 1

@@ -1,6 +1,7 @@
 """The scanner agrees with a plain one, no secret gets out, and only what was wrapped opens."""
 
 import json
+import re
 
 from fastlymcpd.shield.errors import WrapperError
 from fastlymcpd.shield.fields import FieldCipher
@@ -15,9 +16,12 @@ MAX_CHARS = 600  # the plain scanner is cubic
 
 _SHAPES, _FIELDS = ShapeCipher(lambda: bytes(16), b""), FieldCipher.for_token("mine")
 _SEALED, _WRAPPED = _FIELDS.seal("password"), _SHAPES.wrap(make_token())
+# Code may mention the opener at the end of a string or a regular expression. Any other use of it starts a wrapper.
+_NO_MENTION = re.compile(re.escape(OPENER) + r"""(?!(siv:?)?[\\"'`/])""")
 
 SEEDS = [text.encode() for text in (*map(make_token, SHAPES), _SEALED, _WRAPPED, FieldCipher(b"other").seal("x"))]
 WORDS = [*SEEDS, *(text.encode() for text in (*PLAIN, *GROUPED, OPENER, "siv:", "}", "\\u0041", '\\"', "-_"))]
+WORDS += [OPENER.encode() + ending for ending in (b'"', b"siv:'", b"/g,", b"/.test(")]
 
 
 def check(data):
@@ -49,9 +53,11 @@ def _shown(json_text):
 def _check_outbound(text, shown):
     gaps = text.split(_SEALED)
     secrets = [gap[start:end] for gap in gaps for start, end in reference_scan(gap)]
-    if any(OPENER in gap for gap in gaps) or any(len(secret) > MAX_SECRET_CHARS for secret in secrets):
-        assert shown is None
+    oversized = any(len(secret) > MAX_SECRET_CHARS for secret in secrets)
+    if shown is None:
+        assert oversized or any(OPENER in gap for gap in gaps)
         return False
-    assert shown.count(OPENER) == len(secrets) + len(gaps) - 1
+    assert not oversized and not any(map(_NO_MENTION.search, gaps))
+    assert shown.count(OPENER) == len(secrets) + text.count(OPENER)
     assert Inbound(_SHAPES, _FIELDS).open(shown, "code", Meter()) == text
     return bool(secrets)

@@ -52,7 +52,7 @@ def test_a_broken_parser_is_noticed(name, part, broken, data, monkeypatch):
 
 
 def test_atheris_runs_a_target():
-    pytest.importorskip("atheris", reason="needs the extra [fuzz]")
+    pytest.importorskip("atheris", reason="needs atheris, which make fuzz installs")
     command = [sys.executable, "-m", "tests.fuzz.engine", "addresses", "-runs=200", "-seed=1"]
     ended = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True, check=True)
     assert int(re.search(r"DONE\s+cov: (\d+)", ended.stderr)[1]) > 10

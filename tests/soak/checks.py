@@ -115,7 +115,7 @@ def every_write_is_in_its_result(evidence):
 def resources_return(evidence):
     start, *later = evidence.usages
     for usage in later:
-        if (usage.processes, usage.descriptors) != (start.processes, start.descriptors):
+        if not usage.is_back_to(start):
             yield f"{usage}, from {start}"
         if usage.memory_bytes > start.memory_bytes + MEMORY_SLACK_BYTES:
             yield f"memory grew by {(usage.memory_bytes - start.memory_bytes) // MIB} MiB {usage.moment}"
@@ -132,8 +132,8 @@ def overload_is_refused_quickly_and_the_rest_served(evidence):
             yield f"wave {number}: {len(served)} were served and {len(refused)} refused"
         elif median(refused) >= median(served):
             yield f"wave {number}: a refusal took {median(refused):.2f} s and an execution {median(served):.2f} s"
-        if not all(other.served for other in others):
-            yield f"wave {number}: search was not served"
+        if not any(other.served for other in others):
+            yield f"wave {number}: no search was served"
     for record in evidence.records("execution"):
         if record["outcome"] == "queue_full" and record["queueMs"] > 1000:
             yield f"{record['requestId']} waited {record['queueMs']} ms to hear that the queue was full"

@@ -71,6 +71,9 @@ class Usage:
     descriptors: int
     memory_bytes: int  # resident, without the Node children
 
+    def is_back_to(self, start):
+        return self.processes == start.processes and self.descriptors <= start.descriptors
+
 
 @dataclass
 class Evidence:

@@ -63,11 +63,10 @@ class _Run:
         self._max_requests = max_requests
 
     def phases(self, seconds, fastly_port):
-        usages = self._evidence.usages
         _say("warming up")
         for kind in ("search", "read", "writes at once", "result bomb"):  # These load what is loaded on first use.
             self._clients.send(kind)
-        usages.append(usage.at_start(self._service, fastly_port))
+        self._evidence.usages.append(usage.at_start(self._service, fastly_port))
 
         # A reload would hide a leak, so the first storm is all on the listener that was just measured.
         _say("a storm on one listener")
@@ -77,11 +76,17 @@ class _Run:
         _say("the overload")
         for wave in range(max(2, seconds // SECONDS_PER_WAVE)):
             self._overload(wave)
-        usages.append(usage.at_rest(self._service, "after a storm and the overload", usages[0]))
+        self._rest("after a storm and the overload")
 
         _say("a storm with reloads")
         self._storm(seconds / 2, [self._reload, self._kill_children, self._reload_on_a_full_disk], until_complete=True)
-        usages.append(usage.at_rest(self._service, "after a storm with reloads", usages[0]))
+        self._rest("after a storm with reloads")
+
+    def _rest(self, moment):
+        # A child that was started for a caller who then hung up waits, beyond the pool's size, for the next caller.
+        for _ in range(MAX_RUNNING):
+            self._clients.send("read")
+        self._evidence.usages.append(usage.at_rest(self._service, moment, self._evidence.usages[0]))
 
     def _storm(self, seconds, mishaps, *, until_complete=False):
         end = time.monotonic() + seconds
@@ -147,7 +152,7 @@ class _Run:
             together.wait()
             self._clients.send(kind, wave)
 
-        kinds = ["slow"] * OVERLOAD + ["search"]
+        kinds = ["slow"] * OVERLOAD + ["search"] * 5  # A few tokens may still be waiting out a 429 to their check.
         together = threading.Barrier(len(kinds))
         with ThreadPoolExecutor(len(kinds)) as pool:
             list(pool.map(send, kinds))

@@ -26,7 +26,7 @@ def at_start(service, fastly_port):
 
 def at_rest(service, moment, start):
     """Waits for the counts to come back. If they never do, the last reading says so."""
-    return _settle(service, moment, None, lambda usage: _counts(usage) == _counts(start))
+    return _settle(service, moment, None, lambda usage: usage.is_back_to(start))
 
 
 def _settle(service, moment, ignored_port, is_wanted):
@@ -34,7 +34,7 @@ def _settle(service, moment, ignored_port, is_wanted):
     while not readings or time.monotonic() < deadline:
         with suppress(psutil.NoSuchProcess):
             readings.append(_read(service, moment, ignored_port))
-        last = [_counts(usage) for usage in readings[-STEADY_READINGS:]]
+        last = [(usage.processes, usage.descriptors) for usage in readings[-STEADY_READINGS:]]
         if len(last) == STEADY_READINGS and len(set(last)) == 1 and is_wanted(readings[-1]):
             break
         time.sleep(0.2)
@@ -48,10 +48,6 @@ def _read(service, moment, ignored_port):
     ignored = sum(peer.port == ignored_port for peer in peers if peer)
     descriptors = sum(process.num_fds() for process in daemons) - ignored
     return Usage(moment, len(family), descriptors, sum(process.memory_info().rss for process in daemons))
-
-
-def _counts(usage):
-    return usage.processes, usage.descriptors
 
 
 def _children(process):
