@@ -12,7 +12,7 @@ from fastlymcpd.broker.names import RAW_CLASS, TWIN_SUFFIX, Names, unknown_raw_m
 from fastlymcpd.broker.options import shown
 from fastlymcpd.broker.raw_request import VERBS, build_raw_request
 from fastlymcpd.broker.request import Request, build_request
-from fastlymcpd.broker.wire import all_fields, count_form_fields, is_json
+from fastlymcpd.broker.request_fields import all_fields, count_form_fields, is_json
 from fastlymcpd.catalog.catalog import Catalog
 from fastlymcpd.catalog.model import Operation
 

@@ -10,7 +10,7 @@ from fastlymcpd.broker.call import Call
 from fastlymcpd.broker.client import Response
 from fastlymcpd.broker.errors import CallError
 from fastlymcpd.broker.replies import Answer
-from fastlymcpd.broker.wire import query_fields
+from fastlymcpd.broker.request_fields import query_fields
 from fastlymcpd.catalog.model import Operation
 
 

@@ -12,7 +12,7 @@ from fastlymcpd.broker.encoding import escape, json_bytes, utf8
 from fastlymcpd.broker.errors import CallError
 from fastlymcpd.broker.paths import fill_path
 from fastlymcpd.broker.request import Request
-from fastlymcpd.broker.wire import all_fields, is_form, is_json
+from fastlymcpd.broker.request_fields import all_fields, is_form, is_json
 from fastlymcpd.config.base import MIB
 from fastlymcpd.shield.errors import COPY_HINT
 from fastlymcpd.shield.fields import FIELD_OPENER, FieldCipher

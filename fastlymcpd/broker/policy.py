@@ -8,8 +8,8 @@ from fnmatch import fnmatchcase
 from fastlymcpd.broker.call import Call
 from fastlymcpd.broker.caller import Caller
 from fastlymcpd.broker.errors import CallError
-from fastlymcpd.broker.services import named_services
-from fastlymcpd.broker.wire import has_unreadable_json
+from fastlymcpd.broker.named_services import named_services
+from fastlymcpd.broker.request_fields import has_unreadable_json
 from fastlymcpd.catalog.catalog import Catalog
 from fastlymcpd.catalog.model import Location, Operation
 from fastlymcpd.catalog.suggest import nearest

@@ -7,8 +7,8 @@ from functools import cache
 
 from fastlymcpd.catalog.catalog import Catalog
 from fastlymcpd.catalog.model import Operation
-from fastlymcpd.catalog.search_vocabulary import words
 from fastlymcpd.catalog.suggest import MAX_WORD_CHARS, fold
+from fastlymcpd.catalog.words import words
 
 MAX_WORDS = 8
 SLIP_SIMILARITY = 0.8

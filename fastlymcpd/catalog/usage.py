@@ -9,7 +9,7 @@ from pathlib import Path
 from fastlymcpd.catalog.catalog import Catalog
 from fastlymcpd.catalog.describe import request_fields
 from fastlymcpd.catalog.model import Field, Location, Operation, Param
-from fastlymcpd.catalog.search_vocabulary import assign, split, words
+from fastlymcpd.catalog.words import assign, split, words
 
 DATA = Path(__file__).with_name("usage.toml")
 MAX_DEPTH = 6

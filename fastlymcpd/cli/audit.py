@@ -9,8 +9,8 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from fastlymcpd.audit.calls import Query, find_calls
+from fastlymcpd.audit.reader import UNIT, TrailError, file_lines, journal_lines
 from fastlymcpd.audit.table import as_json, as_table
-from fastlymcpd.audit.trail import UNIT, TrailError, file_lines, journal_lines
 from fastlymcpd.cli.flags import overrides
 from fastlymcpd.config.base import UsageError
 from fastlymcpd.config.load import load_settings

@@ -8,8 +8,8 @@ from argparse import ArgumentParser, Namespace
 
 from fastlymcpd.broker.caller import Caller
 from fastlymcpd.cli.flags import configure
-from fastlymcpd.cli.lookup import print_result
 from fastlymcpd.cli.mode import Mode
+from fastlymcpd.cli.shell_tools import print_result
 from fastlymcpd.cli.wiring import assemble
 from fastlymcpd.config.credentials import Credentials
 from fastlymcpd.config.settings import Settings

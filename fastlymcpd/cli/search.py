@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from fastlymcpd.cli.lookup import look_up
+from fastlymcpd.cli.shell_tools import look_up
 from fastlymcpd.tools.definitions import SEARCH
 
 

@@ -17,7 +17,7 @@ from fastlymcpd.config.hardening import Protection
 from fastlymcpd.config.settings import Settings
 from fastlymcpd.linux.sockets import AddressBusy, bind_http, bind_metrics, remove_if_stale
 from fastlymcpd.listener.announce import announce, refuse_open_token
-from fastlymcpd.listener.service import Listener, Listening
+from fastlymcpd.listener.listener import Listener, Listening
 from fastlymcpd.listener.signals import Signals, run_until
 
 logger = logging.getLogger(__name__)

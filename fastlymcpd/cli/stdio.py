@@ -9,8 +9,8 @@ from fastlymcpd.cli.wiring import assemble
 from fastlymcpd.config.credentials import Credentials
 from fastlymcpd.config.settings import Settings
 from fastlymcpd.listener.faults import silence_libraries
+from fastlymcpd.listener.mcp_server import McpServer
 from fastlymcpd.listener.own_token import OwnToken
-from fastlymcpd.listener.protocol import McpServer
 from fastlymcpd.listener.signals import Signals, run_until
 from fastlymcpd.listener.stdio import StdioTransport
 

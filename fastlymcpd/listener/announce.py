@@ -9,7 +9,7 @@ from contextlib import suppress
 from fastlymcpd import __version__
 from fastlymcpd.config.base import ConfigError
 from fastlymcpd.listener.hosts import reaches_network
-from fastlymcpd.listener.service import Listening
+from fastlymcpd.listener.listener import Listening
 
 logger = logging.getLogger(__name__)
 

@@ -20,8 +20,8 @@ from fastlymcpd.config.http import HttpSettings
 from fastlymcpd.listener.callers import Visit
 from fastlymcpd.listener.connection import SEND_SECONDS
 from fastlymcpd.listener.headers import Headers
+from fastlymcpd.listener.mcp_server import VISIT, McpServer
 from fastlymcpd.listener.message import Message
-from fastlymcpd.listener.protocol import VISIT, McpServer
 from fastlymcpd.listener.refusal import Category, Refusal
 
 _STREAM_HEADERS = {"Content-Type": "text/event-stream", "X-Accel-Buffering": "no"}

@@ -15,8 +15,8 @@ from fastlymcpd.broker.client import FastlyClient
 from fastlymcpd.config.identity import IdentitySettings
 from fastlymcpd.listener.address import Source
 from fastlymcpd.listener.buckets import Buckets, Clock, take
-from fastlymcpd.listener.lookup import Identity, look_up
 from fastlymcpd.listener.refusal import Category, Refusal
+from fastlymcpd.listener.token_lookup import Identity, look_up
 
 MAX_TOKENS = 10_000
 REFUSAL_SECONDS = 10

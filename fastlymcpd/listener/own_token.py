@@ -7,8 +7,8 @@ import time
 from fastlymcpd.broker.caller import Caller
 from fastlymcpd.broker.client import FastlyClient
 from fastlymcpd.listener.buckets import Clock
-from fastlymcpd.listener.lookup import Identity, look_up
 from fastlymcpd.listener.refusal import Refusal
+from fastlymcpd.listener.token_lookup import Identity, look_up
 
 PATIENCE_SECONDS = 2
 LOOKUP_SECONDS = 5

@@ -3,8 +3,8 @@
 from fastlymcpd.shield.errors import COPY_HINT, BudgetError, WrapperError
 from fastlymcpd.shield.fields import FieldCipher
 from fastlymcpd.shield.meter import Meter
-from fastlymcpd.shield.openers import Found, Kind, find_wrappers
 from fastlymcpd.shield.shapes import ShapeCipher
+from fastlymcpd.shield.wrappers import Found, Kind, find_wrappers
 
 MAX_DECRYPTED_CHARS = 38_000
 

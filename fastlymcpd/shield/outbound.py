@@ -9,10 +9,10 @@ from enum import Enum
 from fastlymcpd.shield.errors import BudgetError
 from fastlymcpd.shield.fields import FieldCipher
 from fastlymcpd.shield.meter import Meter
-from fastlymcpd.shield.openers import Kind, find_wrappers
 from fastlymcpd.shield.prefilter import suspect_strings
 from fastlymcpd.shield.scanner import Span, find_secrets
 from fastlymcpd.shield.shapes import MAX_SECRET_CHARS, ShapeCipher
+from fastlymcpd.shield.wrappers import Kind, find_wrappers
 
 MAX_ENCRYPTED_CHARS = 100_000
 

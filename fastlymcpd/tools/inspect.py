@@ -1,4 +1,4 @@
-"""The `inspect` tool: all that is known of one method. Also takes a class, a type, a path or a helper."""
+"""The `inspect` tool: all that is known of one method. Also takes a class, a type, a path or `fastly.request`."""
 
 from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
@@ -6,9 +6,9 @@ from difflib import get_close_matches
 from fastlymcpd.catalog import describe
 from fastlymcpd.catalog.catalog import Catalog
 from fastlymcpd.catalog.describe import Json
-from fastlymcpd.catalog.describe_helpers import HELPERS, TWIN_NOTE, paging
+from fastlymcpd.catalog.fastly_global import FASTLY_FUNCTIONS, TWIN_NOTE, paging
 from fastlymcpd.catalog.model import Field, Operation
-from fastlymcpd.catalog.search_exact import TWIN, Names, called_name
+from fastlymcpd.catalog.search.exact import TWIN, ExactNames, called_name
 from fastlymcpd.catalog.suggest import fold
 from fastlymcpd.catalog.suggest_method import meant_method
 from fastlymcpd.catalog.usage import Usage
@@ -22,7 +22,7 @@ MAX_TYPE_BYTES = 12_000  # a type that would take more is shown without its desc
 class InspectTool:
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
-        self._names = Names(catalog)
+        self._names = ExactNames(catalog)
         self._usage = Usage(catalog)
 
     def run(self, method: str, refusal: Refusal) -> Json:
@@ -38,8 +38,8 @@ class InspectTool:
                     f"{echo(name, 'The name')} fits several methods. Inspect one of:", [each.name for each in found]
                 )
             return self._method(found[0], refusal, is_twin=called.endswith(TWIN))
-        if helper := HELPERS.get(called.removeprefix("fastly").removesuffix(TWIN)):
-            return {"ok": True, **helper}
+        if function := FASTLY_FUNCTIONS.get(called.removeprefix("fastly").removesuffix(TWIN)):
+            return {"ok": True, **function}
         if fields := self._catalog.fields(name.strip("[]")):
             return self._type(name.strip("[]"), fields)
         if methods := self._names.by_class(name):

@@ -7,7 +7,7 @@ from fastlymcpd.catalog import describe
 from fastlymcpd.catalog.catalog import Catalog
 from fastlymcpd.catalog.describe import Json
 from fastlymcpd.catalog.model import Location, Operation
-from fastlymcpd.catalog.search import Hit, SearchIndex
+from fastlymcpd.catalog.search.index import Hit, SearchIndex
 from fastlymcpd.catalog.usage import Usage
 
 Refusal = Callable[[Operation], str | None]

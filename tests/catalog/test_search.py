@@ -1,9 +1,10 @@
 import pytest
 
 from fastlymcpd.catalog.catalog import load_catalog
-from fastlymcpd.catalog.search import SearchIndex
-from fastlymcpd.catalog.search_query import MAX_PHRASE_WORDS, read_query
-from fastlymcpd.catalog.search_vocabulary import Intent, assign, load_vocabulary, words
+from fastlymcpd.catalog.search.index import SearchIndex
+from fastlymcpd.catalog.search.query import MAX_PHRASE_WORDS, read_query
+from fastlymcpd.catalog.search.vocabulary import Intent, load_vocabulary
+from fastlymcpd.catalog.words import assign, words
 from tests.support.search_tasks import LISTS, our_ranking, read_tasks, share_found, upstream_ranking
 
 CATALOG = load_catalog()

@@ -6,8 +6,8 @@ import pytest
 
 from fastlymcpd.catalog.catalog import load_catalog
 from fastlymcpd.catalog.describe import request_fields
-from fastlymcpd.catalog.search_vocabulary import assign, split
 from fastlymcpd.catalog.usage import DATA, Usage
+from fastlymcpd.catalog.words import assign, split
 from fastlymcpd.tools.inspect import InspectTool
 from tests.support.fastly import ALWAYS, Reply
 from tests.support.tools import open_tools

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from fastlymcpd.catalog.catalog import load_catalog
-from fastlymcpd.catalog.search import SearchIndex
+from fastlymcpd.catalog.search.index import SearchIndex
 
 DIRECTORY = Path(__file__).parents[1] / "catalog" / "search_tasks"
 LISTS = ("independent_held_out", "independent_tuning", "held_out", "tuning", "tuning_more")

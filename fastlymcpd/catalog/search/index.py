@@ -8,11 +8,11 @@ from operator import attrgetter
 
 from fastlymcpd.catalog.catalog import Catalog
 from fastlymcpd.catalog.model import Operation
-from fastlymcpd.catalog.search_exact import Names
-from fastlymcpd.catalog.search_intent import FIT, Kind, kind_of
-from fastlymcpd.catalog.search_query import Query, Term, read_query
-from fastlymcpd.catalog.search_text import Scores, TextIndex, subject
-from fastlymcpd.catalog.search_vocabulary import Intent, load_vocabulary
+from fastlymcpd.catalog.search.exact import ExactNames
+from fastlymcpd.catalog.search.intent import FIT, Kind, kind_of
+from fastlymcpd.catalog.search.query import Query, Term, read_query
+from fastlymcpd.catalog.search.text import Scores, TextIndex, subject
+from fastlymcpd.catalog.search.vocabulary import Intent, load_vocabulary
 
 # What a match is worth, beside one of the asker's own nouns in a name.
 PROSE = 0.2
@@ -45,7 +45,7 @@ _BY_WEIGHT = attrgetter("weight")
 class SearchIndex:
     def __init__(self, catalog: Catalog) -> None:
         self._vocabulary = load_vocabulary()
-        self._names = Names(catalog)
+        self._names = ExactNames(catalog)
         self._text = TextIndex(catalog, self._vocabulary)
         self._entries = list(self._read_entries(catalog))
 

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from enum import IntEnum
 
 from fastlymcpd.catalog.model import Operation
-from fastlymcpd.catalog.search_vocabulary import Intent, words
+from fastlymcpd.catalog.search.vocabulary import Intent
+from fastlymcpd.catalog.words import words
 
 
 class Kind(IntEnum):

@@ -1,4 +1,4 @@
-"""What `inspect` says of the helpers that a snippet has beside the API's methods."""
+"""What `inspect` says of the global `fastly`: its `request` and `paginate`."""
 
 from collections.abc import Mapping
 
@@ -28,7 +28,7 @@ def _param(name: str, type_name: str, description: str, *, required: bool = Fals
     return {"name": name, "type": type_name, "required": required, "description": description}
 
 
-HELPERS: Mapping[str, Json] = {
+FASTLY_FUNCTIONS: Mapping[str, Json] = {
     "request": {
         "apiClass": "fastly",
         "method": "request",

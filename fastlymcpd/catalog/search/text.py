@@ -7,7 +7,8 @@ from string import ascii_lowercase
 
 from fastlymcpd.catalog.catalog import Catalog
 from fastlymcpd.catalog.model import Field, Location, Operation, Param
-from fastlymcpd.catalog.search_vocabulary import Vocabulary, assign, words
+from fastlymcpd.catalog.search.vocabulary import Vocabulary
+from fastlymcpd.catalog.words import assign, words
 
 Scores = Mapping[int, float]  # by position in the catalog
 

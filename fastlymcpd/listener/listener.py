@@ -23,9 +23,9 @@ from fastlymcpd.listener.guards import Guards
 from fastlymcpd.listener.headers import DeploymentTokens
 from fastlymcpd.listener.hosts import Hosts
 from fastlymcpd.listener.identity import Identities
+from fastlymcpd.listener.mcp_server import McpServer
 from fastlymcpd.listener.metrics import Metrics
 from fastlymcpd.listener.own_token import OwnToken
-from fastlymcpd.listener.protocol import McpServer
 from fastlymcpd.listener.rejections import Rejections
 from fastlymcpd.tools.toolbox import Toolbox
 

@@ -24,7 +24,7 @@ def called_name(text: str) -> str:
     return fold(name) if len(name) <= MAX_WORD_CHARS else ""
 
 
-class Names:
+class ExactNames:
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
         self._methods: dict[str, list[Operation]] = {}

@@ -1,20 +1,16 @@
-"""The data in vocabulary/: operators' words for Fastly's."""
+"""The data in the TOML files beside this one: operators' words for Fastly's."""
 
 import re
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
-from fnmatch import filter as matching
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-DIRECTORY = Path(__file__).with_name("vocabulary")
+from fastlymcpd.catalog.words import split
 
-T = TypeVar("T")
-
-_CASE_CHANGE = re.compile(r"(?<=[a-z0-9])(?=[A-Z][a-z])")
-_WORD = re.compile(r"([a-z0-9]+(?:'(?:t|d|m|re|ve))?)(?:'[a-z]+)?")  # "don't" is a word; "service's" is "service"
+DIRECTORY = Path(__file__).parent
 
 
 class Intent(StrEnum):
@@ -47,24 +43,6 @@ class Vocabulary:
     families: list[str]
     class_names: Mapping[str, list[str]]
     method_names: Mapping[str, list[str]]
-
-
-def words(text: str) -> list[str]:
-    """Only these ever reach FTS5, so no query can use its syntax."""
-    return _WORD.findall(_CASE_CHANGE.sub(" ", text).lower().replace("\N{RIGHT SINGLE QUOTATION MARK}", "'"))
-
-
-def assign(table: Mapping[str, list[T]], names: Iterable[str]) -> dict[str, list[T]]:
-    """For each name, what the table lists under every pattern that it fits."""
-    found: dict[str, list[T]] = {name: [] for name in names}
-    for pattern, listed in table.items():
-        for name in [pattern] if pattern in found else matching(found, pattern):
-            found[name] += listed
-    return found
-
-
-def split(text: str) -> list[str]:
-    return [" ".join(phrase.split()) for phrase in text.split(",")]
 
 
 def _read(name: str) -> dict[str, Any]:

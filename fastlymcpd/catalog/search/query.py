@@ -4,7 +4,8 @@ import re
 from collections.abc import Container, Iterator
 from dataclasses import dataclass
 
-from fastlymcpd.catalog.search_vocabulary import Intent, Vocabulary, words
+from fastlymcpd.catalog.search.vocabulary import Intent, Vocabulary
+from fastlymcpd.catalog.words import words
 
 MAX_WORDS = 48
 MAX_PHRASE_WORDS = 5
