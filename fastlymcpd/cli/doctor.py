@@ -6,7 +6,8 @@ import os
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 
-from fastlymcpd.cli.flags import overrides, take_inline_credentials
+from fastlymcpd.cli.flags import overrides
+from fastlymcpd.cli.inline_credentials import take_inline_credentials
 from fastlymcpd.cli.wiring import probe
 from fastlymcpd.config.hardening import Layer, Protection
 from fastlymcpd.config.load import load_settings

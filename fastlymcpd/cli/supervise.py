@@ -6,7 +6,8 @@ import sys
 import time
 from argparse import Namespace
 
-from fastlymcpd.cli.flags import overrides, take_inline_credentials
+from fastlymcpd.cli.flags import overrides
+from fastlymcpd.cli.inline_credentials import take_inline_credentials
 from fastlymcpd.config.base import ConfigError
 from fastlymcpd.linux.sockets import AddressBusy
 from fastlymcpd.supervisor import root

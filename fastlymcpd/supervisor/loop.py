@@ -28,8 +28,7 @@ FIRST_BACKOFF_SECONDS = 0.5
 MAX_BACKOFF_SECONDS = 30
 STABLE_SECONDS = 60  # A listener that lived this long is replaced at once.
 MAX_LISTENERS = 8
-# On top of an execution's wait and run: reading the request, looking up its token, and sending the answer.
-DRAIN_MARGIN_SECONDS = 90
+DRAIN_MARGIN_SECONDS = 60  # For looking up a token and sending the answer.
 
 
 class BootFailure(Exception):
@@ -176,5 +175,8 @@ class Supervisor:
 
 
 def _drain_seconds(settings: Settings) -> float:
-    execution_seconds = settings.admission.wait_seconds + settings.sandbox.timeout_seconds
-    return settings.http.drain_grace_seconds + execution_seconds + DRAIN_MARGIN_SECONDS
+    """The longest that an accepted request can take. A write sent at an execution's last moment runs to its end."""
+    http = settings.http
+    arrival = http.drain_grace_seconds + http.header_seconds + http.body_seconds
+    execution = settings.admission.wait_seconds + settings.sandbox.timeout_seconds + settings.api.write_timeout_seconds
+    return arrival + execution + DRAIN_MARGIN_SECONDS

@@ -12,10 +12,10 @@ import psutil
 import pytest
 
 from fastlymcpd.supervisor.loop import MAX_BACKOFF_SECONDS, STABLE_SECONDS, next_backoff
-from tests.support.audit import wait_until
 from tests.support.fastly import Stall
 from tests.support.server import read_response, rpc, tool_call, tool_reply
 from tests.support.supervised import AS_NOBODY, Supervised, is_gone
+from tests.support.waiting import wait_until
 
 WRITE = "return (await serviceApi.createService({name: 'shop'})).name"
 

@@ -13,10 +13,10 @@ from fastlymcpd.config.base import ConfigError
 from fastlymcpd.config.hardening import Layer
 from fastlymcpd.linux import proc
 from fastlymcpd.supervisor import firewall, privileges
-from tests.support.audit import wait_until
 from tests.support.knock import knock
 from tests.support.server import rpc
 from tests.support.supervised import AS_NOBODY, NOBODY, Supervised
+from tests.support.waiting import wait_until
 
 STAND_IN = "127.0.0.77"
 NETLINK_NETFILTER = "12"

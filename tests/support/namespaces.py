@@ -3,7 +3,6 @@
 `python -m tests.support.namespaces COMMAND...` runs a command where every user can reach Python and the checkout.
 """
 
-import ctypes
 import os
 import shutil
 import stat
@@ -12,9 +11,11 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 
+from fastlymcpd.linux import libc
+
 CLONE_NEWNS = 0x20000
 CLONE_NEWNET = 0x40000000
-_libc = ctypes.CDLL(None, use_errno=True)
+MS_BIND, MS_REC, MS_PRIVATE = 0x1000, 0x4000, 0x40000
 
 
 @contextmanager
@@ -25,33 +26,45 @@ def private_network():
     if os.geteuid() != 0 or not shutil.which("ip"):
         pytest.skip("needs root and iproute2")
     with Path("/proc/thread-self/ns/net").open() as original:
-        if _libc.unshare(CLONE_NEWNET):
-            pytest.skip(f"can't make a network namespace: {os.strerror(ctypes.get_errno())}")
+        try:
+            libc.call("unshare", CLONE_NEWNET)
+        except OSError as error:
+            pytest.skip(f"can't make a network namespace: {error.strerror}")
         try:
             subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
             yield
         finally:
-            assert _libc.setns(original.fileno(), CLONE_NEWNET) == 0
+            libc.call("setns", original.fileno(), CLONE_NEWNET)
 
 
-def _open_the_way_to(paths):
-    """Covers each private directory above the paths, such as root's home, with one that holds only them."""
-    assert _libc.unshare(CLONE_NEWNS) == 0
-    subprocess.run(["mount", "--make-rprivate", "/"], check=True)
-    held = {path: os.open(path, os.O_PATH) for path in sorted(paths)}
-    os.umask(0o022)
-    for path in held:
-        for parent in reversed(path.parents):
-            if parent.exists() and not parent.stat().st_mode & stat.S_IXOTH:
-                subprocess.run(["mount", "-t", "tmpfs", "-o", "mode=755", "tmpfs", parent], check=True)
-    for path, descriptor in held.items():
-        if not path.exists():
-            path.mkdir(parents=True)
-            bind = ["mount", "--no-canonicalize", "--bind", f"/proc/self/fd/{descriptor}", path]
-            subprocess.run(bind, check=True, pass_fds=[descriptor])
+def private_mounts():
+    libc.call("unshare", CLONE_NEWNS)
+    libc.call("mount", None, b"/", None, MS_REC | MS_PRIVATE, None)
+
+
+def expose(paths):
+    """In a new mount namespace, covers each private directory above the paths with one that holds only them."""
+    hidden = {path: closed for path in paths if (closed := _closed_ancestor(path))}
+    if not hidden:
+        return
+    private_mounts()
+    # A closed directory that is itself wanted is shown entry by entry.
+    wanted = [entry for path, closed in hidden.items() for entry in (path.iterdir() if path == closed else [path])]
+    handles = {path: (os.open(path, os.O_PATH), path.is_dir()) for path in wanted}
+    for closed in set(hidden.values()):
+        libc.call("mount", b"tmpfs", bytes(closed), b"tmpfs", 0, b"mode=755")
+    for path, (handle, is_dir) in sorted(handles.items()):
+        path.mkdir(parents=True, exist_ok=True) if is_dir else path.touch()
+        libc.call("mount", f"/proc/self/fd/{handle}".encode(), bytes(path), None, MS_BIND | MS_REC, None)
+
+
+def _closed_ancestor(path):
+    return next((each for each in reversed((path, *path.parents)) if not each.stat().st_mode & stat.S_IXOTH), None)
 
 
 if __name__ == "__main__":
     node = Path(shutil.which("node")).resolve().parents[1]
-    _open_the_way_to({Path(sys.base_prefix), Path(sys.prefix), Path(__file__).resolve().parents[2], node})
+    private_mounts()  # even where nothing is closed: the command may mount
+    os.umask(0o022)
+    expose({Path(sys.base_prefix), Path(sys.prefix), Path(__file__).resolve().parents[2], node})
     os.execvp(sys.argv[1], sys.argv[1:])

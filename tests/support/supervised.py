@@ -11,8 +11,8 @@ from pathlib import Path
 
 import psutil
 
-from tests.support.audit import wait_until
 from tests.support.server import COMMAND, Server
+from tests.support.waiting import wait_until
 
 NOBODY = pwd.getpwnam("nobody")
 AS_NOBODY = ("setpriv", f"--reuid={NOBODY.pw_uid}", f"--regid={NOBODY.pw_gid}", "--clear-groups")
@@ -90,9 +90,7 @@ class Supervised(Server):
 
     def listener(self, other_than=None):
         """The one listener, once there is just one."""
-        return wait_until(lambda: (found := self.listeners()) and len(found) == 1 and found != [other_than] and found)[
-            0
-        ]
+        return wait_until(lambda: len(found := self.listeners()) == 1 and found[0] != other_than and found[0])
 
 
 def is_gone(process):

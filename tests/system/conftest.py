@@ -26,6 +26,8 @@ def pytest_collection_modifyitems(items):
 
 
 def pytest_generate_tests(metafunc):
+    if "guest" not in metafunc.fixturenames:
+        return
     suites = ["kept"] if metafunc.config.getoption("guest") else list(PACKAGES)
     # With `-n 2 --dist loadgroup`, each guest gets a core of its own.
     guests = [pytest.param(suite, marks=pytest.mark.xdist_group(suite)) for suite in suites]
@@ -64,7 +66,7 @@ def installed(guest, deb, pytestconfig):
         service.copy_tree(packages, "fastlymcpd")
         guest.run(PYTHON, "-m", "compileall", "-q", f"{packages}/fastlymcpd")
         for unit in ("fastlymcpd.service", "fastlymcpd.socket"):
-            guest.write(f"/lib/systemd/system/{unit}", (CHECKOUT / "systemd" / unit).read_bytes())
+            guest.write(f"/usr/lib/systemd/system/{unit}", (CHECKOUT / "systemd" / unit).read_bytes())
         service.systemctl("stop")
         service.set_drop_in("")
     return service

@@ -111,13 +111,14 @@ class Service:
     def show(self, name):
         return self.guest.output("systemctl", "show", "--value", "--property", name, UNIT)
 
-    def cursor(self):
+    def since_now(self):
+        """An option for `log` and `journal`. Not a cursor, after which systemd 252 skips the first match."""
         self.guest.run("journalctl", "--sync")
-        return self.guest.output("journalctl", "-n1", "-o", "cat", "--show-cursor").rpartition("cursor: ")[2]
+        return "--since=@" + self.guest.output("date", "+%s.%6N")
 
-    def log(self, after=None):
+    def log(self, since="-n200"):
         self.guest.run("journalctl", "--sync")
-        return self.guest.output("journalctl", "-u", UNIT, "-o", "cat", f"--after-cursor={after}" if after else "-n200")
+        return self.guest.output("journalctl", "-u", UNIT, "-o", "cat", since)
 
     def journal(self, *matches):
         self.guest.run("journalctl", "--sync")
@@ -159,21 +160,21 @@ class Service:
         return int(self.guest.run(*argv, user=user, check=False).stdout)
 
     @contextmanager
-    def load(self, code=LIST_SERVICES):
-        """Yields a dict that ends up with `answered`, `failed` and `failures`. The load outlasts the block."""
+    def load(self):
+        """Yields a dict that ends up with the counts and `failures`. The load outlasts the block."""
         guest, report, outcome = self.guest, "/run/load.json", {}
 
-        def answered():
-            return json.loads(guest.run("cat", report, check=False).stdout or "{}").get("answered", 0)
+        def executed():
+            return json.loads(guest.run("cat", report, check=False).stdout or "{}").get("executed", 0)
 
         guest.run("rm", "-f", report)
         options = ["--unit=load", "--collect", f"--property=TimeoutStopSec={PATIENCE_SECONDS}"]
-        guest.run("systemd-run", *options, "python3", f"{INSIDE}/load.py", PORT, self.token, code, report)
+        guest.run("systemd-run", *options, "python3", f"{INSIDE}/load.py", PORT, self.token, report)
         try:
-            wait_for(lambda: answered() >= 4, "the load to begin")
+            wait_for(lambda: executed() >= 1, "the load to begin")
             yield outcome
-            so_far = answered()
-            wait_for(lambda: answered() >= so_far + 8, "the load to go on")
+            so_far = executed()
+            wait_for(lambda: executed() >= so_far + 3, "the load to go on")
         finally:
             guest.run("systemctl", "stop", "load")
         outcome.update(json.loads(guest.read(report)))

@@ -74,15 +74,19 @@ def test_the_service_user_cannot_look_into_the_daemon(service, guest, sysctl, by
 
 def test_a_memory_bomb_dies_in_its_own_cgroup_and_its_neighbour_finishes(service, guest):
     # The neighbour runs until the stand-in has a service that is made only after the bomb.
-    waiting = "while (!(await serviceApi.listServices()).some(s => s.name === 'after')) await sleep(2000); return 'ok'"
+    waiting = """
+        while (!(await serviceApi.listServices()).some((each) => each.name === 'after'))
+            await new Promise((resolve) => setTimeout(resolve, 2000));
+        return 'ok';
+    """
     # Typed arrays are outside V8's heap, so only the kernel can stop this.
     bomb = "const kept = []; for (;;) kept.push(new Uint8Array(16 << 20).fill(1))"
-    cursor, listener = service.cursor(), service.pid("listener")
+    since, listener = service.since_now(), service.pid("listener")
     guest.run("systemd-run", "--unit=neighbour", "--collect", *service.curl(waiting, "-o", "/run/neighbour.json"))
     wait_for(lambda: "1 running" in service.show("StatusText"), "the neighbour")
 
     assert "memory" in service.execute(bomb)["error"]
-    (record,) = service.journal(f"--after-cursor={cursor}", "FASTLYMCPD_EVENT=execution")
+    (record,) = service.journal(since, "FASTLYMCPD_EVENT=execution")
     assert record["FASTLYMCPD_OUTCOME"] == "oom"
     (kill,) = (line for line in guest.output("dmesg").splitlines()[-60:] if "oom-kill:" in line)
     assert "CONSTRAINT_MEMCG" in kill
@@ -138,22 +142,16 @@ def test_a_blocked_address_is_closed_to_the_service_user_while_the_service_runs(
 def test_doctor_and_hardening_require_follow_the_host(stopped, guest, sysctl):
     service = stopped
 
-    def doctor(user):
-        verdict = guest.run("fastlymcpd", "doctor", "--json", user=user, check=False)
-        assert verdict.stdout, verdict.stderr
-        return verdict.returncode, [
-            each["layer"] for each in json.loads(verdict.stdout)["protections"] if not each["on"]
-        ]
-
     service.configure(hardening={"require": [layer.value for layer in Layer]})
     sysctl("kernel.yama.ptrace_scope", 0)
     verdict = guest.run("fastlymcpd", "doctor", check=False)
     assert (verdict.returncode, "Fix: Put kernel.yama.ptrace_scope = 1" in verdict.stdout) == (1, True), verdict
+    assert verdict.stdout.endswith("but off: cgroup, yama, nftables\n")
     assert service.systemctl("start", check=False).returncode != 0
     assert (service.show("ActiveState"), service.show("ExecMainStatus")) == ("failed", "78")
     assert "hardening.require: yama is off" in service.log()
 
     sysctl("kernel.yama.ptrace_scope", 1)
-    assert doctor(None) == (1, ["cgroup", "nftables"])
     service.systemctl("start")
-    assert doctor("nobody") == (0, [])
+    protections = json.loads(guest.output("fastlymcpd", "doctor", "--json", user="nobody"))["protections"]
+    assert [each["layer"] for each in protections if each["on"]] == list(Layer)

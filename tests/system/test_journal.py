@@ -1,6 +1,7 @@
 """The audit trail on a real journald."""
 
 import json
+import uuid
 
 from fastlymcpd.audit.journal import message_id
 from tests.system.guest import wait_for
@@ -21,12 +22,12 @@ def test_a_write_by_a_real_client_is_found_by_field_and_a_forgery_is_not_trusted
 
     # The same fields, from the same user, in another unit.
     fields = {name: value for name, value in entry.items() if not name.startswith("_")}
-    forgery = "".join(f"{name}={value}\n" for name, value in fields.items()).replace("purgeAll", "forged")
+    forgery = "".join(f"{name}={value}\n" for name, value in fields.items())
+    forgery = forgery.replace("purgeAll", "forged").replace(entry["FASTLYMCPD_REQUEST_ID"], str(uuid.uuid4()))
     guest.run("logger", "--journald", stdin=forgery.encode(), user="fastlymcpd")
     wait_for(lambda: len(service.journal(*by_field)) == 2, "the forgery")
-    trail = guest.output("fastlymcpd", "audit", "--writes", "--json")
-    assert json.loads(entry["FASTLYMCPD_JSON"]) in map(json.loads, trail.splitlines())
-    assert "forged" not in trail
+    calls = json.loads(guest.output("fastlymcpd", "audit", "--writes", "--service", service.service_id, "--json"))
+    assert [(call["operation"], call["status"]) for call in calls] == [("PurgeApi.purgeAll", 200)]
 
 
 def test_the_rate_limit_drops_another_units_records_and_none_of_the_services(service, guest):
@@ -37,12 +38,12 @@ def test_the_rate_limit_drops_another_units_records_and_none_of_the_services(ser
     guest.write(setting, "[Journal]\nRateLimitIntervalSec=1h\nRateLimitBurst=10\n")
     guest.run("systemctl", "restart", "systemd-journald")
     try:
-        cursor = f"--after-cursor={service.cursor()}"
+        since = service.since_now()
         guest.run("systemd-run", "--unit=flood", "--collect", "sh", "-c", f"seq {calls}; exec sleep infinity")
         assert "error" not in service.execute(code)
-        wait_for(lambda: service.journal(cursor, "FASTLYMCPD_EVENT=execution"), "the execution's record")
-        assert len(service.journal(cursor, "FASTLYMCPD_EVENT=api_call")) == calls
-        assert 0 < len(service.journal(cursor, "_SYSTEMD_UNIT=flood.service")) < calls
+        wait_for(lambda: service.journal(since, "FASTLYMCPD_EVENT=execution"), "the execution's record")
+        assert len(service.journal(since, "FASTLYMCPD_EVENT=api_call")) == calls
+        assert 0 < len(service.journal(since, "_SYSTEMD_UNIT=flood.service")) < calls
     finally:
         guest.run("systemctl", "stop", "flood", check=False)
         guest.run("rm", setting)

@@ -45,9 +45,9 @@ def test_reload_under_load_applies_the_config_and_loses_no_request(service):
 
 def test_a_reload_that_cannot_be_applied_fails_says_why_and_leaves_the_listener(service, guest):
     def complaint():
-        cursor = service.cursor()
+        since = service.since_now()
         assert service.systemctl("reload", check=False).returncode != 0
-        return service.log(cursor)
+        return service.log(since)
 
     listener = service.pid("listener")
     guest.write(CONFIG, "[http]\nprot = 1\n")
@@ -98,12 +98,12 @@ def test_the_watchdog_restarts_a_hung_supervisor(stopped, guest):
     service = stopped
     service.set_drop_in("WatchdogSec=20\nTimeoutAbortSec=1\n")
     service.systemctl("start")
-    cursor, hung = service.cursor(), service.pid("supervisor")
+    since, hung = service.since_now(), service.pid("supervisor")
     fed = {service.show("WatchdogTimestampMonotonic")}
     wait_for(lambda: fed.add(service.show("WatchdogTimestampMonotonic")) or len(fed) > 2, "the watchdog to be fed")
     guest.run("kill", "-STOP", hung)
     wait_for(lambda: service.show("NRestarts") == "1" and service.show("SubState") == "running", "the restart")
-    assert "Watchdog timeout" in service.log(cursor)
+    assert "Watchdog timeout" in service.log(since)
     wait_until_tidy(service)
 
 
