@@ -15,7 +15,7 @@ AGENT = Path(__file__).parent / "inside" / "agent.py"
 BASE_PACKAGES = [
     *("systemd", "systemd-sysv", "udev", "dbus", "kmod", "linux-image-cloud-amd64", "tiny-initramfs"),
     # What the tests use.
-    *("python3", "procps", "iproute2", "nftables", "curl", "rpm"),
+    *("python3", "procps", "iproute2", "nftables", "curl", "rpm", "nginx-light"),
     # What the package may depend on: a guest has no network to fetch it from.
     *("ca-certificates", "init-system-helpers", "libseccomp2", "libcap2", "libstdc++6", "libatomic1"),
 ]
@@ -24,7 +24,7 @@ PACKAGES = {"bookworm": BASE_PACKAGES, "trixie": [*BASE_PACKAGES, "nodejs"]}
 # These only take emulated CPU from the tests.
 MASKED_UNITS = [
     *("getty.target", "serial-getty@.service", "ldconfig.service", "e2scrub_reap.service", "e2scrub_all.timer"),
-    *("apt-daily.timer", "apt-daily-upgrade.timer", "dpkg-db-backup.timer", "fstrim.timer"),
+    *("apt-daily.timer", "apt-daily-upgrade.timer", "dpkg-db-backup.timer", "fstrim.timer", "nginx.service"),
 ]
 AGENT_UNIT = """\
 [Service]

@@ -1,0 +1,111 @@
+"""The files in dist/, checked on the host."""
+
+import ast
+import hashlib
+import importlib
+import json
+import re
+import subprocess
+
+import pytest
+from pkgbuild import checks
+from pkgbuild.common import CHECKOUT, RUNTIME, files_in
+
+from tests.system.packages import rpm_beside
+
+SHARE = "usr/share/fastlymcpd"
+SYSTEM_MODULES = ("os", "fcntl", "signal", "socket", "select", "resource", "errno", "time")
+
+
+def output(*argv, **options):
+    done = subprocess.run(argv, capture_output=True, text=True, check=False, **options)
+    assert done.returncode == 0, done.stdout[-6000:] + done.stderr
+    return done.stdout
+
+
+@pytest.fixture(scope="module")
+def tree(deb, tmp_path_factory):
+    root = tmp_path_factory.mktemp("deb")
+    output("dpkg-deb", "--extract", deb, root)
+    return root
+
+
+@pytest.fixture(scope="module")
+def rpm(deb):
+    return rpm_beside(deb)
+
+
+def test_lintian_finds_no_error_or_warning(deb):
+    output("lintian", "--allow-root", "--fail-on", "error,warning", deb)
+
+
+def test_rpmlint_finds_no_error(rpm):
+    assert "; 0 errors" in output("rpmlint", "--config", CHECKOUT / "packaging/rpm/rpmlint.toml", rpm)
+
+
+def test_both_packages_hold_the_same_files(tree, rpm):
+    listing = output("rpm", "--query", "--package", "--queryformat", "[%{FILEDIGESTS} %{FILENAMES}\n]", rpm)
+    in_rpm = {tuple(line.split(" /", 1)) for line in listing.splitlines() if not line.startswith(" ")}
+    in_deb = {(hashlib.sha256(path.read_bytes()).hexdigest(), str(path.relative_to(tree))) for path in files_in(tree)}
+    assert {path for _, path in in_rpm - in_deb} == {"usr/share/zsh/site-functions/_fastlymcpd"}
+    assert {path for _, path in in_deb - in_rpm} == {
+        "usr/share/zsh/vendor-completions/_fastlymcpd",
+        "usr/share/lintian/overrides/fastlymcpd",
+        "usr/share/doc/fastlymcpd/copyright",
+        "usr/share/doc/fastlymcpd/changelog.Debian.gz",
+    }
+
+
+def test_the_config_is_protected_from_upgrades(deb, rpm):
+    assert "/etc/fastlymcpd/config.toml" in output("dpkg-deb", "--info", deb, "conffiles").split()
+    flags = output("rpm", "--query", "--package", "--queryformat", "[%{FILEFLAGS:fflags} %{FILENAMES}\n]", rpm)
+    assert "cn /etc/fastlymcpd/config.toml" in flags.splitlines()
+
+
+def test_it_has_no_build_path_stray_rpath_or_need_of_a_newer_glibc(tree):
+    assert list(checks.faults(tree, [CHECKOUT / ".cache", CHECKOUT / ".venv", CHECKOUT / "packaging"])) == []
+
+
+def test_only_root_can_change_it(deb):
+    entries = [line.split()[:2] for line in output("dpkg-deb", "--contents", deb).splitlines()]
+    assert {owner for _, owner in entries} == {"root/root"}
+    assert {mode for mode, _ in entries} == {"drwxr-xr-x", "-rwxr-xr-x", "-rw-r--r--", "lrwxrwxrwx"}
+
+
+def test_the_sbom_is_true_to_the_runtime(tree):
+    components = {each["name"]: each for each in json.loads((tree / SHARE / "sbom.cdx.json").read_text())["components"]}
+    ask = """if True:
+        import importlib.metadata, json, platform, ssl
+        found = {each.name.lower().replace("_", "-"): each.version for each in importlib.metadata.distributions()}
+        print(json.dumps(found | {"python": platform.python_version(), "openssl": ssl.OPENSSL_VERSION.split()[1]}))
+    """
+    actual = json.loads(output(tree / RUNTIME / "bin/python3", "-IBc", ask))
+    actual["nodejs"] = output(tree / RUNTIME / "bin/node", "-p", "process.versions.node").strip()
+    del actual["fastlymcpd"]
+    assert actual == {name: components[name]["version"] for name in actual}
+    assert "openssl" in [each["name"] for each in components["cryptography"]["components"]]
+    assert all(re.fullmatch(r"[\w.+ ()-]+", each["licenses"][0]["expression"]) for each in components.values())
+    # SQLite is in the public domain, and python-prctl comes without its text.
+    texts = {path.name for path in (tree / "usr/share/licenses/fastlymcpd").iterdir()}
+    assert components.keys() ^ texts == {"libsqlite", "python-prctl", "GPL-3.0", "LICENSE"}
+
+
+def test_the_private_python_has_every_system_call_and_constant_that_the_daemon_names(tree):
+    """conda-forge builds against an old glibc, so its Python lacks some that a distribution's has."""
+    names = {
+        (node.value.id, node.attr)
+        for path in (tree / RUNTIME).glob("lib/*/site-packages/fastlymcpd/**/*.py")
+        for node in ast.walk(ast.parse(path.read_text()))
+        if isinstance(node, ast.Attribute) and getattr(node.value, "id", "") in SYSTEM_MODULES
+    }
+    real = sorted((module, name) for module, name in names if hasattr(importlib.import_module(module), name))
+    assert ("os", "fork") in real
+    ask = f"print([pair for pair in {real} if not hasattr(__import__(pair[0]), pair[1])])"
+    assert output(tree / RUNTIME / "bin/python3", "-IBc", ask) == "[]\n"
+
+
+def test_it_has_the_manual_the_rules_and_the_catalog(tree):
+    assert len(list(tree.glob("usr/share/man/man[578]/fastlymcpd*.gz"))) == 3
+    assert len(list(tree.glob(f"{SHARE}/detections/*.yml"))) == len(list(CHECKOUT.glob("packaging/detections/*")))
+    assert (tree / "usr/lib/systemd/catalog/fastlymcpd.catalog").is_file()
+    assert (tree / "usr/share/bash-completion/completions/fastlymcpd").is_file()
