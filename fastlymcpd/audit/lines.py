@@ -5,6 +5,7 @@ import fcntl
 import os
 import select
 import stat
+from contextlib import suppress
 from pathlib import Path
 
 from fastlymcpd.audit.record import Record, to_json
@@ -67,9 +68,11 @@ class FileSink(StreamSink):
 
     def _follow_rotation(self) -> None:
         held = os.fstat(self._descriptor)
+        with suppress(OSError):
+            if os.path.samestat(self._path.stat(), held):
+                return
         try:
-            if not (self._path.exists() and os.path.samestat(self._path.stat(), held)):
-                self.reopen()
+            self.reopen()
         except OSError:
             # A renamed file still keeps what it is given. A deleted one does not.
             if held.st_nlink == 0:

@@ -48,7 +48,7 @@ def _camel_case(name: str) -> str:
 def _value(value: object, level: int) -> Value:
     if value is None or isinstance(value, int):
         return value
-    if not isinstance(value, Mapping):
+    if isinstance(value, str) or not isinstance(value, Mapping):  # the second test alone is slow
         return _clean(str(value))
     if level >= MAX_LEVELS:
         return CUT_MARK
@@ -61,4 +61,4 @@ def _clean(text: str) -> str:
         # The front of a token is a secret that no scanner would recognise, so a word that could be one goes whole.
         word_start = len(kept.rstrip(_TOKEN_SYMBOLS))
         text = (kept[:word_start] if _TOKEN_SIZED_WORD.match(text, word_start) else kept) + CUT_MARK
-    return _UNSAFE.sub("?", text)
+    return text if text.isprintable() else _UNSAFE.sub("?", text)

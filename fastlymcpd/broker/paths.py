@@ -22,6 +22,8 @@ _QUERY_PUNCTUATION = _URL_PUNCTUATION + "?{}`\\"
 
 def has_dot_segment(path: str) -> bool:
     """Whether it has a `.` or `..` segment for any reader, even one that decodes too often or takes `\\` for `/`."""
+    if "." not in path and "%" not in path:
+        return False
     for _ in range(MAX_DECODINGS):
         path = unquote(path)
     return _DOT_SEGMENT.search(path) is not None or re.search("%2[5e]", path, re.IGNORECASE) is not None

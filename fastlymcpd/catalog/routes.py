@@ -59,6 +59,15 @@ def _values(operation: Operation, segments: list[str]) -> dict[str, str]:
     return values
 
 
+def _readings(path: str) -> Iterator[list[str]]:
+    yield path.split("/")[1:]
+    # A lenient server might read a path that fits nothing as written as if it had no stray or encoded slashes.
+    # That reading must not be a way round a rule, so it counts too.
+    tidied = [segment for segment in path.replace("%2F", "/").replace("%2f", "/").split("/") if segment]
+    yield tidied
+    yield [*tidied, ""]
+
+
 class Routes:
     def __init__(self, operations: Iterable[Operation]) -> None:
         self._roots: dict[str, _Node] = {}
@@ -69,10 +78,7 @@ class Routes:
         root = self._roots.get("GET" if verb.upper() == "HEAD" else verb.upper())
         if root is None or not path.startswith("/"):
             return []
-        # A lenient server might read a path that fits nothing as written as if it had no stray or encoded slashes.
-        # That reading must not be a way round a rule, so it counts too.
-        tidied = [segment for segment in path.replace("%2F", "/").replace("%2f", "/").split("/") if segment]
-        for segments in (path.split("/")[1:], tidied, [*tidied, ""]):
+        for segments in _readings(path):
             if found := list(root.find(segments)):
                 return [(operation, _values(operation, segments)) for operation in found]
         return []

@@ -57,6 +57,8 @@ class Jailer:
 
     def __init__(self, jail: Jail) -> None:
         self._jail = jail
+        self._ruleset: int | None = None
+        self._ruleset_inodes: list[tuple[int, int] | None] = []
         self._program = bytes.fromhex(jail.seccomp.program_hex) if jail.seccomp else b""
         self._environment = _c_strings([f"{name}={value}" for name, value in _ENVIRONMENT.items()])
 
@@ -64,6 +66,8 @@ class Jailer:
         """Returns the child's pid. A child that can't be confined says why on its stderr and exits; it never runs."""
         parent = os.getpid()
         arguments = _c_strings(argv)
+        if self._jail.landlock:
+            self._renew_ruleset(self._jail.landlock)
         if pid := os.fork():
             return pid
         try:
@@ -79,14 +83,22 @@ class Jailer:
         finally:
             os._exit(_EXIT_NOT_STARTED)
 
+    def _renew_ruleset(self, paths: Paths) -> None:
+        """A rule names an inode, and any upgrade of Node or of libc replaces some."""
+        inodes = [_inode(path) for path in (*paths.readable, *paths.executable)]
+        if self._ruleset is None or inodes != self._ruleset_inodes:
+            previous, self._ruleset = self._ruleset, landlock.create_ruleset(paths.readable, paths.executable)
+            self._ruleset_inodes = inodes
+            if previous is not None:
+                os.close(previous)
+
     def _confine(self, cgroup: Cgroup | None) -> None:
         if cgroup:
             cgroup.enter()
         for limit, soft, hard in self._jail.rlimits:
             resource.setrlimit(limit, (soft, hard))
-        if paths := self._jail.landlock:
-            # Anew for each child: a rule names an inode, and any upgrade of Node or of libc replaces some.
-            landlock.restrict_self(landlock.create_ruleset(paths.readable, paths.executable))
+        if self._ruleset is not None:
+            landlock.restrict_self(self._ruleset)
         if self._program:
             seccomp.install(self._program.replace(_immediate(OWN_PID), _immediate(os.getpid())))
 
@@ -97,6 +109,14 @@ class Jailer:
         else:
             libc.call("execve", *call)
         raise AssertionError("execve returned")
+
+
+def _inode(path: str) -> tuple[int, int] | None:
+    try:
+        found = os.stat(path)  # noqa: PTH116 - several times for every child, and pathlib would triple the cost
+    except OSError:
+        return None
+    return found.st_dev, found.st_ino
 
 
 def _c_strings(strings: Sequence[str]) -> "ctypes.Array[ctypes.c_char_p]":
