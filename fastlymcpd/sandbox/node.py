@@ -25,6 +25,8 @@ _FLAGS = (
     "--no-addons",
     "--no-warnings",
     "--v8-pool-size=1",
+    "--preserve-symlinks",  # our paths are resolved already, and doing it again slows every start
+    "--preserve-symlinks-main",
     f"--openssl-config={PROBES / 'openssl.cnf'}",
 )
 _PERMISSION_FLAGS = ("--permission", "--experimental-permission")
