@@ -7,17 +7,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
-from fastlymcpd.broker.errors import CallError
-from fastlymcpd.broker.names import RAW_CLASS, TWIN_SUFFIX, Names, unknown_raw_method
-from fastlymcpd.broker.options import shown
-from fastlymcpd.broker.raw_request import VERBS, build_raw_request
+from fastlymcpd.broker.errors import CallError, shown
+from fastlymcpd.broker.names import RAW_CLASS, Names, unknown_raw_method
+from fastlymcpd.broker.raw_request import READ_VERBS, VERBS, build_raw_request, verb_override
 from fastlymcpd.broker.request import Request, build_request
 from fastlymcpd.broker.request_fields import all_fields, count_form_fields, is_json
 from fastlymcpd.catalog.catalog import Catalog
-from fastlymcpd.catalog.model import Operation
+from fastlymcpd.catalog.model import TWIN_SUFFIX, Operation
 
 RAW_NAME = "fastly.request"
-READ_VERBS = ("GET", "HEAD")
 RAW_OPTIONS = ("method", "path", "params", "body")
 MAX_FORM_FIELDS = 4096
 PAGINATE_USAGE = "Use it as in: for await (const service of fastly.paginate(serviceApi.listServices, {})) { ... }"
@@ -65,7 +63,7 @@ class Call:
 
     @property
     def path(self) -> str:
-        return self.request.target.partition("?")[0]
+        return self.request.path
 
     @property
     def service_id(self) -> str | None:
@@ -100,7 +98,7 @@ def build_call(catalog: Catalog, intent: Intent) -> Call:
     if count_form_fields(request) > MAX_FORM_FIELDS:
         raise CallError(f"The body of {intent.name} has more than {MAX_FORM_FIELDS} fields.")
     # The builders see to it that a method's path fits that method best, so both kinds of call are read back alike.
-    matches = catalog.match(request.verb, request.target.partition("?")[0])
+    matches = catalog.match(request.verb, request.path)
     operation, path_values = matches[0] if matches else (None, {})
     return Call(request, operation, path_values, intent.wants, options if intent.wants is Wants.PAGE else {})
 
@@ -114,7 +112,7 @@ def _raw_request(options: Mapping[str, object]) -> Request:
     request = build_raw_request(*map(options.get, RAW_OPTIONS))
     # The builder has looked in the query and in a form, but not in JSON.
     if is_json(request) and any(name == "_method" for name, _ in all_fields(request)):
-        raise CallError("A `_method` field could change what the request does.", hint="Give the verb as `method`.")
+        raise verb_override()
     return request
 
 

@@ -16,6 +16,7 @@ from fastlymcpd.catalog.model import Encoding, Param
 Pairs = list[tuple[str, str]]
 
 FORM = "application/x-www-form-urlencoded"
+JSON = "application/json"
 BYTES = "application/octet-stream"
 FILTER_OPERATORS = ("eq", "in", "contains", "ends-with", "gt", "gte", "lt", "lte")
 FILTER_HINT = "Write a filter as { field: value }, { field: [a, b] } or { field: { gte: 500 } }."

@@ -1,5 +1,7 @@
 """How a call fails, in the terms that the snippet sees."""
 
+MAX_QUOTED_CHARS = 60
+
 
 class CallError(Exception):
     """A call was refused or failed. The snippet gets an Error with this message and these properties."""
@@ -18,3 +20,10 @@ class CallError(Exception):
         self.status = status
         self.body = body
         self.rate_limit = rate_limit
+
+
+def shown(name: str) -> str:
+    """A name that the snippet chose, whole or not at all: the shield would not know part of a token by its shape."""
+    if len(name) > MAX_QUOTED_CHARS:
+        return f"(a name of {len(name)} characters)"
+    return f"`{name.encode(errors='replace').decode()}`"

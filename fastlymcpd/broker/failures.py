@@ -1,7 +1,6 @@
 """What a snippet is told when a call fails: what happened, and what to do next."""
 
 import re
-import string
 import time
 from collections.abc import Mapping
 from http.client import responses
@@ -11,6 +10,7 @@ from fastlymcpd.broker.client import Response, ResponseTooLarge, TransportError
 from fastlymcpd.broker.errors import CallError
 from fastlymcpd.broker.options import VERSION_HINT
 from fastlymcpd.broker.retries import retry_after, whole_number
+from fastlymcpd.shield.fast import ALPHABET
 
 MAX_BODY_CHARS = 32_768
 LAST_UNIX_TIME = 2**32
@@ -39,7 +39,7 @@ REDIRECT_HINT = "Redirects are never followed. Check the path; if it is right, t
 
 _LOCKED = re.compile(r"version[^\"]{0,40}\blocked|\blocked version", re.IGNORECASE)
 _NOT_ENABLED = re.compile(r"not (?:been )?(?:enabled|entitled)|product[^\"]{0,40} disabled", re.IGNORECASE)
-_SECRET_SYMBOLS = string.ascii_letters + string.digits + "+/-_.:{"
+_SECRET_SYMBOLS = ALPHABET + ":{"
 _ESCAPE_BEFORE_TOKEN = re.compile(
     r"(?:\\[bfnrt]|\\u[0-9a-f]{4}|%[0-9a-f]{2})(?=[\w-]{32}(?![\w-])|[a-z0-9+/]{40}(?![\w+/-]))",
     re.IGNORECASE | re.ASCII,

@@ -47,7 +47,7 @@ class Listings:
     def hints(self) -> list[str]:
         hints = []
         for listing in self._listings.values():
-            method = f"{listing.operation.global_name}.{listing.operation.method}"
+            method = listing.operation.snippet_name
             if listing.went_in_circles:
                 hints.append(f"{method} offered a page again, so fastly.paginate stopped. The list may be incomplete.")
             elif listing.more_seen and not listing.end_seen:

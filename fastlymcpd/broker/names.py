@@ -1,14 +1,12 @@
 """Finds the operation that a snippet names, or else the name that it probably meant."""
 
-from fastlymcpd.broker.errors import CallError
-from fastlymcpd.broker.options import shown
+from fastlymcpd.broker.errors import CallError, shown
 from fastlymcpd.catalog.catalog import Catalog
-from fastlymcpd.catalog.model import Operation
+from fastlymcpd.catalog.model import TWIN_SUFFIX, Operation
 from fastlymcpd.catalog.suggest import nearest
 from fastlymcpd.catalog.suggest_method import meant_method
 
 RAW_CLASS = "fastly"
-TWIN_SUFFIX = "WithHttpInfo"
 # Each compares hundreds of names on the event loop.
 MAX_SUGGESTIONS = 10
 SEARCH_HINT = "The search tool finds the method for a task."
@@ -45,7 +43,7 @@ def unknown_raw_method(method: str) -> CallError:
 def _suggestion(catalog: Catalog, api_class: str, method: str, suffix: str) -> str:
     near_class = api_class if api_class in catalog.classes else nearest(api_class, catalog.classes)
     if meant := meant_method(catalog, near_class or api_class, method):
-        return f"Did you mean {meant.global_name}.{meant.method}{suffix}? "
+        return f"Did you mean {meant.snippet_name}{suffix}? "
     siblings = [operation.method for operation in catalog.operations if operation.api_class == near_class]
     return f"{near_class} has: {', '.join(siblings)}. " if siblings else ""
 

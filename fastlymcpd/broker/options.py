@@ -3,12 +3,11 @@
 from collections.abc import Mapping, Sequence
 from itertools import islice
 
-from fastlymcpd.broker.errors import CallError
+from fastlymcpd.broker.errors import CallError, shown
 from fastlymcpd.catalog.catalog import load_catalog
 from fastlymcpd.catalog.model import Encoding, Field, Location, Operation, Param
 from fastlymcpd.catalog.suggest import fold, nearest
 
-MAX_QUOTED_CHARS = 60
 MAX_FIELD_DEPTH = 3
 BODY_NAMES = ("body", "data", "payload", "requestbody", "value")
 PAGE_SIZE_NAMES = ("limit", "perpage", "pagesize", "size", "count", "max", "maxresults")
@@ -24,13 +23,6 @@ _STRICT_TYPES: Mapping[str, tuple[type, str]] = {
     "Boolean": (bool, "true or false"),
     "Object": (dict, "an object"),
 }
-
-
-def shown(name: str) -> str:
-    """A name that the snippet chose, whole or not at all: the shield would not know part of a token by its shape."""
-    if len(name) > MAX_QUOTED_CHARS:
-        return f"(a name of {len(name)} characters)"
-    return f"`{name.encode(errors='replace').decode()}`"
 
 
 def _respelt(name: str, params: Sequence[Param]) -> str | None:
@@ -153,7 +145,7 @@ def checked_options(operation: Operation, options: Mapping[str, object]) -> list
     values = [(param, _given(param, options)) for param in params]
     if missing := [param.name for param, value in values if param.required and value is None]:
         example = ", ".join(f"{param.name}: ..." for param in params if param.required)
-        hint = f"Call {operation.global_name}.{operation.method}({{ {example} }}). Null counts as missing."
+        hint = f"Call {operation.snippet_name}({{ {example} }}). Null counts as missing."
         raise CallError(
             f"{subject} is missing the required option{'s' * (len(missing) > 1)} {', '.join(map(shown, missing))}.",
             hint=f"{hint} {VERSION_HINT}" if missing == ["version_id"] and "service_id" in options else hint,

@@ -6,16 +6,15 @@ from functools import cache
 from itertools import islice
 from urllib.parse import parse_qsl, unquote
 
-from fastlymcpd.broker.encoding import BITS, BYTES, FORM, json_bytes, option_pairs, scalar_text, urlencoded, utf8
-from fastlymcpd.broker.errors import CallError
-from fastlymcpd.broker.options import shown
+from fastlymcpd.broker.encoding import BITS, BYTES, FORM, JSON, json_bytes, option_pairs, scalar_text, urlencoded, utf8
+from fastlymcpd.broker.errors import CallError, shown
 from fastlymcpd.broker.paths import check_length, fill_path, has_dot_segment, quote_url_path
 from fastlymcpd.broker.request import Request, join_target, media_headers
 from fastlymcpd.catalog.catalog import load_catalog
 from fastlymcpd.catalog.model import Encoding, Location, Operation, Origin
 
-VERBS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE")
-JSON = "application/json"
+READ_VERBS = ("GET", "HEAD")
+VERBS = (*READ_VERBS, "POST", "PUT", "PATCH", "DELETE")
 MAX_BRACKET_DEPTH = 3
 MAX_KEY_BYTES = 200
 MAX_FIELDS = 2000
@@ -60,7 +59,7 @@ def _resolve(verb: str, path: str) -> tuple[Operation | None, str]:
     if canonical.count("/") != path.count("/") and unquote(canonical) != unquote(path):
         raise CallError(
             f"`path` is that of {operation.name} but for its slashes.",
-            hint=f"Write it as {operation.path}, or call {operation.global_name}.{operation.method}().",
+            hint=f"Write it as {operation.path}, or call {operation.snippet_name}().",
         )
     return operation, canonical
 
@@ -116,10 +115,14 @@ def _body(body: object, operation: Operation | None) -> tuple[str, bytes]:
     raise CallError("`body` must be an object, a string or a Uint8Array.")
 
 
-def _refuse_verb_override(encoded: str) -> None:
+def verb_override() -> CallError:
     """Web frameworks let a `_method` field stand for the verb, which would be a way round policy."""
+    return CallError("A `_method` field could change what the request does.", hint="Give the verb as `method`.")
+
+
+def _refuse_verb_override(encoded: str) -> None:
     if any(name.strip(" []") == "_method" for name, _ in parse_qsl(encoded.replace(";", "&"))):
-        raise CallError("A `_method` field could change what the request does.", hint="Give the verb as `method`.")
+        raise verb_override()
 
 
 def build_raw_request(method: object, path: object, params: object, body: object) -> Request:
@@ -128,7 +131,7 @@ def build_raw_request(method: object, path: object, params: object, body: object
     operation, plain_path = _resolve(verb, _plain_path(path))
     if params is not None and not isinstance(params, dict):
         raise CallError("`params` must be an object of query parameters.", hint="Write it as { limit: 10 }.")
-    if body is not None and verb in ("GET", "HEAD"):
+    if body is not None and verb in READ_VERBS:
         raise CallError(f"A {verb} request has no body.", hint="Pass `method`, or put the values in `params`.")
 
     query = _urlencoded(params or {}, Location.QUERY, operation)

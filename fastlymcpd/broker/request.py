@@ -22,6 +22,14 @@ class Request:
     headers: dict[str, str]
     body: bytes | None = field(repr=False)
 
+    @property
+    def path(self) -> str:
+        return self.target.partition("?")[0]
+
+    @property
+    def query(self) -> str:
+        return self.target.partition("?")[2]
+
 
 def _header(name: str, value: str) -> tuple[str, str]:
     if re.search(r"[\x00-\x1f\x7f]", value):

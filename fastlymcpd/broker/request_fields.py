@@ -22,12 +22,12 @@ def count_form_fields(request: Request) -> int:
 
 
 def query_fields(request: Request) -> dict[str, str]:
-    return dict(_pairs(request.target.partition("?")[2]))
+    return dict(_pairs(request.query))
 
 
 def all_fields(request: Request) -> Iterator[tuple[str, object]]:
     """Every name and value of the query and the body, repeats included, from any depth."""
-    yield from _pairs(request.target.partition("?")[2])
+    yield from _pairs(request.query)
     if request.body and is_form(request):
         yield from _pairs(request.body.decode(errors="replace"))
     elif request.body and is_json(request):

@@ -21,7 +21,7 @@ def paging(operation: Operation, options: Mapping[str, object]) -> Json | None:
         described["sizeOption"] = operation.page_size_option
     if operation.first_page is not None:
         described["firstPage"] = operation.first_page
-    return described | {"example": _loop(f"{operation.global_name}.{operation.method}", javascript(options))}
+    return described | {"example": _loop(operation.snippet_name, javascript(options))}
 
 
 def _param(name: str, type_name: str, description: str, *, required: bool = False) -> Json:

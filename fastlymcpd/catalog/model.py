@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+TWIN_SUFFIX = "WithHttpInfo"  # on a method's name, asks for the status and headers too
+
 
 class Origin(StrEnum):
     API = "api"
@@ -109,3 +111,8 @@ class Operation:
     @property
     def global_name(self) -> str:
         return self.api_class[0].lower() + self.api_class[1:]
+
+    @property
+    def snippet_name(self) -> str:
+        """As a snippet calls it: `serviceApi.listServices`."""
+        return f"{self.global_name}.{self.method}"

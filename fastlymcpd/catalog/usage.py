@@ -29,7 +29,7 @@ class Usage:
 
     def snippet(self, operation: Operation) -> str:
         options = self.options(operation)
-        return f"return await {operation.global_name}.{operation.method}({javascript(options) if options else ''});"
+        return f"return await {operation.snippet_name}({javascript(options) if options else ''});"
 
     def options(self, operation: Operation) -> dict[str, object]:
         values = dict(self._values[operation.method])

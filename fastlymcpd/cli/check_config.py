@@ -6,7 +6,8 @@ from argparse import Namespace
 from fastlymcpd.broker.client import FastlyClient
 from fastlymcpd.broker.policy import Policy
 from fastlymcpd.catalog.catalog import load_catalog
-from fastlymcpd.cli.flags import overrides, take_inline_credentials
+from fastlymcpd.cli.flags import overrides
+from fastlymcpd.cli.inline_credentials import take_inline_credentials
 from fastlymcpd.config.credentials import read_credentials
 from fastlymcpd.config.load import config_path, load_settings
 

@@ -1,4 +1,4 @@
-"""The flags that change settings, and the credentials that fastly/mcp takes in flags and variables."""
+"""The flags that change settings, and the settings and credentials that a command line comes to."""
 
 import logging
 import os
@@ -6,13 +6,13 @@ from argparse import ArgumentParser, Namespace
 from dataclasses import dataclass
 from pathlib import Path
 
+from fastlymcpd.cli.inline_credentials import INLINE, take_inline_credentials
 from fastlymcpd.cli.mode import Mode
 from fastlymcpd.config.base import ConfigError, UsageError
 from fastlymcpd.config.credentials import Credential, Credentials, Given, read_credentials
 from fastlymcpd.config.load import load_settings
 from fastlymcpd.config.settings import Settings
 from fastlymcpd.config.sources import Override
-from fastlymcpd.linux import proc
 
 log = logging.getLogger(__name__)
 
@@ -60,20 +60,6 @@ HTTP_FLAGS = (
 )
 
 
-@dataclass(frozen=True, slots=True)
-class _Inline:
-    variable: str
-    flag: str | None
-    instead: str
-
-
-_INLINE = {
-    Credential.API_TOKEN: _Inline("FASTLY_API_TOKEN", None, "--token-file"),
-    Credential.DEPLOYMENT_TOKEN: _Inline("FASTLY_MCP_HTTP_AUTH_TOKEN", "--http-auth-token", "--http-auth-token-file"),
-    Credential.ENCRYPT_KEY: _Inline("FASTLY_MCP_ENCRYPT_KEY", "--encrypt-key", "secrets.key_file"),
-}
-
-
 def add_flags(parser: ArgumentParser, *, http: bool) -> None:
     group = parser.add_argument_group("settings (see fastlymcpd.toml(5) for all of them)")
     group.add_argument("--config", type=Path, metavar="FILE", help="default /etc/fastlymcpd/config.toml, if it exists")
@@ -110,21 +96,9 @@ def configure(args: Namespace) -> tuple[Settings, Credentials]:
         _check_remote(settings, inline)
     for name, given in inline.items():
         if name in mode.credentials and given.text:
-            log.warning("%s can leak to other processes; prefer %s", given.source, _INLINE[name].instead)
+            log.warning("%s can leak to other processes; prefer %s", given.source, INLINE[name].instead)
     usable = {name: given for name, given in inline.items() if given.text}
     return settings, read_credentials(settings, os.environ, mode.credentials, usable)
-
-
-def take_inline_credentials(args: Namespace) -> dict[Credential, Given]:
-    """Takes them out of the environment, and out of what /proc and `ps` show of this process."""
-    taken = {}
-    for name, inline in _INLINE.items():
-        flag_value = getattr(args, inline.flag[2:].replace("-", "_"), None) if inline.flag else None
-        for source, text in ((inline.variable, os.environ.pop(inline.variable, None)), (inline.flag, flag_value)):
-            if source and text is not None:
-                taken[name] = Given(text, source)
-                proc.wipe(text)
-    return taken
 
 
 def _check_remote(settings: Settings, inline: dict[Credential, Given]) -> None:

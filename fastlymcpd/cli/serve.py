@@ -1,4 +1,4 @@
-"""`fastlymcpd serve`, and upstream's one-token `--transport http`: the listener in the foreground."""
+"""`fastlymcpd serve`, and fastly/mcp's one-token `--transport http`: the listener in the foreground."""
 
 import asyncio
 import logging
@@ -20,7 +20,7 @@ from fastlymcpd.listener.announce import announce, refuse_open_token
 from fastlymcpd.listener.listener import Listener, Listening
 from fastlymcpd.listener.signals import Signals, run_until
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 
 def run(args: Namespace) -> int:
@@ -68,13 +68,13 @@ async def _serve(settings: Settings, credentials: Credentials, mode: Mode) -> in
     try:
         metrics_socket, sockets = bind_metrics(settings.metrics), bind_http(settings.http)
     except AddressBusy as busy:
-        logger.error("%s", busy)
+        log.error("%s", busy)
         return os.EX_TEMPFAIL
     try:
         async with listening(settings, credentials, sockets, metrics_socket, mode=mode) as listener:
             signals.on_hangup = listener.reopen_audit
             await signals.stop.wait()
-            logger.info("draining (%s). A second signal stops at once.", listener.status())
+            log.info("draining (%s). A second signal stops at once.", listener.status())
             await run_until(signals.stop_now, listener.drain())
     finally:
         if settings.http.socket:

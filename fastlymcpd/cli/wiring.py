@@ -3,7 +3,6 @@
 import asyncio
 import math
 import platform
-import resource
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
@@ -23,6 +22,7 @@ from fastlymcpd.config.credentials import Credentials
 from fastlymcpd.config.hardening import Layer, Protection
 from fastlymcpd.config.settings import Settings
 from fastlymcpd.linux import proc
+from fastlymcpd.linux.rlimit import raise_file_limit
 from fastlymcpd.sandbox import hardening
 from fastlymcpd.sandbox.sandbox import Sandbox
 from fastlymcpd.shield.shield import Shield
@@ -34,7 +34,7 @@ from fastlymcpd.tools.result_files import ResultFiles
 from fastlymcpd.tools.shaping import Shaper, child_setup
 from fastlymcpd.tools.toolbox import Toolbox
 
-_MAX_FILES = 65536
+_MAX_FILES = 65536  # a child takes three descriptors, and its caller and its calls more
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +44,6 @@ class Parts:
     audit: AuditLog
     policy: Policy
     protections: list[Protection]
-    max_executions: int
 
 
 @asynccontextmanager
@@ -57,7 +56,7 @@ async def assemble(
 ) -> AsyncIterator[Parts]:
     """By the time that it yields, a trial execution has passed and `hardening.require` holds."""
     remote = mode is Mode.REMOTE
-    _raise_file_limit()
+    raise_file_limit(_MAX_FILES)
     catalog = load_catalog()
     policy = Policy(settings.policy, catalog)
     files = ResultFiles.from_settings(settings.results) if mode in (Mode.STDIO, Mode.ONE_TOKEN_HTTP) else None
@@ -91,7 +90,7 @@ async def assemble(
             stack.callback(asyncio.create_task(files.keep_swept()).cancel)
         toolbox = Toolbox(finder, executor, admission, sandbox.pool, _shields(settings, credentials, mode))
         audit.emit(_startup(settings, credentials, sandbox.node.version, protections, capacity.total.running))
-        yield Parts(toolbox, client, audit, policy, protections, capacity.total.running)
+        yield Parts(toolbox, client, audit, policy, protections)
 
 
 async def probe(settings: Settings) -> list[Protection]:
@@ -99,12 +98,6 @@ async def probe(settings: Settings) -> list[Protection]:
     setup = child_setup((), settings.results.max_bytes, None)
     async with Sandbox(settings.sandbox.model_copy(update={"ready_children": 0}), setup) as sandbox:
         return sandbox.protections
-
-
-def _raise_file_limit() -> None:
-    """A child takes three descriptors, and its caller and its calls more. The usual 1,024 is for select(2)."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _MAX_FILES)), hard))
 
 
 def _shields(settings: Settings, credentials: Credentials, mode: Mode) -> Callable[[Caller], Shield | None]:

@@ -12,7 +12,7 @@ _PREFIX = "FASTLYMCPD_"
 _BOOLEANS = {"true": True, "1": True, "yes": True, "on": True, "false": False, "0": False, "no": False, "off": False}
 
 # fastly/mcp's names. Ours, FASTLYMCPD_<SECTION>_<KEY>, win over them.
-UPSTREAM_VARIABLES = {
+_FASTLY_MCP_VARIABLES = {
     "FASTLY_MCP_HTTP_PORT": "http.port",
     "FASTLY_MCP_HTTP_ALLOW_ORIGIN": "http.allow_origins",
     "FASTLY_MCP_ENCRYPT_SECRETS": "secrets.encrypt",
@@ -48,7 +48,7 @@ def _is_number(annotation: object) -> bool:
 
 
 def from_environment(environ: Mapping[str, str]) -> Iterator[Override]:
-    for variable, key in UPSTREAM_VARIABLES.items():
+    for variable, key in _FASTLY_MCP_VARIABLES.items():
         if environ.get(variable):
             yield Override(key, environ[variable], variable)
     for variable, value in sorted(environ.items()):

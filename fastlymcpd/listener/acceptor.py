@@ -6,10 +6,8 @@ accepted just before it was closed.
 
 import asyncio
 import logging
-import resource
 import socket
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
 
 from aiohttp import web
 from aiohttp.abc import AbstractStreamWriter
@@ -18,6 +16,7 @@ from aiohttp.streams import StreamReader
 from yarl import URL
 
 from fastlymcpd.config.http import HttpSettings
+from fastlymcpd.linux.rlimit import raise_file_limit
 from fastlymcpd.listener.connection import Connection, Refuse
 
 ACCEPTS_PER_PASS = 64
@@ -26,7 +25,7 @@ PAUSE_SECONDS = 0.1
 
 Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 
 class Acceptor:
@@ -39,7 +38,7 @@ class Acceptor:
         self._sockets = list(sockets)
         self._loop = asyncio.get_running_loop()
         self._server = web.Server(handler, request_factory=self._make_request, handler_cancellation=True)
-        self._max_connections = min(settings.max_connections, _raise_descriptor_limit() // 2)
+        self._max_connections = min(settings.max_connections, raise_file_limit() // 2)
         self._open: set[Connection] = set()
         self._idle: dict[Connection, None] = {}  # longest idle first
         self._arriving: set[asyncio.Task[None]] = set()
@@ -110,7 +109,7 @@ class Acceptor:
                 return None
             except OSError as error:
                 if not self._failing:
-                    logger.warning("can't accept connections for now: %s", error.strerror)
+                    log.warning("can't accept connections for now: %s", error.strerror)
                 self._failing = True
                 return self._pause(sock)
             self._failing = False
@@ -148,10 +147,3 @@ class Acceptor:
         if self.closing:
             message = message._replace(should_close=True)
         return web.BaseRequest(message, payload, protocol, writer, task, self._loop)
-
-
-def _raise_descriptor_limit() -> int:
-    hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    with suppress(OSError, ValueError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
-    return resource.getrlimit(resource.RLIMIT_NOFILE)[0]

@@ -11,7 +11,7 @@ from fastlymcpd.config.base import ConfigError
 from fastlymcpd.listener.hosts import reaches_network
 from fastlymcpd.listener.listener import Listening
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 
 def refuse_open_token(sockets: Sequence[socket.socket], deployment_tokens: Sequence[str]) -> None:
@@ -25,9 +25,7 @@ def refuse_open_token(sockets: Sequence[socket.socket], deployment_tokens: Seque
 def announce(given: Listening) -> None:
     http = given.settings.http
     if reaches_network(given.sockets):
-        logger.warning(
-            "tokens cross the network in plain HTTP here. Put a TLS proxy in front, and let only it connect."
-        )
+        log.warning("tokens cross the network in plain HTTP here. Put a TLS proxy in front, and let only it connect.")
     mode = "remote http" if given.remote else "one-token http"
     lines = [f"fastlymcpd ({mode}) version={__version__} response-mode={http.response_mode}"]
     if given.metrics_socket:

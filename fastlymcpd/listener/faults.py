@@ -8,13 +8,13 @@ from fastlymcpd.audit.log import AuditLog
 
 _LIBRARIES = ("aiohttp", "asyncio", "mcp", "sse_starlette")
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 
 def report_fault(audit: AuditLog, request_id: str, error: Exception) -> str:
     """Returns what to tell the caller."""
     audit.emit(InternalError(request_id=request_id, name=type(error).__name__))
-    logger.error("request %s failed, which is a bug in fastlymcpd: %s", request_id, _describe(error))
+    log.error("request %s failed, which is a bug in fastlymcpd: %s", request_id, _describe(error))
     return f"Internal error. The server's operator can find it in the log as request {request_id}."
 
 
@@ -31,7 +31,7 @@ class _WithoutText(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         error = record.exc_info[1] if record.exc_info else None
         detail = f": {_describe(error)}" if error else ""
-        logger.error("%s reported an error at %s:%d%s", record.name, record.filename, record.lineno, detail)
+        log.error("%s reported an error at %s:%d%s", record.name, record.filename, record.lineno, detail)
 
 
 def _describe(error: BaseException) -> str:

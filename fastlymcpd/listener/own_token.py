@@ -14,7 +14,7 @@ PATIENCE_SECONDS = 2
 LOOKUP_SECONDS = 5
 RETRY_SECONDS = 60
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 
 class OwnToken:
@@ -60,6 +60,4 @@ class OwnToken:
         try:
             self._identity = await look_up(self._client, token, LOOKUP_SECONDS)
         except Refusal as refusal:
-            logger.warning(
-                "Fastly did not say whose the token is (%s), so audit records lack its ids", refusal.category
-            )
+            log.warning("Fastly did not say whose the token is (%s), so audit records lack its ids", refusal.category)

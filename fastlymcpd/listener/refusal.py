@@ -1,10 +1,11 @@
 """Why a request is turned away, and the one place where that becomes a response."""
 
-import json
 from enum import StrEnum
 
 from aiohttp import web
 from mcp_types import INVALID_REQUEST, PARSE_ERROR
+
+from fastlymcpd.tools.result import encode
 
 _SERVER_ERROR = -32000  # JSON-RPC's code for a server's own errors
 
@@ -83,6 +84,6 @@ class Refusal(Exception):
 
 def error_response(status: int, code: int, message: str) -> web.Response:
     body = {"jsonrpc": "2.0", "error": {"code": code, "message": message}, "id": None}
-    response = web.json_response(text=json.dumps(body, separators=(",", ":")), status=status)
+    response = web.json_response(text=encode(body).decode(), status=status)
     response.force_close()
     return response

@@ -1,59 +1,28 @@
-"""Plans the jail from what this host has, and reads back from a trial child what really holds."""
+"""Plans the jail from the layers that this host has."""
 
 import math
-import os
 import resource
 from dataclasses import dataclass
 from pathlib import Path
 
 from fastlymcpd.config.base import MIB
-from fastlymcpd.config.hardening import Layer, Protection
+from fastlymcpd.config.hardening import Layer
 from fastlymcpd.config.sandbox import SandboxSettings
-from fastlymcpd.linux import landlock, prctl, proc
-from fastlymcpd.linux.cgroup import Cgroup
+from fastlymcpd.linux import landlock, proc
 from fastlymcpd.sandbox.jail import Jail
 from fastlymcpd.sandbox.node import Node
-from fastlymcpd.sandbox.protocol import Ready
 from fastlymcpd.sandbox.syscalls import compile_filter
 
 OOM_SCORE_ADJ = 1000
 _MAX_FILES = 64
 _MAX_THREADS = 32
 _ONE_CORE = "100000 100000"
-_YOUNG_HEAP_MB = 200  # V8 reports its young generation on top of --max-old-space-size
-_LIMIT_NAMES = {
-    resource.RLIMIT_DATA: "Max data size",
-    resource.RLIMIT_CPU: "Max cpu time",
-    resource.RLIMIT_NOFILE: "Max open files",
-    resource.RLIMIT_FSIZE: "Max file size",
-    resource.RLIMIT_CORE: "Max core file size",
-}
-_FIXES = {
-    Layer.VM_CONTEXT: "Use a Node release that fastlymcpd is tested with: 20, 24 or 26.",
-    Layer.PERMISSION_MODEL: "Use a Node that has --permission or --experimental-permission.",
-    Layer.SECCOMP: "Install libseccomp (apt install libseccomp2, or dnf install libseccomp), on Linux 4.14 or newer.",
-    Layer.LANDLOCK: "Use Linux 5.13 or newer with landlock in its lsm= list; a container must allow its calls.",
-    Layer.HEAP_CAP: "Use a Node that honours --max-old-space-size.",
-    Layer.PRLIMIT: "Let the daemon call prlimit64.",
-    Layer.OOM_SCORE_ADJ: "Mount /proc writable.",
-    Layer.NO_CAPABILITIES: "Run as an ordinary user.",
-    Layer.UNDUMPABLE: "Let the daemon call prctl(PR_SET_DUMPABLE).",
-    Layer.CGROUP: "Run `fastlymcpd supervise` with a delegated cgroup v2 tree that has memory, pids and cpu.",
-}
 
 
 @dataclass(frozen=True, slots=True)
 class Plan:
     jail: Jail
     lacking: dict[Layer, str]  # why the host can't give a layer
-
-
-@dataclass(frozen=True, slots=True)
-class Trial:
-    pid: int
-    ready: Ready
-    refusals: dict[str, bool]  # from probes/kernel.cjs
-    spawner_is_dumpable: bool
 
 
 def plan(node: Node, settings: SandboxSettings, cgroup: Path | None) -> Plan:
@@ -99,51 +68,3 @@ def _rlimits(node: Node, settings: SandboxSettings, *, in_cgroup: bool) -> list[
         return value if ours == resource.RLIM_INFINITY else min(value, ours)
 
     return [(limit, within_ours(limit, soft), within_ours(limit, hard)) for limit, soft, hard in wanted]
-
-
-def read_back(planned: Plan, trial: Trial, settings: SandboxSettings) -> list[Protection]:
-    jail, ready = planned.jail, trial.ready
-    status, limits, score = proc.status(trial.pid), proc.soft_limits(trial.pid), proc.oom_score_adj(trial.pid)
-    heap_mb = ready.heap_limit_bytes // MIB
-    findings = {
-        Layer.VM_CONTEXT: _tried(ready.vm_context, "code from strings"),
-        Layer.PERMISSION_MODEL: _tried(ready.permission_model, "a file outside the runner"),
-        Layer.SECCOMP: _tried(bool(jail.seccomp) and trial.refusals["seccomp"], "a system call"),
-        Layer.LANDLOCK: _tried(bool(jail.landlock) and trial.refusals["landlock"], "its own /proc entry"),
-        Layer.HEAP_CAP: (0 < heap_mb <= settings.heap_mb + _YOUNG_HEAP_MB, f"V8's heap limit is {heap_mb} MiB"),
-        Layer.PRLIMIT: (
-            all(limits.get(_LIMIT_NAMES[limit]) == soft for limit, soft, _ in jail.rlimits),
-            ", ".join(f"{name.removeprefix('Max ')} {limits.get(name)}" for name in _LIMIT_NAMES.values()),
-        ),
-        Layer.OOM_SCORE_ADJ: (score == OOM_SCORE_ADJ, f"a child's oom_score_adj is {score}"),
-        Layer.NO_CAPABILITIES: (
-            int(status["CapPrm"], 16) == 0 and status.get("NoNewPrivs") == "1",
-            f"a child has CapPrm {status['CapPrm']} and NoNewPrivs {status.get('NoNewPrivs')}",
-        ),
-        Layer.UNDUMPABLE: (
-            not (prctl.is_dumpable() or trial.spawner_is_dumpable),
-            f"dumpable: listener {int(prctl.is_dumpable())}, spawner {int(trial.spawner_is_dumpable)}",
-        ),
-    }
-    if jail.cgroup:
-        findings[Layer.CGROUP] = _cgroup_finding(jail, trial.pid)
-    return [
-        Protection(layer, on, planned.lacking.get(layer, reason), "" if on else _FIXES[layer])
-        for layer, (on, reason) in findings.items()
-    ]
-
-
-def _tried(refused: bool, what: str) -> tuple[bool, str]:
-    return refused, f"a trial child was {'refused' if refused else 'allowed'} {what}"
-
-
-def _cgroup_finding(jail: Jail, pid: int) -> tuple[bool, str]:
-    cgroup = Cgroup.of(pid)
-    if cgroup is None or cgroup == Cgroup.of(os.getpid()):
-        return False, "a trial child had no cgroup of its own"
-    found = {file: cgroup.read(file) for file in jail.cgroup_limits if cgroup.has(file)}
-    # A kernel without swap accounting has no such file, and no way to give us one.
-    missing = [file for file, value in jail.cgroup_limits.items() if found.get(file) != value]
-    if missing and missing != ["memory.swap.max"]:
-        return False, f"a trial child's cgroup lacked {', '.join(missing)}"
-    return True, "a trial child's cgroup had " + ", ".join(f"{file} {value}" for file, value in found.items())

@@ -27,6 +27,10 @@ class ProtocolError(Exception):
     """The child wrote something that is not in the table. The message never quotes it."""
 
 
+class TruncatedFrame(ProtocolError):
+    """The stream ended inside a frame, as it does when the child is killed while it writes."""
+
+
 @dataclass(frozen=True, slots=True)
 class Setup:
     """What a child is told before any caller is known."""
@@ -128,10 +132,6 @@ async def read_frame(stream: asyncio.StreamReader, setup: Setup) -> tuple[Head, 
         raise EOFError from None
     except ValidationError:
         raise ProtocolError("a malformed frame") from None
-
-
-class TruncatedFrame(ProtocolError):
-    """The stream ended inside a frame, as it does when the child is killed while it writes."""
 
 
 def check_json(body: bytes) -> None:

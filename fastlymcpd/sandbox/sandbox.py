@@ -20,6 +20,7 @@ from fastlymcpd.sandbox.node import PROBES, START_SECONDS, Node, find_node, refu
 from fastlymcpd.sandbox.outcome import Ending, Returned
 from fastlymcpd.sandbox.pool import Pool
 from fastlymcpd.sandbox.protocol import ProtocolError, Ready, Reply, Setup
+from fastlymcpd.sandbox.read_back import Trial, read_back
 
 _STARTING_PER_CORE = 2
 _TRIAL_CODE = "return 6 * 7"
@@ -104,8 +105,8 @@ class Sandbox:
         refusals = await self._probe_kernel()
         child, ready = await self._boot(protocol.setup_frame(self._setup, trial=True))
         try:
-            trial = layers.Trial(child.pid, ready, refusals, self._launcher.spawner_is_dumpable)
-            protections = layers.read_back(plan, trial, self.settings)
+            trial = Trial(child.pid, ready, refusals, self._launcher.spawner_is_dumpable)
+            protections = read_back(plan, trial, self.settings)
             deadline = asyncio.get_running_loop().time() + START_SECONDS
             ending = await self.run(child, _TRIAL_CODE, _no_calls, ConsoleLog(0), deadline)
         finally:

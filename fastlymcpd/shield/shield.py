@@ -12,8 +12,6 @@ from fastlymcpd.shield.outbound import Outbound, Protected
 from fastlymcpd.shield.prefilter import suspect_strings
 from fastlymcpd.shield.shapes import OPENER, ShapeCipher
 
-__all__ = ["Protected", "Shield"]
-
 # Up to this size the prefilter runs on the event loop. All scanning and all cipher work runs on a thread.
 MAX_INLINE_BYTES = 16 * 1024
 

@@ -12,7 +12,7 @@ from fastlymcpd.tools.capacity import Capacity, Limit
 _NOTHING_RAN = "Nothing ran. Try again shortly, with fewer calls at once."
 
 
-class Refused(Exception):
+class NotAdmitted(Exception):
     def __init__(self, outcome: Outcome, message: str) -> None:
         super().__init__(message)
         self.ending = Stopped(outcome, message, _NOTHING_RAN)
@@ -63,7 +63,7 @@ class Admission:
 
     @asynccontextmanager
     async def slot(self, customer_id: str, token_id: str) -> AsyncIterator[None]:
-        """Raises Refused when a queue is full or the wait too long."""
+        """Raises NotAdmitted when a queue is full or the wait too long."""
         customer = self._server.parts.setdefault(customer_id, _Share("for this account", self._capacity.per_customer))
         token = customer.parts.setdefault(token_id, _Share("for this token", self._capacity.per_token))
         shares = (token, customer, self._server)
@@ -89,8 +89,10 @@ class Admission:
 
     async def _wait(self, turn: asyncio.Future[None], shares: tuple[_Share, ...]) -> None:
         if full := next((share for share in shares if share.waiting > share.limit.waiting), None):
-            raise Refused(Outcome.QUEUE_FULL, f"Too many executions are running or already waiting {full.whose}.")
+            raise NotAdmitted(Outcome.QUEUE_FULL, f"Too many executions are running or already waiting {full.whose}.")
         # Unlike a plain await, this leaves `turn` as it is when we are cancelled, so it still tells if we hold a slot.
         await asyncio.wait([turn], timeout=self._capacity.wait_seconds)
         if not turn.done():
-            raise Refused(Outcome.QUEUE_TIMEOUT, f"No execution slot came free in {self._capacity.wait_seconds:g} s.")
+            raise NotAdmitted(
+                Outcome.QUEUE_TIMEOUT, f"No execution slot came free in {self._capacity.wait_seconds:g} s."
+            )

@@ -3,7 +3,7 @@
 import asyncio
 import hashlib
 from collections.abc import Awaitable, Callable, Coroutine
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 from fastlymcpd.audit import events
@@ -18,7 +18,7 @@ from fastlymcpd.sandbox.outcome import Ending, Outcome, Stopped
 from fastlymcpd.sandbox.protocol import Failure, Reply
 from fastlymcpd.sandbox.sandbox import Sandbox
 from fastlymcpd.shield.shield import Shield
-from fastlymcpd.tools.admission import Admission, Refused
+from fastlymcpd.tools.admission import Admission, NotAdmitted
 from fastlymcpd.tools.result import ToolResult
 from fastlymcpd.tools.shaping import Report, Shaper
 
@@ -47,7 +47,7 @@ class _Run:
     admitted: float | None = None
     child: Child | None = None
     session: Session | None = None
-    outcome: Outcome = field(default=Outcome.CANCELLED)
+    outcome: Outcome = Outcome.CANCELLED
 
 
 class Executor:
@@ -102,7 +102,7 @@ class Executor:
             async with self._admission.slot(run.caller.customer_id or "", run.caller.token_id or ""):
                 run.admitted = self._loop.time()
                 return await self._execute(run) if run.code.strip() else _BLANK
-        except Refused as refusal:
+        except NotAdmitted as refusal:
             return refusal.ending
         except LaunchError:
             hint = "Nothing ran. Try again; if it persists, the server's log says why."

@@ -7,6 +7,7 @@ from fastlymcpd.broker.policy import Policy
 from fastlymcpd.catalog.catalog import Catalog
 from fastlymcpd.shield.errors import BudgetError, WrapperError
 from fastlymcpd.shield.shield import Shield
+from fastlymcpd.tools.answers import failure
 from fastlymcpd.tools.definitions import SEARCH, ToolDefinition
 from fastlymcpd.tools.inspect import InspectTool
 from fastlymcpd.tools.result import ToolResult, encode
@@ -39,13 +40,13 @@ class Finder:
             answer = finder.run(text, lambda operation: self._policy.refusal(operation, caller))
             encoded = (await shield.protect(encode(answer))).json_text if shield else encode(answer)
         except WrapperError as error:
-            return _failure(f"{error}. {error.hint}")
+            return _failed(f"{error}. {error.hint}")
         except BudgetError as error:
-            return _failure(f"The result was withheld: {error}")
+            return _failed(f"The result was withheld: {error}")
         if len(encoded) > self._max_bytes:
-            return _failure(f"Output too large: {len(encoded)} bytes, and a reply holds {self._max_bytes}.")
+            return _failed(f"Output too large: {len(encoded)} bytes, and a reply holds {self._max_bytes}.")
         return ToolResult(encoded.decode(), is_error=not answer["ok"])
 
 
-def _failure(message: str) -> ToolResult:
-    return ToolResult(encode({"ok": False, "error": message}).decode(), is_error=True)
+def _failed(message: str) -> ToolResult:
+    return ToolResult(encode(failure(message)).decode(), is_error=True)

@@ -12,7 +12,7 @@ from fastlymcpd.catalog.search.exact import TWIN, ExactNames, called_name
 from fastlymcpd.catalog.suggest import fold
 from fastlymcpd.catalog.suggest_method import meant_method
 from fastlymcpd.catalog.usage import Usage
-from fastlymcpd.tools.search import MAX_QUERY_CHARS, Refusal, echo, marks
+from fastlymcpd.tools.answers import MAX_QUERY_CHARS, WhyRefused, echo, failure, marks
 
 MAX_CANDIDATES = 5
 MIN_SIMILARITY = 0.75
@@ -25,12 +25,12 @@ class InspectTool:
         self._names = ExactNames(catalog)
         self._usage = Usage(catalog)
 
-    def run(self, method: str, refusal: Refusal) -> Json:
+    def run(self, method: str, refusal: WhyRefused) -> Json:
         name = method.strip()
         if not name:
-            return _error("The name is empty. Give a method, such as listServices or ServiceApi.listServices.")
+            return failure("The name is empty. Give a method, such as listServices or ServiceApi.listServices.")
         if len(name) > MAX_QUERY_CHARS:
-            return _error(f"The name is over {MAX_QUERY_CHARS} characters. Give a method, such as listServices.")
+            return failure(f"The name is over {MAX_QUERY_CHARS} characters. Give a method, such as listServices.")
         called = called_name(name)
         if found := self._names.by_method(name) or self._names.by_path(name):
             if len(found) > 1:
@@ -47,11 +47,11 @@ class InspectTool:
         missing = f"No method is named {echo(name, 'that')}."
         if near := self._nearest(name):
             return _choices(f"{missing} The nearest are:", near)
-        return _error(f"{missing} Use search to find one.")
+        return failure(f"{missing} Use search to find one.")
 
-    def _method(self, operation: Operation, refusal: Refusal, *, is_twin: bool) -> Json:
+    def _method(self, operation: Operation, refusal: WhyRefused, *, is_twin: bool) -> Json:
         if operation.unavailable:
-            return _error(operation.unavailable)
+            return failure(operation.unavailable)
         response = describe.outline(self._catalog, operation.return_type)
         optional = {
             "constraints": describe.constraints(operation),
@@ -105,7 +105,7 @@ def _spelt_like(wanted: str, names: Mapping[str, str]) -> list[str]:
     return [names[close] for close in get_close_matches(wanted, names, MAX_CANDIDATES, MIN_SIMILARITY)]
 
 
-def _class(methods: Sequence[Operation], refusal: Refusal) -> Json:
+def _class(methods: Sequence[Operation], refusal: WhyRefused) -> Json:
     listed = [
         {
             "method": operation.method,
@@ -118,9 +118,5 @@ def _class(methods: Sequence[Operation], refusal: Refusal) -> Json:
     return {"ok": True, "apiClass": methods[0].api_class, "global": methods[0].global_name, "methods": listed}
 
 
-def _error(message: str) -> Json:
-    return {"ok": False, "error": message}
-
-
 def _choices(message: str, names: list[str]) -> Json:
-    return {**_error(f"{message} {', '.join(names)}."), "candidates": names}
+    return {**failure(f"{message} {', '.join(names)}."), "candidates": names}

@@ -1,7 +1,6 @@
 """The `search` tool: a query in, the best few methods out."""
 
 import re
-from collections.abc import Callable
 
 from fastlymcpd.catalog import describe
 from fastlymcpd.catalog.catalog import Catalog
@@ -9,12 +8,9 @@ from fastlymcpd.catalog.describe import Json
 from fastlymcpd.catalog.model import Location, Operation
 from fastlymcpd.catalog.search.index import Hit, SearchIndex
 from fastlymcpd.catalog.usage import Usage
-
-Refusal = Callable[[Operation], str | None]
+from fastlymcpd.tools.answers import MAX_QUERY_CHARS, WhyRefused, echo, failure, marks
 
 MAX_MATCHES = 10
-MAX_QUERY_CHARS = 2_000
-MAX_ECHO_CHARS = 200
 FEW_MATCHES = 2
 SUGGESTIONS = (
     *("service", "domain", "backend", "purge", "tls", "logging", "dictionary", "acl", "vcl", "cache", "stats"),
@@ -25,28 +21,18 @@ SUGGESTIONS = (
 _ABOUT_PAGING = re.compile(r"paginat|paging|next page|all pages", re.IGNORECASE)
 
 
-def echo(text: str, otherwise: str) -> str:
-    """The caller's text whole or not at all: a secret in it is encrypted later only if it keeps its shape."""
-    return f'"{text}"' if len(text) <= MAX_ECHO_CHARS and text.isprintable() else otherwise
-
-
-def marks(operation: Operation, refusal: Refusal) -> Json:
-    reason = refusal(operation)
-    return {"refused": reason} if reason else {}
-
-
 class SearchTool:
     def __init__(self, catalog: Catalog) -> None:
         self._index = SearchIndex(catalog)
         self._usage = Usage(catalog)
         self._described: dict[str, Json] = {}  # at most one for each operation
 
-    def run(self, query: str, refusal: Refusal) -> Json:
+    def run(self, query: str, refusal: WhyRefused) -> Json:
         query = query.strip()
         if not query:
-            return {"ok": False, "error": 'The query is empty. Say what you want to do, such as "purge a URL".'}
+            return failure('The query is empty. Say what you want to do, such as "purge a URL".')
         if len(query) > MAX_QUERY_CHARS:
-            return {"ok": False, "error": f"The query is over {MAX_QUERY_CHARS} characters. Say it in a few words."}
+            return failure(f"The query is over {MAX_QUERY_CHARS} characters. Say it in a few words.")
         found = self._index.search(query)
         hits = [hit for hit in found if not hit[0].unavailable]
         matches = [self._match(hit, refusal) for hit in hits[:MAX_MATCHES]]
@@ -59,7 +45,7 @@ class SearchTool:
             result["suggestions"] = list(SUGGESTIONS)
         return result
 
-    def _match(self, hit: Hit, refusal: Refusal) -> Json:
+    def _match(self, hit: Hit, refusal: WhyRefused) -> Json:
         # Of methods that fit equally well, show one that the caller may use.
         shown = next((operation for operation in hit if not refusal(operation)), hit[0])
         if shown.name not in self._described:

@@ -9,10 +9,11 @@ from hypothesis import strategies as st
 from fastlymcpd.shield import fields, shield
 from fastlymcpd.shield.fields import FieldCipher
 from fastlymcpd.shield.jobs import MAX_CALLERS_AT_ONCE, TURN_SECONDS
+from fastlymcpd.shield.outbound import Protected
 from fastlymcpd.shield.shapes import ShapeCipher
-from fastlymcpd.shield.shield import Protected, Shield
-from tests.support.audit import wait_until
+from fastlymcpd.shield.shield import Shield
 from tests.support.token_shapes import awkward_texts, make_token
+from tests.support.waiting import wait_until
 
 KEY = bytes(range(16))
 DOCUMENT = json.dumps(make_token()).encode()

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from fastlymcpd.config.sandbox import AdmissionSettings
 from fastlymcpd.sandbox.outcome import Outcome
-from fastlymcpd.tools.admission import Admission, Refused
+from fastlymcpd.tools.admission import Admission, NotAdmitted
 from fastlymcpd.tools.capacity import Capacity, Host, Limit, plan_capacity
 
 GIB = 1 << 30
@@ -67,7 +67,7 @@ async def test_a_token_and_a_customer_at_their_limits_leave_room_for_others():
 async def test_a_full_queue_refuses_at_once_and_says_whose_it_is(name, whose):
     callers = Callers(gate := admission((1, 3), customer=(1, 2), token=(1, 1)))
     await callers.arrive("z0", "a1", "a2", "b1")
-    with pytest.raises(Refused, match=f"already waiting .* {whose}") as refused:
+    with pytest.raises(NotAdmitted, match=f"already waiting .* {whose}") as refused:
         await gate.slot(name[0], name).__aenter__()
     assert (refused.value.ending.outcome, gate.running, gate.waiting) == (Outcome.QUEUE_FULL, 1, 3)
     await callers.finish_all()
@@ -76,7 +76,7 @@ async def test_a_full_queue_refuses_at_once_and_says_whose_it_is(name, whose):
 async def test_the_wait_is_bounded():
     gate = admission((1, 1), wait=0.01)
     async with gate.slot("a", "1"):
-        with pytest.raises(Refused) as refused:
+        with pytest.raises(NotAdmitted) as refused:
             await gate.slot("b", "2").__aenter__()
     assert (refused.value.ending.outcome, gate.running, gate.waiting) == (Outcome.QUEUE_TIMEOUT, 0, 0)
 
