@@ -10,7 +10,8 @@ import pytest
 
 from fastlymcpd.audit.lines import FileSink, StreamSink
 from fastlymcpd.audit.log import AuditLog
-from tests.support.audit import AuditTrail, api_call, read_records, wait_until
+from tests.support.audit import AuditTrail, api_call, read_records
+from tests.support.waiting import wait_until
 
 EXIT_WITH_A_STUCK_STDERR = """
 import logging, os, select

@@ -9,8 +9,8 @@ import pytest
 from fastlymcpd.broker.failures import MAX_BODY_CHARS
 from fastlymcpd.broker.retries import MAX_ATTEMPTS, retry_after
 from fastlymcpd.shield.scanner import holds_secret
-from tests.support.broker import shaped_token
 from tests.support.fastly import ALWAYS, Reply, Reset, Stall, Truncate, rate_limited, redirect
+from tests.support.token_shapes import make_token
 
 LIST = "ServiceApi.listServices"
 
@@ -67,7 +67,7 @@ async def test_nonsense_in_rate_limit_headers_does_no_harm(fastly, run, value):
 
 @pytest.mark.parametrize("before", ["\\n", "\\t", "\\u003e", "\\u0001", "\\/", "\\u00e9", "%20"])
 async def test_a_token_after_an_escape_in_a_body_can_still_be_found_by_shape(fastly, run, before):
-    token = shaped_token()
+    token = make_token("fastly")
     fastly.script(Reply(400, f'{{"detail": "bad {before}{token}"}}'))
     body = (await run.failure(LIST)).body
     assert holds_secret(body)
@@ -75,7 +75,7 @@ async def test_a_token_after_an_escape_in_a_body_can_still_be_found_by_shape(fas
 
 
 async def test_a_long_body_is_cut_before_a_token_and_not_through_it(fastly, run):
-    fastly.script(Reply(400, "é" * (MAX_BODY_CHARS - 20) + shaped_token() + " and more"))
+    fastly.script(Reply(400, "é" * (MAX_BODY_CHARS - 20) + make_token("fastly") + " and more"))
     assert (await run.failure(LIST)).body == "é" * (MAX_BODY_CHARS - 20) + "…"
 
 

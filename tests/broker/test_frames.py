@@ -11,8 +11,9 @@ from fastlymcpd.broker.errors import CallError
 from fastlymcpd.broker.names import MAX_SUGGESTIONS
 from fastlymcpd.catalog.catalog import load_catalog
 from fastlymcpd.shield.scanner import holds_secret
-from tests.support.broker import placeholders, shaped_token
+from tests.support.broker import placeholders
 from tests.support.fastly import ALWAYS, Reply
+from tests.support.token_shapes import make_token
 
 TEXT = st.text(st.characters(exclude_categories=()), max_size=8) | st.sampled_from(["..", "%", "$bytes", "{ENCRYPTED:"])
 VALUES = st.recursive(
@@ -148,7 +149,7 @@ async def test_an_upload_is_refused_however_it_is_asked_for(fastly, run, draft):
 
 @pytest.mark.parametrize("before", ["", "\n", "\ud800", "é" * 40, "é" * 80, "é" * 110], ids=range(6))
 async def test_a_token_used_as_a_name_is_shown_so_that_the_shield_finds_it_or_not_at_all(run, before):
-    token = shaped_token()
+    token = make_token("fastly")
     name = before + token
     for error in [
         await run.failure(f"{name}.listServices"),

@@ -12,8 +12,9 @@ from fastlymcpd.catalog.catalog import load_catalog
 from fastlymcpd.catalog.model import Location
 from fastlymcpd.config.audit import AuditSettings
 from tests.support.audit import read_records
-from tests.support.broker import placeholders, shaped_token
+from tests.support.broker import placeholders
 from tests.support.fastly import ALWAYS, Reply
+from tests.support.token_shapes import make_token
 
 CLONE = "VersionApi.cloneServiceVersion"
 
@@ -142,7 +143,12 @@ async def test_a_callers_own_words_are_not_recorded(run, trail):
 
 
 async def test_a_token_in_the_path_is_not_recorded(brokers, run, trail):
-    for value in (shaped_token(), f"a {shaped_token()}", f"x{brokers.token.secret}x", "{ENCRYPTED:siv:abc}"):
+    for value in (
+        make_token("fastly"),
+        f"a {make_token('fastly')}",
+        f"x{brokers.token.secret}x",
+        "{ENCRYPTED:siv:abc}",
+    ):
         await run.failure("ServiceApi.getService", service_id=value)
     assert [(record["serviceId"], *record["resources"].values()) for record in trail.records()] == [
         ("[withheld]", "[withheld]")

@@ -10,9 +10,9 @@ import psutil
 import pytest
 
 from fastlymcpd import __version__
-from tests.support.audit import wait_until
 from tests.support.fastly import Stall, random_text
 from tests.support.server import COMMAND, Server, tool_call
+from tests.support.waiting import wait_until
 
 
 @pytest.fixture

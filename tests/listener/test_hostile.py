@@ -8,9 +8,9 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from tests.support.audit import wait_until
 from tests.support.fastly import Stall, random_text
 from tests.support.server import LEGACY, MODERN, Response, Server, read_response, rpc, tool_call
+from tests.support.waiting import wait_until
 
 CONFIG = """
 [http]

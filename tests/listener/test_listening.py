@@ -18,9 +18,10 @@ from fastlymcpd.config.http import HttpSettings
 from fastlymcpd.config.settings import Settings
 from fastlymcpd.linux.sockets import AddressBusy, bind_http, bind_metrics
 from fastlymcpd.listener.hosts import reaches_network
-from tests.support.audit import read_records, wait_until
+from tests.support.audit import read_records
 from tests.support.fastly import Stall, random_text
 from tests.support.server import Endpoint, Server, read_response, rpc, tool_call, tool_reply
+from tests.support.waiting import wait_until
 
 PING = rpc("ping")
 SLOW = tool_call("execute", code="return await serviceApi.listServices()")

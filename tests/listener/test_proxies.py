@@ -16,9 +16,9 @@ from pathlib import Path
 import pytest
 import trustme
 
-from tests.support.audit import wait_until
 from tests.support.fastly import ALWAYS, Stall
 from tests.support.server import Endpoint, Server, read_response, rpc, tool_call, tool_reply
+from tests.support.waiting import wait_until
 
 SHIPPED = Path(__file__).parents[2] / "packaging" / "proxy"
 PUBLIC = {"Host": "mcp.example.com"}

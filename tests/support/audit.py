@@ -1,15 +1,13 @@
 """A real audit log that writes to a file, and the records that it holds."""
 
 import json
-import time
 from pathlib import Path
 
 from fastlymcpd.audit.events import ApiCall
 from fastlymcpd.audit.log import AuditLog
 from fastlymcpd.audit.sinks import open_sink
 from fastlymcpd.config.audit import AuditSettings
-
-WAIT_SECONDS = 30
+from tests.support.waiting import WAIT_SECONDS, wait_until
 
 
 def api_call(**changes):
@@ -36,15 +34,6 @@ def read_records(path, event=None):
     """The finished lines of an audit file, parsed: all of them, or one event's."""
     lines = Path(path).read_text().split("\n")[:-1]
     return [record for record in map(json.loads, lines) if event in (None, record["event"])]
-
-
-def wait_until(condition):
-    """Blocks until `condition()` is true, and returns its value."""
-    deadline = time.monotonic() + WAIT_SECONDS
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.005)
-    return value
 
 
 class AuditTrail:

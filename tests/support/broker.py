@@ -3,8 +3,6 @@
 import asyncio
 import contextlib
 import json
-import random
-import string
 
 import pytest
 
@@ -19,11 +17,6 @@ from fastlymcpd.config.settings import Settings
 from fastlymcpd.shield.fields import FieldCipher
 
 AMPLE_SECONDS = 120
-
-
-def shaped_token():
-    """Has the shape of a Fastly token for certain, which a random one now and then does not."""
-    return "".join(random.Random(0).sample(string.ascii_letters + string.digits, 32))
 
 
 def placeholders(operation):

@@ -9,29 +9,7 @@ import pwd
 import sys
 from pathlib import Path
 
-from fastlymcpd.linux import libc
-
-CLONE_NEWNS, MS_BIND, MS_REC, MS_PRIVATE = 0x20000, 0x1000, 0x4000, 0x40000
-
-
-def closed_ancestor(path):
-    return next((parent for parent in reversed((path, *path.parents)) if not parent.stat().st_mode & 0o001), None)
-
-
-def expose(paths):
-    hidden = {path: closed for path in paths if (closed := closed_ancestor(path))}
-    if not hidden:
-        return
-    libc.call("unshare", CLONE_NEWNS)
-    libc.call("mount", None, b"/", None, MS_REC | MS_PRIVATE, None)
-    # A closed directory that is itself wanted is shown entry by entry.
-    wanted = [entry for path, closed in hidden.items() for entry in (path.iterdir() if path == closed else [path])]
-    handles = {path: (os.open(path, os.O_PATH), path.is_dir()) for path in wanted}
-    for closed in set(hidden.values()):
-        libc.call("mount", b"tmpfs", bytes(closed), b"tmpfs", 0, b"mode=755")
-    for path, (handle, is_dir) in sorted(handles.items()):
-        path.mkdir(parents=True, exist_ok=True) if is_dir else path.touch()
-        libc.call("mount", f"/proc/self/fd/{handle}".encode(), bytes(path), None, MS_BIND | MS_REC, None)
+from tests.support.namespaces import expose
 
 
 def main():

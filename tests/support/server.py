@@ -21,7 +21,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from tests.support.audit import read_records, wait_until
+from tests.support.audit import read_records
+from tests.support.waiting import wait_until
 
 COMMAND = str(Path(sys.executable).with_name("fastlymcpd"))
 LEGACY, MODERN = "2025-11-25", "2026-07-28"

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.audit import wait_until
+from tests.support.waiting import wait_until
 
 _STRING = re.compile(r'"((?:\\x[0-9a-f]{2})*)"')
 _EXEC = re.compile(r'execve(?:at)?\(.*?(".*?"), \[(.*?)\], \[(.*?)\].*\) += 0')

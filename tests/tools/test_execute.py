@@ -20,19 +20,8 @@ PURGE = "PurgeApi.purgeTag"
 
 
 @pytest.fixture
-def token(fastly):
-    return fastly.add_token().secret
-
-
-@pytest.fixture
 def purge(fastly):
     return f"purgeApi.purgeTag({{service_id: '{fastly.add_service('shop').id}', surrogate_key: 'k'}})"
-
-
-@pytest.fixture
-async def tools(fastly, token):
-    async with open_tools(fastly, token) as opened:
-        yield opened
 
 
 async def record(tools):

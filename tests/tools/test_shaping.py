@@ -18,19 +18,8 @@ SECRETS = "Array.from({length: COUNT}, (_, i) => 'AKIA' + String(i).padStart(16,
 
 
 @pytest.fixture
-def token(fastly):
-    return fastly.add_token().secret
-
-
-@pytest.fixture
 def secret():
     return "ghp_" + random_text(36)
-
-
-@pytest.fixture
-async def tools(fastly, token):
-    async with open_tools(fastly, token) as opened:
-        yield opened
 
 
 async def text_of(tools, code):
