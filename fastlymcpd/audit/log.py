@@ -19,7 +19,7 @@ MAX_QUEUED_RECORDS = 10_000
 PATIENCE_SECONDS = 3.0
 RETRY_SECONDS = 1.0
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -209,4 +209,4 @@ def _log_unless_stuck(message: str) -> None:
     poller = select.poll()
     poller.register(2, select.POLLOUT)
     if poller.poll(0):
-        logger.warning("%s", message)
+        log.warning("%s", message)

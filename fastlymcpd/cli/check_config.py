@@ -9,12 +9,16 @@ from fastlymcpd.catalog.catalog import load_catalog
 from fastlymcpd.cli.flags import overrides
 from fastlymcpd.cli.inline_credentials import take_inline_credentials
 from fastlymcpd.config.credentials import read_credentials
-from fastlymcpd.config.load import config_path, load_settings
+from fastlymcpd.config.load import config_path
+from fastlymcpd.supervisor.source import Source
 
 
 def run(args: Namespace) -> int:
     inline = {name: given for name, given in take_inline_credentials(args).items() if given.text}
-    settings = load_settings(args.config, os.environ, overrides(args))
+    source = Source.for_inspection(args.config, os.environ, overrides(args))
+    settings = source.settings()
+    if source.root_only:
+        source.credentials(settings)
     read_credentials(settings, os.environ, inline=inline)
     FastlyClient(settings.api)  # loads the CA file and reads the proxy variables; connects to nothing
     Policy(settings.policy, load_catalog())

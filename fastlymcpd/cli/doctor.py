@@ -10,9 +10,9 @@ from fastlymcpd.cli.flags import overrides
 from fastlymcpd.cli.inline_credentials import take_inline_credentials
 from fastlymcpd.cli.wiring import probe
 from fastlymcpd.config.hardening import Layer, Protection
-from fastlymcpd.config.load import load_settings
 from fastlymcpd.supervisor import runtime
 from fastlymcpd.supervisor.diagnosis import diagnose
+from fastlymcpd.supervisor.source import Source
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -21,7 +21,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     take_inline_credentials(args)  # It needs none, so it works for a user who may not read them.
-    settings = load_settings(args.config, os.environ, overrides(args))
+    settings = Source.for_inspection(args.config, os.environ, overrides(args)).settings()  # It names a program to run.
     trial = asyncio.run(probe(settings))
     service = runtime.running_service(runtime.directory(os.environ))
     protections, required = diagnose(trial, service), settings.hardening.require

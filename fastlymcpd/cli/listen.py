@@ -20,7 +20,7 @@ def main(supervisor_version: str, parent: str, descriptor: str) -> int:
     if supervisor_version != __version__:
         sys.exit(f"The supervisor is {supervisor_version} and {__version__} is installed. Restart the service.")
 
-    from fastlymcpd.cli.supervised import obey
+    from fastlymcpd.cli.supervised_listener import obey
 
     return obey(int(descriptor))
 

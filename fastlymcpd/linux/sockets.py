@@ -3,7 +3,8 @@
 import errno
 import os
 import socket
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from fastlymcpd.config.base import ConfigError
@@ -25,6 +26,16 @@ def bind_http(settings: HttpSettings) -> list[socket.socket]:
 
 def bind_metrics(settings: MetricsSettings) -> socket.socket | None:
     return None if settings.port is None else _bind_tcp("127.0.0.1", settings.port, "metrics.port")[0]
+
+
+@contextmanager
+def exact_mode(mode: int) -> Iterator[None]:
+    """For the sockets and directories made inside. A chmod afterwards could be led to another file by a link."""
+    previous = os.umask(0o777 & ~mode)
+    try:
+        yield
+    finally:
+        os.umask(previous)
 
 
 def remove_if_stale(path: Path) -> None:
@@ -66,8 +77,8 @@ def _bind_unix(path: Path, mode: int) -> socket.socket:
     try:
         if path.exists() and not path.is_socket():
             raise OSError(errno.EEXIST, "")
-        sock.bind(str(path))
-        path.chmod(mode)  # before listen(), so nobody connects under the umask's mode
+        with exact_mode(mode):
+            sock.bind(str(path))
         sock.listen(BACKLOG_CONNECTIONS)
     except OSError as error:
         sock.close()

@@ -11,6 +11,6 @@ def check() -> Protection:
         return Protection(Layer.YAMA, False, reason, "Boot a kernel that has Yama, and don't set ProcSubset=pid.")
     reason = f"kernel.yama.ptrace_scope is {scope}"
     if scope == 0:
-        fix = "Put kernel.yama.ptrace_scope = 1 in /etc/sysctl.d/60-yama.conf and run sysctl --system."
+        fix = "Put kernel.yama.ptrace_scope = 1 in /etc/sysctl.d/60-ptrace.conf and run sysctl --system."
         return Protection(Layer.YAMA, False, reason, fix)
     return Protection(Layer.YAMA, True, reason)

@@ -1,5 +1,6 @@
 """Reports faults by their type and place. An exception's text may quote a token or a caller's input."""
 
+import errno
 import logging
 import traceback
 
@@ -13,7 +14,8 @@ log = logging.getLogger(__name__)
 
 def report_fault(audit: AuditLog, request_id: str, error: Exception) -> str:
     """Returns what to tell the caller."""
-    audit.emit(InternalError(request_id=request_id, name=type(error).__name__))
+    code = errno.errorcode.get(error.errno or 0) if isinstance(error, OSError) else None
+    audit.emit(InternalError(request_id=request_id, name=type(error).__name__, code=code))
     log.error("request %s failed, which is a bug in fastlymcpd: %s", request_id, _describe(error))
     return f"Internal error. The server's operator can find it in the log as request {request_id}."
 

@@ -32,7 +32,7 @@ DRAIN_MARGIN_SECONDS = 60  # For looking up a token and sending the answer.
 
 
 class BootFailure(Exception):
-    """A listener ended before it was ready, and did not blame the settings."""
+    """A listener ended before it was ready, and the settings are not to blame."""
 
 
 def next_backoff(previous_seconds: float, lived_seconds: float) -> float:
@@ -65,7 +65,7 @@ class Supervisor:
         self._serving: ListenerProcess | None = None
         self._backoff_seconds = 0.0
         self._next_start = clock()
-        self._stopping = False
+        self._has_served = self._stopping = False
 
     def run(self, signals: int) -> None:
         """Returns after a stop. Raises ConfigError or BootFailure when there is no listener and none will start."""
@@ -121,6 +121,7 @@ class Supervisor:
         if self._serving:
             self._drain(self._serving, channel.HAND_OVER)
         self._booting, self._serving, self._settings = None, listener, listener.settings
+        self._has_served = True
         if self._host.runtime:
             self._host.runtime.publish(ServiceRecord(pid=os.getpid(), uid=os.getuid(), protections=protections))
         if self._reloads.under_way:
@@ -137,7 +138,8 @@ class Supervisor:
             self._booting = None
             failure = listener.refusal or f"The new listener {how}. See the log for what it said."
             if not self._reloads.under_way:
-                raise ConfigError(failure) if listener.refusal else BootFailure(failure)
+                # Settings that have served are not at fault, so what stops them now may pass: let systemd try again.
+                raise ConfigError(failure) if listener.refusal and not self._has_served else BootFailure(failure)
             self._reloads.finish(failure)
         elif listener is self._serving:
             self._serving = None

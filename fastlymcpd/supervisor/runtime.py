@@ -4,13 +4,13 @@ import fcntl
 import os
 import socket
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
 from fastlymcpd.config.base import ConfigError
 from fastlymcpd.config.hardening import Protection
+from fastlymcpd.linux.sockets import exact_mode
 
 DEFAULT_DIRECTORY = "/run/fastlymcpd"
 CONTROL_SOCKET = "control"
@@ -38,9 +38,8 @@ class Runtime:
         """Raises OSError if the directory can't be used, and ConfigError if another supervisor is using it."""
         if _is_running(path):
             raise ConfigError(f"Another supervisor is using {path}. Stop it, or set RUNTIME_DIRECTORY for this one.")
-        with suppress(FileExistsError):
-            path.mkdir()
-            path.chmod(0o755)
+        with exact_mode(0o755):
+            path.mkdir(exist_ok=True)
         for name in (RECORD, CONTROL_SOCKET):
             (path / name).unlink(missing_ok=True)
         self._record = os.open(path / RECORD, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
@@ -48,8 +47,8 @@ class Runtime:
         fcntl.lockf(self._record, fcntl.LOCK_EX)
         os.fchmod(self._record, 0o644)
         self.control = socket.socket(socket.AF_UNIX)
-        self.control.bind(str(path / CONTROL_SOCKET))
-        (path / CONTROL_SOCKET).chmod(0o600)
+        with exact_mode(0o600):
+            self.control.bind(str(path / CONTROL_SOCKET))
         self.control.listen(MAX_WAITING_RELOADS)
         self.control.setblocking(False)
 

@@ -1,5 +1,8 @@
 """Where the settings and the credentials come from, and which changes to them a reload can't apply."""
 
+import logging
+import os
+import stat
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
@@ -7,7 +10,7 @@ from pathlib import Path
 
 from fastlymcpd.config.base import ConfigError
 from fastlymcpd.config.credentials import Credential, Credentials, read_credentials
-from fastlymcpd.config.load import config_path, load_settings
+from fastlymcpd.config.load import DEFAULT_PATH, config_path, load_settings
 from fastlymcpd.config.settings import Settings
 from fastlymcpd.config.sources import Override
 from fastlymcpd.supervisor.ownership import require_root_only
@@ -24,6 +27,8 @@ FIXED_SETTINGS = (
 
 Stamps = dict[Path, tuple[int, int] | None]
 
+log = logging.getLogger(__name__)
+
 
 @dataclass(frozen=True, slots=True)
 class Source:
@@ -33,6 +38,12 @@ class Source:
     # Started by an ordinary user, the supervisor has no privilege for the config's writer to gain.
     root_only: bool
 
+    @staticmethod
+    def for_inspection(config: Path | None, environ: Mapping[str, str], overrides: Sequence[Override]) -> "Source":
+        """For `doctor` and `check-config`: root holds the service's own config to the supervisor's rules."""
+        is_services = os.geteuid() == 0 and config_path(config, environ) == DEFAULT_PATH
+        return Source(config, environ, overrides, root_only=is_services)
+
     def settings(self) -> Settings:
         path = config_path(self.config, self.environ)
         self._check(path)
@@ -40,19 +51,22 @@ class Source:
 
     def credentials(self, settings: Settings) -> Credentials:
         """Only deployment tokens: each request brings its own Fastly token, and the key is derived from that."""
-        self._check(settings.http.auth_token_file)
         environ = dict(self.environ)
         given = Path(environ.get("CREDENTIALS_DIRECTORY", "")) / Credential.DEPLOYMENT_TOKEN
-        if "CREDENTIALS_DIRECTORY" in environ and given.is_file() and given.read_bytes() == PLACEHOLDER:
-            if _stamp(UNIT_TOKEN_FILE):
-                raise ConfigError(f"systemd could not load a token from {UNIT_TOKEN_FILE}. Correct it or remove it.")
-            del environ["CREDENTIALS_DIRECTORY"]
+        from_systemd = "CREDENTIALS_DIRECTORY" in environ and given.is_file() and given.read_bytes() != PLACEHOLDER
+        file = settings.http.auth_token_file or (UNIT_TOKEN_FILE if os.path.lexists(UNIT_TOKEN_FILE) else None)
+        self._check(file)
+        if file and file.is_file() and file.stat().st_mode & stat.S_IROTH:
+            log.warning("every user can read the deployment token. Run: chmod 600 %s", file)
+        if not from_systemd:
+            # As in a container. A token that is there but can't be read stops the start; it is never done without.
+            environ.pop("CREDENTIALS_DIRECTORY", None)
+            settings = settings.model_copy(update={"http": settings.http.model_copy(update={"auth_token_file": file})})
         return read_credentials(settings, environ, [Credential.DEPLOYMENT_TOKEN])
 
     def stamps(self, settings: Settings) -> Stamps:
         """The service user can't read a credential's file, but can usually see that it was replaced or edited."""
-        files = [settings.http.auth_token_file, UNIT_TOKEN_FILE if "CREDENTIALS_DIRECTORY" in self.environ else None]
-        return {file: _stamp(file) for file in files if file}
+        return {file: _stamp(file) for file in (settings.http.auth_token_file, UNIT_TOKEN_FILE) if file}
 
     def reloaded(self, running: Settings, stamps: Stamps) -> Settings:
         """The settings as they are now. Raises ConfigError if they are wrong, or only a restart can apply them."""

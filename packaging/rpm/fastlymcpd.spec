@@ -17,6 +17,7 @@ AutoReqProv: no
 Requires: ca-certificates
 Requires: glibc >= 2.28
 Requires: nftables
+Requires: systemd >= 249
 Suggests: logrotate
 Requires(post): systemd
 Requires(preun): systemd

@@ -4,6 +4,7 @@ import secrets
 import signal
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from threading import Event
@@ -54,8 +55,18 @@ def test_a_killed_listener_is_replaced_on_the_last_good_config_until_one_cannot_
         wait_until(lambda: service.notifications.count("READY=1") == 2)
         service.audit_path.unlink()
         service.listener().kill()
-        assert service.process.wait(90) == 78
+        assert service.process.wait(90) == 75
         assert "audit file" in service.stderr
+
+
+def test_a_listener_that_keeps_dying_is_replaced_ever_later(fastly):
+    with Supervised(fastly) as service:
+        for boots, delay_seconds in enumerate((0.5, 1, 2), start=1):
+            wait_until(lambda boots=boots: service.notifications.count("READY=1") == boots)
+            dying, killed_at = service.listener(), time.monotonic()
+            dying.kill()
+            service.listener(other_than=dying)
+            assert time.monotonic() - killed_at >= delay_seconds
 
 
 def test_a_hung_listener_starves_the_watchdog_and_is_replaced(fastly):

@@ -23,13 +23,14 @@ def private_network():
     """Puts this thread, and the threads and processes that it starts, on a network with nothing but loopback."""
     import pytest
 
+    give_up = pytest.fail if os.environ.get("CI") else pytest.skip
     if os.geteuid() != 0 or not shutil.which("ip"):
-        pytest.skip("needs root and iproute2")
+        give_up("needs root and iproute2")
     with Path("/proc/thread-self/ns/net").open() as original:
         try:
             libc.call("unshare", CLONE_NEWNET)
         except OSError as error:
-            pytest.skip(f"can't make a network namespace: {error.strerror}")
+            give_up(f"can't make a network namespace: {error.strerror}")
         try:
             subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
             yield
