@@ -119,7 +119,8 @@ def test_remove_keeps_only_the_config_and_purge_keeps_nothing(installed, guest):
 
 def test_the_rpm_installs_serves_and_erases(installed, guest, deb):
     service = installed
-    guest.run("userdel", "fastlymcpd")
+    # So that the .rpm has to make the user. Debian 13's base has no userdel.
+    guest.run("sed", "-i", "/^fastlymcpd:/d", "/etc/passwd", "/etc/shadow", "/etc/group", "/etc/gshadow")
     guest.write("/opt/fastlymcpd.rpm", rpm_beside(deb).read_bytes())
     # rpm knows nothing of what dpkg has installed.
     guest.run("rpm", "--install", "--nodeps", "/opt/fastlymcpd.rpm", **SLOW)
