@@ -13,7 +13,8 @@ from tests.system.guest import PATIENCE_SECONDS, wait_for
 CHECKOUT = Path(__file__).parents[2]
 UNIT = "fastlymcpd.service"
 CONFIG = "/etc/fastlymcpd/config.toml"
-DROP_IN = f"/run/systemd/system/{UNIT}.d/test.conf"
+DROP_INS = f"/etc/systemd/system/{UNIT}.d"
+DROP_IN = f"{DROP_INS}/test.conf"
 CGROUP = f"/sys/fs/cgroup/system.slice/{UNIT}"
 PYTHON = "/usr/lib/fastlymcpd/runtime/bin/python3"
 DEB = "/opt/fastlymcpd.deb"
@@ -89,7 +90,7 @@ class Service:
         self.guest.write(CONFIG, self.config_text(**sections))
 
     def set_drop_in(self, directives):
-        """[Service] directives, until the next reboot."""
+        """[Service] directives."""
         self.guest.write(DROP_IN, SLOW_CPU + directives)
         self.guest.run("systemctl", "daemon-reload")
 
