@@ -7,7 +7,17 @@ import tomllib
 from fastlymcpd import __version__
 from tests.system.guest import PATIENCE_SECONDS
 from tests.system.packages import next_version, rpm_beside
-from tests.system.service import CGROUP, CHECKOUT, CONFIG, LIST_SERVICES, PYTHON, STAND_IN_URL, UNIT, tool_json
+from tests.system.service import (
+    CGROUP,
+    CHECKOUT,
+    CONFIG,
+    DROP_INS,
+    LIST_SERVICES,
+    PYTHON,
+    STAND_IN_URL,
+    UNIT,
+    tool_json,
+)
 
 SOCKET_UNIT = "fastlymcpd.socket"
 NAME = "mcp.example.com"
@@ -101,10 +111,10 @@ def test_it_serves_again_after_a_reboot(installed, guest):
     assert service.execute(LIST_SERVICES)["result"] > 0
 
 
-def test_remove_keeps_only_the_config_and_purge_keeps_nothing(installed, guest):
+def test_remove_keeps_the_config_and_purge_leaves_no_file_of_the_package(installed, guest):
     service = installed
     guest.run("systemctl", "stop", "stand-in")
-    guest.run("rm", "-rf", "/etc/nginx/conf.d/fastlymcpd.conf", "/run/systemd/system/fastlymcpd.service.d")
+    guest.run("rm", "-rf", "/etc/nginx/conf.d/fastlymcpd.conf", DROP_INS)
     guest.run("find", "/var/log/fastlymcpd", "/etc/fastlymcpd/credentials", "-mindepth", "1", "-delete")
     assert len(leftovers(service)) > 6
     guest.run("apt-get", "remove", "-y", "fastlymcpd", **SLOW)
@@ -138,6 +148,7 @@ def test_the_rpm_installs_serves_and_erases(installed, guest, deb):
     assert fetch_with_private_python(guest) == "200\n"
 
     guest.run("systemctl", "stop", "stand-in")
+    guest.run("rm", "-r", DROP_INS)
     guest.run("rpm", "--erase", "--nodeps", "fastlymcpd", **SLOW)
     assert leftovers(service) == []
     assert guest.read(f"{CONFIG}.rpmsave") == service.config_text()
