@@ -103,7 +103,7 @@ def test_the_watchdog_restarts_a_hung_supervisor(stopped, guest):
     wait_for(lambda: fed.add(service.show("WatchdogTimestampMonotonic")) or len(fed) > 2, "the watchdog to be fed")
     guest.run("kill", "-STOP", hung)
     wait_for(lambda: service.show("NRestarts") == "1" and service.show("SubState") == "running", "the restart")
-    assert "Watchdog timeout" in service.log(since)
+    assert "Failed with result 'watchdog'" in service.log(since)
     wait_until_tidy(service)
 
 
