@@ -41,8 +41,7 @@ packages: setup
 soak: setup .venv/.dev
 	$(BIN)/python -m tests.soak $(ARGS)
 
-fuzz: setup .venv/.dev
-	$(PIP) atheris
+fuzz: setup .venv/.fuzz
 	$(BIN)/python -m tests.fuzz $(ARGS)
 
 bench: setup .venv/.dev node_modules/.installed other-nodes
@@ -62,6 +61,10 @@ clean:
 .venv/.dev: .venv/.installed
 	@.ci/need test
 	$(PIP) --editable '.[dev,supervisor]'
+	@touch $@
+
+.venv/.fuzz: .venv/.dev
+	$(PIP) --editable '.[fuzz]'
 	@touch $@
 
 node_modules/.installed: package.json | .venv/.dev
