@@ -18,8 +18,9 @@ ROUNDS = 15
 def scanning(rig):
     text = VersionList("scanned", 1_000_000).body()
 
-    def protect():
-        if loop.run(Shield.for_token(rig.token).protect(text)).json_text != text:
+    async def protect():
+        # Returns nothing: Runner.run takes the repr of its task, and that of a 1 MB result costs more than the scan.
+        if (await Shield.for_token(rig.token).protect(text)).json_text != text:
             raise CannotMeasure("the shield found a secret where there is none")
 
     def scan_each_string():
@@ -28,7 +29,7 @@ def scanning(rig):
             raise CannotMeasure("the scanner found a secret where there is none")
 
     with asyncio.Runner() as loop:
-        ours = median(samples(protect, rig.scaled(ROUNDS)))
+        ours = median(samples(lambda: loop.run(protect()), rig.scaled(ROUNDS)))
     reference = Figure(median(samples(scan_each_string, rig.scaled(ROUNDS))), "ms", "string by string")
     yield faster("Scanning 1 MB of secret-free JSON", Figure(ours, "ms"), reference, (">=", 5))
 
