@@ -3,6 +3,7 @@ from hypothesis import HealthCheck, settings
 
 from tests.support.environment import forget_foreign_variables
 from tests.support.fastly import StandIn
+from tests.support.tools import open_tools
 
 # The same examples on every run, and no clock: a loaded machine must not fail a property.
 settings.register_profile(
@@ -24,3 +25,14 @@ def fastly():
     """A fresh stand-in Fastly; tests/support/fastly/__init__.py shows how to use it."""
     with StandIn() as stand_in:
         yield stand_in
+
+
+@pytest.fixture
+def token(fastly):
+    return fastly.add_token().secret
+
+
+@pytest.fixture
+async def tools(fastly, token):
+    async with open_tools(fastly, token) as opened:
+        yield opened

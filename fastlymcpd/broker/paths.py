@@ -87,6 +87,6 @@ def fill_path(operation: Operation, values: Mapping[str, object]) -> str:
         if meant.path != operation.path:
             raise CallError(
                 f"With these values, the path of {operation.name} would be that of {meant.name}.",
-                hint=f"If that is what you want, call {meant.global_name}.{meant.method}().",
+                hint=f"If that is what you want, call {meant.snippet_name}().",
             )
     return target

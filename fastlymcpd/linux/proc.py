@@ -4,11 +4,12 @@ import ctypes
 import os
 import re
 from pathlib import Path
+from typing import Literal
 
 _ARG_START, _ARG_END, _ENV_START, _ENV_END = 48, 49, 50, 51  # fields of /proc/PID/stat
 
 
-def status(pid: int) -> dict[str, str]:
+def status(pid: int | Literal["self"]) -> dict[str, str]:
     lines = Path(f"/proc/{pid}/status").read_text(errors="replace").splitlines()
     return {name: value.strip() for name, _, value in (line.partition(":") for line in lines)}
 

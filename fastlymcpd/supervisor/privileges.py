@@ -9,6 +9,7 @@ from pathlib import Path
 from types import ModuleType
 
 from fastlymcpd.config.base import ConfigError
+from fastlymcpd.linux import proc
 
 # SECBIT_NOROOT, and the locks on it, on NO_SETUID_FIXUP and on KEEP_CAPS.
 SECUREBITS = 0b10_1011
@@ -85,7 +86,7 @@ def prove(user: User, was_root: bool) -> None:
     expected |= {name: [0] for name in ("CapInh", "CapPrm", "CapEff", "CapAmb")}
     if was_root:
         expected |= {"Groups": [], "CapBnd": [0]}
-    found = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
+    found = proc.status("self")
     for name, values in expected.items():
         if [int(word, 16 if name.startswith("Cap") else 10) for word in found[name].split()] != values:
             raise ConfigError(f"The drop of privileges failed: {name} is still {' '.join(found[name].split())}.")

@@ -9,17 +9,6 @@ from tests.support.fastly import ALWAYS, Reply, Stall
 from tests.support.tools import open_tools
 
 
-@pytest.fixture
-def token(fastly):
-    return fastly.add_token().secret
-
-
-@pytest.fixture
-async def tools(fastly, token):
-    async with open_tools(fastly, token) as tools:
-        yield tools
-
-
 async def test_one_page_gets_a_hint_and_paginate_gets_them_all(fastly, tools):
     names = [fastly.add_service().name for _ in range(45)]
     first = await tools.execute("return (await serviceApi.listServices()).length")

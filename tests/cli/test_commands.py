@@ -12,6 +12,7 @@ import pytest
 from fastlymcpd import __version__
 from tests.support.fastly import Stall, random_text
 from tests.support.server import COMMAND, Server, tool_call
+from tests.support.supervised import is_gone
 from tests.support.waiting import wait_until
 
 
@@ -193,11 +194,4 @@ def test_kill_9_of_the_server_leaves_no_process(fastly, spawner_stopped):
             spawner.send_signal(signal.SIGSTOP)
         server.process.kill()
         connection.close()
-
-        def is_gone(process):  # reaping an orphan is init's job, and a container's may not do it
-            try:
-                return process.status() == psutil.STATUS_ZOMBIE
-            except psutil.NoSuchProcess:
-                return True
-
         wait_until(lambda: all(map(is_gone, family)))

@@ -94,6 +94,7 @@ class Supervised(Server):
 
 
 def is_gone(process):
+    """A zombie counts: reaping an orphan is init's job, and a container's may not do it."""
     try:
         return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
