@@ -5,7 +5,7 @@ import fcntl
 import os
 import secrets
 
-from fastlymcpd.linux import prctl, seccomp
+from fastlymcpd.linux import libseccomp, prctl
 from fastlymcpd.sandbox.jail import OWN_PID, Filter
 
 CLONE_THREAD = 0x10000
@@ -38,7 +38,7 @@ _OPEN_FOR_CHANGE = os.O_ACCMODE | os.O_CREAT | os.O_TRUNC
 
 def compile_filter() -> Filter:
     """Raises OSError where libseccomp is missing, or the kernel can't kill a whole process from a filter."""
-    lib = seccomp.libseccomp()
+    lib = libseccomp.load()
     rules = lib.SyscallFilter(lib.KILL_PROCESS)
     rules.set_attr(lib.Attr.ACT_BADARCH, lib.KILL_PROCESS)
 
@@ -69,4 +69,4 @@ def compile_filter() -> Filter:
     # demand a random one, which the exec itself wipes from the process.
     exec_key = secrets.randbits(64)
     add(lib.ALLOW, "execve", lib.Arg(3, lib.EQ, exec_key))
-    return Filter(seccomp.export(rules).hex(), lib.resolve_syscall(lib.Arch.NATIVE, "execve"), exec_key)
+    return Filter(libseccomp.export(rules).hex(), lib.resolve_syscall(lib.Arch.NATIVE, "execve"), exec_key)
