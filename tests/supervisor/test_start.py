@@ -72,6 +72,14 @@ def test_the_proof_fails_where_there_was_no_drop():
         privileges.prove(privileges.User(os.getuid() + 1, os.getgid()), was_root=True)
 
 
+def test_the_proof_fails_where_root_can_be_regained_whatever_proc_says(monkeypatch):
+    dropped = {"Uid": "7 7 7 7", "Gid": "7 7 7 7", "NoNewPrivs": "1"}
+    capabilities = dict.fromkeys(("CapInh", "CapPrm", "CapEff", "CapAmb"), "0")
+    monkeypatch.setattr(proc, "status", lambda _: dropped | capabilities)
+    with pytest.raises(ConfigError, match="root could be regained"):
+        privileges.prove(privileges.User(7, 7), was_root=False)
+
+
 @pytest.mark.parametrize("name", ["FASTLY_API_TOKEN", "FASTLY_MCP_HTTP_AUTH_TOKEN", "--http-auth-token"])
 def test_a_credential_in_a_flag_or_a_variable_is_refused(fastly, name):
     secret = secrets.token_hex(16)
