@@ -7,7 +7,7 @@ NODE_IS_RECENT := node -e 'const [a, b] = process.versions.node.split("."); proc
 # Leads to a Node from conda-forge on a machine whose own is missing or too old, and nowhere on any other.
 export PATH := $(CURDIR)/.cache/node/bin:$(PATH)
 
-.PHONY: setup node other-nodes demo run lint test test-system soak fuzz bench packages clean
+.PHONY: setup node other-nodes demo run lint test test-system soak fuzz bench every-layer packages clean
 .NOTPARALLEL:
 
 setup: .venv/.installed node
@@ -46,6 +46,11 @@ fuzz: setup .venv/.fuzz
 
 bench: setup .venv/.dev node_modules/.installed other-nodes
 	$(BIN)/python -m tests.bench $(ARGS)
+
+every-layer: .venv/.dev node_modules/.installed
+	@.ci/need guests
+	$(MAKE) packages ARGS=
+	$(BIN)/python -m tests.system.every_layer $(ARGS)
 
 clean:
 	rm -rf .venv .cache node_modules build dist fastlymcpd/catalog/generated

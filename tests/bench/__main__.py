@@ -9,6 +9,7 @@ from tests.bench import baseline, calls, executions, memory, scaling, scanning, 
 from tests.bench.rig import CannotMeasure, open_rig
 from tests.bench.timing import CORES
 from tests.support.environment import forget_foreign_variables
+from tests.support.namespaces import isolate
 
 # Each takes the rig and yields rows.
 BENCHMARKS = {
@@ -20,6 +21,7 @@ BENCHMARKS = {
     "search": search.search,
     "scanning": scanning.scanning,
     "scaling": scaling.scaling,
+    "child": memory.ready_child,
     "memory": memory.memory,
 }
 
@@ -28,6 +30,7 @@ def parse_arguments():
     parser = argparse.ArgumentParser(prog="python -m tests.bench", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(BENCHMARKS)}; all by default")
     parser.add_argument("--quick", action="store_true", help="few rounds: shows that the rows work, not what they are")
+    parser.add_argument("--every-layer", action="store_true", help="requires every protection; needs systemd and Yama")
     arguments = parser.parse_args()
     if unknown := [name for name in arguments.names if name not in BENCHMARKS]:
         parser.error(f"no benchmark is named {unknown[0]}; choose from {', '.join(BENCHMARKS)}")
@@ -38,7 +41,9 @@ def main():
     arguments = parse_arguments()
     forget_foreign_variables()
     rows, failures = [], []
-    with open_rig(arguments.quick) as rig:
+    if arguments.every_layer:
+        isolate()
+    with open_rig(arguments.quick, arguments.every_layer) as rig:
         software = f"Python {platform.python_version()}, Node {baseline.version(rig.node)}"
         rig.note(
             f"{CORES} cores ({platform.machine()}), {software}; load average {os.getloadavg()[0]:.1f} at the start."

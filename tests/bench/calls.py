@@ -11,10 +11,11 @@ from tests.bench.baseline import run_node
 from tests.bench.replies import LARGE
 from tests.bench.rig import CannotMeasure
 from tests.bench.table import Figure, multiple
-from tests.bench.timing import samples, settle
+from tests.bench.timing import in_turns, seconds, settle
 
 CALLS = 200
-ROUNDS = 15
+ROUNDS = 21
+FETCHES = 4  # in each Node; all but the last warm it up
 FETCH_AND_COUNT = Path(__file__).with_name("fetch-and-count.mjs")
 
 
@@ -27,7 +28,6 @@ def sequential(rig):
         }}
         return found;
     """
-    ours = _execute(rig, code, CALLS)
 
     async def open_session():
         return aiohttp.ClientSession(rig.fastly.url, headers={"Fastly-Key": rig.token}, raise_for_status=True)
@@ -39,21 +39,30 @@ def sequential(rig):
 
     with asyncio.Runner() as loop:
         session = loop.run(open_session())
-        theirs = median(samples(lambda: loop.run(call_directly()), rig.scaled(ROUNDS)))
+        ours, theirs = _compare(rig, code, CALLS, lambda: seconds(lambda: loop.run(call_directly())))
         loop.run(session.close())
-    yield multiple(f"{CALLS} sequential API calls", ours, Figure(theirs, "ms", "bare aiohttp"), ("<=", 3))
+    yield multiple(f"{CALLS} sequential API calls", Figure(ours, "ms"), Figure(theirs, "ms", "bare aiohttp"), ("<=", 3))
 
 
 def large_reply(rig):
-    ours = _execute(rig, LARGE.counting_code, LARGE.count)
-    fetched = json.loads(run_node(rig.node, FETCH_AND_COUNT, rig.fastly.url + LARGE.path, str(rig.scaled(ROUNDS) + 1)))
-    if fetched["count"] != LARGE.count:
-        raise CannotMeasure(f"a bare fetch counted {fetched['count']} versions, not {LARGE.count}")
-    reference = Figure(median(fetched["seconds"][1:]), "ms", "bare fetch and parse")
-    yield multiple("A 3 MB reply reduced to a count", ours, reference, ("<=", 3))
+    def fetch():
+        fetched = json.loads(run_node(rig.node, FETCH_AND_COUNT, rig.fastly.url + LARGE.path, str(FETCHES)))
+        if fetched["count"] != LARGE.count:
+            raise CannotMeasure(f"a bare fetch counted {fetched['count']} versions, not {LARGE.count}")
+        return fetched["seconds"][-1]
+
+    ours, theirs = _compare(rig, LARGE.counting_code, LARGE.count, fetch)
+    reference = Figure(theirs, "ms", "bare fetch and parse")
+    yield multiple("A 3 MB reply reduced to a count", Figure(ours, "ms"), reference, ("<=", 3))
 
 
-def _execute(rig, code, expected):
+def _compare(rig, code, expected, reference):
+    """The median seconds of an execution and of the reference, after a turn that warms up."""
+
+    def execute():
+        taken = seconds(lambda: client.execute(code, expected))
+        settle(server)
+        return taken
+
     with rig.server() as server, rig.client(server) as client:
-        taken = samples(lambda: client.execute(code, expected), rig.scaled(ROUNDS), before=lambda: settle(server))
-    return Figure(median(taken), "ms")
+        return [median(taken[1:]) for taken in in_turns([execute, reference], rig.scaled(ROUNDS) + 1)]

@@ -1,54 +1,84 @@
 """`execute` of `return 1`: how long one takes, and how many a second can be kept up."""
 
 from contextlib import ExitStack
-from statistics import median, quantiles
+from functools import partial
+from itertools import chain
+from statistics import mean, median, quantiles
 
 from tests.bench import baseline
-from tests.bench.rig import ROOT, CannotMeasure
 from tests.bench.table import Figure, faster, multiple, share
-from tests.bench.timing import CONCURRENCY, samples, settle, sustained_rate
+from tests.bench.timing import CONCURRENCY, in_turns, samples, seconds, settle, sustained_rate
 
-PACKAGED_NODE = ROOT / ".cache/node26/bin/node"
-SUSTAINED_SECONDS = 10
+LATENCY_TURNS = 10
+SUSTAINED_TURNS = 5
+SUSTAINED_SECONDS = 4
 
 
 def latency(rig):
     rig.note(baseline.NOTE)
-    with rig.server() as server, rig.client(server) as client:
-        ready = samples(client.execute, rig.scaled(200), before=lambda: settle(server))
-    with rig.server("ready_children = 0") as server, rig.client(server) as client:
-        cold = samples(client.execute, rig.scaled(25), before=lambda: settle(server))
-    theirs = samples(lambda: baseline.execute(rig.node, rig.token), rig.scaled(11))
-    reference = Figure(median(theirs), "ms", "baseline, median")
+    ready, reference = _latencies(rig, "", 20)
     p99 = quantiles(ready, n=100, method="inclusive")[-1]
     yield faster("`return 1`, ready child, median", Figure(median(ready), "ms"), reference, (">=", 100))
     yield faster("`return 1`, ready child, p99", Figure(p99, "ms"), reference)
+    cold, reference = _latencies(rig, "sandbox.ready_children = 0", 3)
     yield faster("`return 1`, empty pool, median", Figure(median(cold), "ms"), reference)
+
+
+def _latencies(rig, config, rounds_each_turn):
+    def execute():
+        taken = samples(client.execute, rig.scaled(rounds_each_turn), before=lambda: settle(server))
+        settle(server)
+        return taken
+
+    def run_baseline():
+        return seconds(lambda: baseline.execute(rig.node, rig.token))
+
+    with rig.server(config) as server, rig.client(server) as client:
+        ours, theirs = in_turns([execute, run_baseline], rig.scaled(LATENCY_TURNS))
+    return list(chain(*ours)), Figure(median(theirs), "ms", "baseline, median")
 
 
 def throughput(rig):
     rig.note(baseline.NOTE)
-    work, ours, bare = _rates(rig, rig.node)
-    theirs = _rate(rig, [lambda: baseline.execute(rig.node, rig.token)] * CONCURRENCY)
-    yield multiple(work, ours, Figure(theirs, "/s", "baseline"), (">=", 15))
-    yield share(work, ours, bare, (">=", 70))
+    work = f"Sustained, Node {baseline.version(rig.node)}"
+    ours, bare, theirs = _rates(rig, rig.node, lambda: baseline.execute(rig.node, rig.token))
+    yield multiple(work, Figure(ours, "/s"), Figure(theirs, "/s", "baseline"), (">=", 15))
+    yield share(work, Figure(ours, "/s"), Figure(bare, "/s", "bare starts"), (">=", 70))
 
 
 def packaged(rig):
-    if not PACKAGED_NODE.exists():
-        raise CannotMeasure(f"{PACKAGED_NODE} is missing; install micromamba, and `make bench` will fetch it")
-    work, ours, bare = _rates(rig, str(PACKAGED_NODE))
-    yield share(f"{work} (packaged)", ours, bare, (">=", 70))
+    ours, bare = _rates(rig, rig.packaged_node)
+    work = f"Sustained, Node {baseline.version(rig.packaged_node)} (packaged)"
+    yield share(work, Figure(ours, "/s"), Figure(bare, "/s", "bare starts"), (">=", 70))
 
 
-def _rates(rig, node):
-    with rig.server(node=node) as server, ExitStack() as clients:
-        ours = _rate(rig, [clients.enter_context(rig.client(server)).execute for _ in range(CONCURRENCY)])
-    bare = _rate(rig, [lambda: baseline.start_bare(node)] * CONCURRENCY)
-    return f"Sustained, Node {baseline.version(node)}", Figure(ours, "/s"), Figure(bare, "/s", "bare starts")
+def _rates(rig, node, *other_references):
+    """The server's rate, that of bare starts, and that of each other reference."""
+    turns = rig.scaled(SUSTAINED_TURNS)
+    rig.note(f"Sustained rates: {CONCURRENCY} at a time on each side, in {turns} turns of {SUSTAINED_SECONDS} s.")
+    with rig.server(node=node) as server, ExitStack() as stack:
+        executing = [stack.enter_context(rig.client(server)).execute for _ in range(CONCURRENCY)]
+        references = [[work] * CONCURRENCY for work in (lambda: baseline.start_bare(node), *other_references)]
+        before = _cpu_seconds(server)
+        rates = in_turns([partial(_rate, server, workers) for workers in (executing, *references)], turns)
+        executions = len(server.records("execution"))
+        spent = [f"{name} {(now - before[name]) * 1000 / executions:.1f}" for name, now in _cpu_seconds(server).items()]
+    rig.note(f"CPU for each execution on Node {baseline.version(node)}, in ms: {', '.join(spent)}.")
+    return [mean(each) for each in rates]
 
 
-def _rate(rig, workers):
-    duration = rig.scaled(SUSTAINED_SECONDS)
-    rig.note(f"Sustained rates: {CONCURRENCY} at a time on both sides, for {duration} s, once the ready pool is spent.")
-    return sustained_rate(workers, duration)
+def _rate(server, workers):
+    settle(server)
+    return sustained_rate(workers, SUSTAINED_SECONDS)
+
+
+def _cpu_seconds(server):
+    settle(server)
+    listener = server.listener()
+    (spawner,) = listener.children()
+    ours, its = listener.cpu_times(), spawner.cpu_times()
+    return {
+        "child": its.children_user + its.children_system,
+        "spawner": its.user + its.system,
+        "listener": ours.user + ours.system,
+    }

@@ -2,8 +2,7 @@
 
 from contextlib import ExitStack
 
-import psutil
-
+from tests.bench import baseline
 from tests.bench.rig import CannotMeasure
 from tests.bench.table import Figure, absolute, growth
 from tests.bench.timing import CONCURRENCY, in_parallel, settle
@@ -12,25 +11,35 @@ from tests.support.server import tool_call
 EXECUTIONS = 10_000
 
 
+def ready_children(server):
+    """What each of them holds."""
+    settle(server)
+    if not (children := [child for spawner in server.listener().children() for child in spawner.children()]):
+        raise CannotMeasure("no child is ready")
+    return [child.memory_full_info() for child in children]
+
+
+def ready_child(rig):
+    for node, which in ((rig.node, ""), (rig.packaged_node, " (packaged)")):
+        with rig.server(node=node) as server:
+            private = Figure(max(child.uss for child in ready_children(server)), "MB")
+        yield absolute(f"A ready child, private, Node {baseline.version(node)}{which}", private, ("<", 12))
+
+
 def memory(rig):
     last = rig.scaled(EXECUTIONS)
     first = last // 10
     with rig.server() as server, ExitStack() as stack:
         clients = [stack.enter_context(rig.client(server)) for _ in range(CONCURRENCY)]
-        listener = psutil.Process(server.pid)
+        listener = server.listener()
         clients[0].send(tool_call("search", query="purge"))  # so that the index is in memory, as it is in use
         _execute(clients, first)
         early = _lasting_bytes(listener)
         _execute(clients, last - first)
         late = _lasting_bytes(listener)
         resident = listener.memory_info().rss
-        children = [child for spawner in listener.children() for child in spawner.children()]
-        if not children:
-            raise CannotMeasure("no child is ready")
-        private = max(child.memory_full_info().uss for child in children)
     rig.note("Memory: each execution makes one API call. Growth is that of the listener and the spawner together.")
     yield absolute(f"Listener, resident after {last:,} executions", Figure(resident, "MB"), ("<", 150))
-    yield absolute("A ready child, private", Figure(private, "MB"), ("<", 12))
     reference = Figure(early, "MB", f"at the {first:,}th")
     yield growth(f"Resident at the {last:,}th execution", Figure(late, "MB"), reference, ("<", 5))
 

@@ -12,8 +12,10 @@ from types import SimpleNamespace
 
 from tests.bench import replies
 from tests.support.server import Server, tool_call, tool_reply
+from tests.support.supervised import configured
 
 ROOT = Path(__file__).parents[2]
+PACKAGED_NODE = ROOT / ".cache/node26/bin/node"
 CUSTOMERS = 200
 QUICK_DIVISOR = 20
 
@@ -27,11 +29,18 @@ class Rig:
     fastly: SimpleNamespace  # the stand-in's first line: .url and .customers
     node: str
     quick: bool
+    every_layer: bool
     notes: list[str] = field(default_factory=list)
 
     @property
     def token(self):
         return self.fastly.customers[0]["token"]
+
+    @property
+    def packaged_node(self):
+        if not PACKAGED_NODE.exists():
+            raise CannotMeasure(f"{PACKAGED_NODE} is missing; install micromamba, and `make bench` will fetch it")
+        return str(PACKAGED_NODE)
 
     def scaled(self, amount):
         """A number of rounds or of seconds, cut short for a quick run."""
@@ -43,11 +52,16 @@ class Rig:
 
     @contextmanager
     def server(self, config="", *, node=None):
-        """`fastlymcpd serve` with its defaults, but for `config`, which goes on from the table [sandbox]."""
-        with Server(self.fastly, config=f"[sandbox]\nnode = {json.dumps(node or self.node)}\n{config}") as server:
+        """With its defaults, but for `config`, which is dotted keys."""
+        config = f"sandbox.node = {json.dumps(node or self.node)}\n{config}"
+        if self.every_layer:
+            command, server = "supervise", configured(self.fastly, config, every_layer=True)
+        else:
+            command, server = "serve", Server(self.fastly, config=config)
+        with server:
             layers = server.wait_for("startup")[0]["layers"]
             off = ", ".join(layer for layer, on in layers.items() if not on) or "none"
-            self.note(f"The server is `fastlymcpd serve`, called over HTTP. Protections that are off here: {off}.")
+            self.note(f"The server is `fastlymcpd {command}`, called over HTTP. Protections that are off here: {off}.")
             yield server
 
     @contextmanager
@@ -79,7 +93,7 @@ class Client:
 
 
 @contextmanager
-def open_rig(quick):
+def open_rig(quick, every_layer=False):
     if (node := shutil.which("node")) is None:
         raise CannotMeasure("node is not on the PATH; install Node 20 or newer")
     with tempfile.TemporaryDirectory(prefix="fastlymcpd-bench-") as scratch:
@@ -91,6 +105,6 @@ def open_rig(quick):
             command += ["--answer", reply.path, file]
         with subprocess.Popen(command, stdout=subprocess.PIPE, cwd=ROOT) as process:
             try:
-                yield Rig(SimpleNamespace(**json.loads(process.stdout.readline())), node, quick)
+                yield Rig(SimpleNamespace(**json.loads(process.stdout.readline())), node, quick, every_layer)
             finally:
                 process.terminate()

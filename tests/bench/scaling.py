@@ -1,28 +1,23 @@
 """Ten times the usual work takes at most ten times the time, and ten times the memory."""
 
 import json
-import re
 from contextlib import ExitStack
-from pathlib import Path
+from functools import partial
 from statistics import median
 
-from tests.bench import replies
+from tests.bench import allocations, replies
+from tests.bench.memory import ready_children
 from tests.bench.rig import CUSTOMERS
 from tests.bench.table import Figure, multiple
-from tests.bench.timing import in_parallel, samples, settle
+from tests.bench.timing import in_parallel, in_turns, seconds, settle
 from tests.support.fastly import random_text
 
 FACTOR = 10
-TARGET = ("<=", FACTOR)
-# The listener's peak at start-up and its free heap hide about this much: a 3 MB reply raises its peak by 8 MB, and a
-# 1 MB reply by almost nothing. A smaller reading is too low to divide by.
-HIDDEN_BYTES = 3_000_000
-QUEUE_CONFIG = "[admission]\nwait_seconds = 120"
+QUEUE_CONFIG = "admission.wait_seconds = 120"
 NOTE = (
-    "Tenfold rows: each size has a fresh server. Extra memory is how far the listener's peak and the largest child's "
-    "rise over those of `return 1`; the first 3 MB can't be seen, so that is a reference's floor. Callers arrive at "
-    "once, each with its own token, and are timed until the pool is full again; `admission.wait_seconds` is raised for "
-    "them. No other row raises a limit."
+    "Tenfold rows: the listener's memory is the peak of what it allocates for the work, by tracemalloc. The child's is "
+    "its peak resident size, less what a ready child shares. Callers arrive at once, each with its own token, and are "
+    "timed until the pool is full again; `admission.wait_seconds` is raised for them. No other row raises a limit."
 )
 
 
@@ -33,53 +28,62 @@ def scaling(rig):
         ("reply", _reply, {"0.3 MB": replies.USUAL, "3 MB": replies.LARGE}, 9, ""),
         ("result", _result, {"9 kB": 9_000, "90 kB": 90_000}, 9, ""),
         ("secrets", _secrets, {"100": 100, "1,000": 1000}, 5, ""),
-        ("callers", _callers, {f"{count}": count for count in (CUSTOMERS // FACTOR, CUSTOMERS)}, 2, QUEUE_CONFIG),
+        ("callers", _callers, {f"{count}": count for count in (CUSTOMERS // FACTOR, CUSTOMERS)}, 3, QUEUE_CONFIG),
     ):
-        small, large = sizes
-        measured = (_measure(rig, prepare, size, rig.scaled(rounds), config) for size in sizes.values())
-        (usual_seconds, usual_bytes), (seconds, extra_bytes) = measured
-        reference = Figure(usual_seconds, "ms", f"for {small}")
-        yield multiple(f"Tenfold {work} ({large}), time", Figure(seconds, "ms"), reference, TARGET)
-        label = f"for {small}" if usual_bytes > HIDDEN_BYTES else f"floor; {small} read {Figure(usual_bytes, 'MB')}"
-        reference = Figure(max(usual_bytes, HIDDEN_BYTES), "MB", label)
-        yield multiple(f"Tenfold {work} ({large}), extra memory", Figure(extra_bytes, "MB"), reference, TARGET)
+        usual_name, name = sizes
+        jobs = [partial(prepare, rig, size) for size in sizes.values()]
+        times = _seconds(rig, jobs, rig.scaled(rounds), config)
+        listener, child = zip(*(_bytes(rig, job, config) for job in jobs), strict=True)
+        for what, unit, (usual, tenfold) in (
+            ("time", "ms", times),
+            ("listener", "MB", listener),
+            ("child", "MB", child),
+        ):
+            reference = Figure(usual, unit, f"for {usual_name}")
+            yield multiple(f"Tenfold {work} ({name}), {what}", Figure(tenfold, unit), reference, ("<=", FACTOR))
 
 
-def _measure(rig, prepare, size, rounds, config):
+def _seconds(rig, jobs, rounds, config):
+    def timed(work):
+        settle(server)
+        return seconds(work)
+
     with rig.server(config) as server, ExitStack() as stack:
-
-        def connect(token=None):
-            return stack.enter_context(rig.client(server, token))
-
-        samples(connect().execute, 2)
-        idle = _peak_bytes(server)
-        taken = samples(prepare(rig, connect, size), rounds, before=lambda: settle(server))
-        return median(taken), _peak_bytes(server) - idle
+        measures = [partial(timed, job(_connector(rig, server, stack))) for job in jobs]
+        return [median(taken[1:]) for taken in in_turns(measures, rounds + 1)]
 
 
-def _peak_bytes(server):
-    settle(server)
-    listener = int(re.search(r"VmHWM:\s*(\d+) kB", Path(f"/proc/{server.pid}/status").read_text())[1]) * 1024
-    return listener + max(record["peakMemoryBytes"] for record in server.wait_for("execution"))
+def _bytes(rig, job, config):
+    """The listener's and the largest child's."""
+    with allocations.traceable_server(rig, config) as server, ExitStack() as stack:
+        work = job(_connector(rig, server, stack))
+        work()  # so that what is loaded on first use does not pad the usual size
+        listener = allocations.peak_bytes(server, work)
+        shared = min(child.rss - child.uss for child in ready_children(server))
+        return listener, max(record["peakMemoryBytes"] for record in server.wait_for("execution")) - shared
 
 
-def _reply(rig, connect, reply):
+def _connector(rig, server, stack):
+    return lambda token=None: stack.enter_context(rig.client(server, token))
+
+
+def _reply(rig, reply, connect):
     client = connect()
     return lambda: client.execute(reply.counting_code, reply.count)
 
 
-def _result(rig, connect, size_bytes):
+def _result(rig, size_bytes, connect):
     client, record = connect(), {"name": "www.example.com", "version": 12345678}
     expected = [record] * (size_bytes // len(json.dumps(record, separators=(",", ":")) + ","))
     return lambda: client.execute(f"return Array.from({{length: {len(expected)}}}, () => ({record}))", expected)
 
 
-def _secrets(rig, connect, count):
+def _secrets(rig, count, connect):
     client, code = connect(), f"return {[f'ghp_{random_text(36)}' for _ in range(count)]}"
     return lambda: client.execute(code, lambda result: str(result).count("{ENCRYPTED:") == count)
 
 
-def _callers(rig, connect, count):
+def _callers(rig, count, connect):
     clients = [connect(customer["token"]) for customer in rig.fastly.customers[:count]]
 
     def call_at_once():

@@ -30,6 +30,11 @@ def samples(work, rounds, before=lambda: None):
     return taken[1:]
 
 
+def in_turns(measures, turns):
+    """Each measure's readings. Taken in turn, they share the changes in the machine's speed, which can be twofold."""
+    return list(zip(*([measure() for measure in measures] for _ in range(turns)), strict=True))
+
+
 def in_parallel(jobs):
     with ThreadPoolExecutor(len(jobs)) as threads:
         return list(threads.map(lambda job: job(), jobs))
@@ -56,7 +61,7 @@ def sustained_rate(workers, duration):
 
 def settle(server):
     """Waits until no process of the server has run for a moment, by when its pool is full again."""
-    listener = psutil.Process(server.pid)
+    listener = server.listener()
     deadline = time.monotonic() + PATIENCE_SECONDS
     before = None
     while time.monotonic() < deadline:

@@ -11,6 +11,7 @@ from tests.soak import checks, host
 from tests.soak.evidence import AS_JSON
 from tests.soak.run import soak
 from tests.support.environment import forget_foreign_variables
+from tests.support.namespaces import isolate
 
 MAX_SECONDS = 1800
 SHOWN_COMPLAINTS = 10
@@ -21,6 +22,7 @@ def parse_arguments():
     parser.add_argument("--seconds", type=int, default=180, help="of faults, at the least (default 180)")
     parser.add_argument("--seed", type=int, default=1, help="picks the requests and the faults (default 1)")
     parser.add_argument("--evidence", type=Path, metavar="FILE", help="saves all that the checks read, as JSON")
+    parser.add_argument("--every-layer", action="store_true", help="requires every protection; needs systemd and Yama")
     arguments = parser.parse_args()
     if not 1 <= arguments.seconds <= MAX_SECONDS:
         parser.error(f"--seconds must be from 1 to {MAX_SECONDS}")
@@ -33,12 +35,14 @@ def figures(evidence):
     def listed(counts):
         return ", ".join(f"{name} {count}" for name, count in sorted(counts.items()))
 
+    off = {layer for record in evidence.records("startup") for layer, on in record["layers"].items() if not on}
+    yield f"protections that were off: {', '.join(sorted(off)) or 'none'}"
     yield f"requests: {len(evidence.exchanges)}; writes that reached Fastly: {len(checks.writes_received(evidence))}"
     yield f"executions on record: {listed(Counter(record['outcome'] for record in evidence.records('execution')))}"
     yield f"faults: {listed(evidence.faults)}"
     for each in evidence.usages:
-        memory = f"{each.memory_bytes / MIB:.1f} MiB"
-        yield f"{each.moment}: {each.processes} processes, {each.descriptors} descriptors, {memory}"
+        counts = f"{each.processes} processes, {each.descriptors} descriptors, {each.cgroups} cgroups"
+        yield f"{each.moment}: {counts}, {each.memory_bytes / MIB:.1f} MiB"
     waves = checks.waves(evidence).values()
     for name, column in (("served", 0), ("refused", 1)):
         if times := [seconds * 1000 for wave in waves for seconds in wave[column]]:
@@ -51,8 +55,10 @@ def main():
     if obstacle := host.obstacle():
         sys.exit(f"Nothing was run: {obstacle}.")
     forget_foreign_variables()
-    host.isolate()
-    evidence = soak(arguments.seconds, arguments.seed)
+    isolate()
+    if not arguments.every_layer:
+        host.hide_cgroups()
+    evidence = soak(arguments.seconds, arguments.seed, arguments.every_layer)
     if arguments.evidence:
         arguments.evidence.write_bytes(AS_JSON.dump_json(evidence))
     print(*figures(evidence), "", sep="\n")

@@ -10,8 +10,8 @@ from contextlib import closing
 from tests.soak.evidence import Caller, Exchange
 from tests.soak.snippets import KINDS, WRITES, snippet
 from tests.soak.weather import deal
+from tests.support.fastly import random_text
 from tests.support.server import LEGACY, MODERN, read_response, tool_call
-from tests.support.token_shapes import make_token
 
 CUSTOMERS, TOKENS_EACH = 10, 5
 MIX = [kind for kind, (share, _) in KINDS.items() for _ in range(share)] + ["search"]
@@ -22,7 +22,7 @@ def add_callers(fastly):
     callers = []
     for customer in [fastly.add_customer() for _ in range(CUSTOMERS)] * TOKENS_EACH:
         token, service = fastly.add_token(customer), fastly.add_service(f"canary-{len(callers):02}", customer)
-        service.comment = make_token(seed=len(callers))
+        service.comment = f"ghp_{random_text(36)}"
         callers.append(Caller(token.id, token.secret, service.id, service.name, service.comment))
     return callers
 

@@ -69,10 +69,12 @@ class Usage:
     moment: str
     processes: int
     descriptors: int
+    cgroups: int
     memory_bytes: int  # resident, without the Node children
 
     def is_back_to(self, start):
-        return self.processes == start.processes and self.descriptors <= start.descriptors
+        same = self.processes == start.processes and self.cgroups == start.cgroups
+        return same and self.descriptors <= start.descriptors
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""The soak's own network and mounts, so that it reaches nothing but itself and changes nothing on the host."""
+"""What the soak needs of the host, and the mounts that it makes once it has namespaces of its own."""
 
 import errno
 import os
@@ -10,9 +10,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from fastlymcpd.config.base import MIB
-from fastlymcpd.linux import libc
 from fastlymcpd.linux.cgroup import CGROUP_ROOT
-from tests.support.namespaces import CLONE_NEWNET, CLONE_NEWNS
 from tests.support.supervised import NOBODY
 
 
@@ -27,12 +25,9 @@ def obstacle():
     return None
 
 
-def isolate():
-    """For the rest of this process's life. Call it before any thread starts."""
-    libc.call("unshare", CLONE_NEWNS | CLONE_NEWNET)
-    _run("mount", "--make-rprivate", "/")
-    _run("ip", "link", "set", "lo", "up")
-    if CGROUP_ROOT.exists():  # The supervisor would divide a cgroup that it could write to.
+def hide_cgroups():
+    """The supervisor would divide a cgroup that it could write to."""
+    if CGROUP_ROOT.exists():
         _run("mount", "-t", "tmpfs", "-o", "ro", "tmpfs", CGROUP_ROOT)
 
 

@@ -1,4 +1,4 @@
-"""One run: a calm start, a storm on one listener, a storm with reloads, and the overload."""
+"""One run: a calm start, a storm on one listener, the overload, and a storm with reloads."""
 
 import random
 import sys
@@ -17,7 +17,7 @@ from tests.soak.checks import AUDIT_REFUSAL, KILLED, MAX_RUNNING, OVERLOAD, miss
 from tests.soak.evidence import Arrival, Evidence
 from tests.soak.weather import WRITE_TIMEOUT_SECONDS, Weather
 from tests.support.fastly import ALWAYS, StandIn
-from tests.support.supervised import Supervised, is_gone
+from tests.support.supervised import configured, is_gone
 
 CLIENTS = 10
 MAX_REQUESTS_PER_SECOND = 50
@@ -30,20 +30,17 @@ sandbox = {{ ready_children = 2, timeout_seconds = 5, memory_mb = 256 }}
 admission = {{ max_executions = {MAX_RUNNING}, max_waiting = {MAX_RUNNING} }}
 api.write_timeout_seconds = {WRITE_TIMEOUT_SECONDS}
 audit.required = true
-supervisor.user = "nobody"
 """
 
 
-def soak(seconds, seed):
-    """Call `host.isolate` first."""
+def soak(seconds, seed, every_layer):
+    """Call `namespaces.isolate` first."""
     # The storms may run over, for a fault that has not shown yet.
     max_requests = MAX_REQUESTS_PER_SECOND * (seconds + 4 * PATIENCE_SECONDS)
     with StandIn() as fastly, host.small_disk(8 * MIB + max_requests * DISK_BYTES_PER_REQUEST) as disk:
         evidence = Evidence(add_callers(fastly))
         weather = fastly.script(Weather(evidence, seed), times=ALWAYS)
-        service = Supervised(fastly, "--audit-log", disk / "audit.jsonl")
-        service.config_path.write_text(CONFIG)
-        with service:
+        with configured(fastly, CONFIG, "--audit-log", disk / "audit.jsonl", every_layer=every_layer) as service:
             run = _Run(service, disk, weather, evidence, seed, max_requests)
             run.phases(seconds, urlsplit(fastly.url).port)
             family = service.family()

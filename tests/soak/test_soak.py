@@ -140,6 +140,7 @@ DOCTORINGS = {
     checks.resources_return: {
         "a process": lambda e: grow(e, "processes", 1),
         "a descriptor": lambda e: grow(e, "descriptors", 1),
+        "a cgroup": lambda e: grow(e, "cgroups", 1),
         "memory": lambda e: grow(e, "memory_bytes", checks.MEMORY_SLACK_BYTES + MIB),
         "a survivor": lambda e: setattr(e, "survivors", 1),
     },

@@ -1,10 +1,12 @@
 """Counts what the service holds."""
 
+import os
 import time
 from contextlib import suppress
 
 import psutil
 
+from fastlymcpd.linux.cgroup import Cgroup
 from tests.soak.evidence import Usage
 
 SETTLE_SECONDS = 60
@@ -34,7 +36,7 @@ def _settle(service, moment, ignored_port, is_wanted):
     while not readings or time.monotonic() < deadline:
         with suppress(psutil.NoSuchProcess):
             readings.append(_read(service, moment, ignored_port))
-        last = [(usage.processes, usage.descriptors) for usage in readings[-STEADY_READINGS:]]
+        last = [(usage.processes, usage.descriptors, usage.cgroups) for usage in readings[-STEADY_READINGS:]]
         if len(last) == STEADY_READINGS and len(set(last)) == 1 and is_wanted(readings[-1]):
             break
         time.sleep(0.2)
@@ -47,7 +49,13 @@ def _read(service, moment, ignored_port):
     peers = [connection.raddr for process in daemons for connection in process.net_connections("tcp")]
     ignored = sum(peer.port == ignored_port for peer in peers if peer)
     descriptors = sum(process.num_fds() for process in daemons) - ignored
-    return Usage(moment, len(family), descriptors, sum(process.memory_info().rss for process in daemons))
+    memory_bytes = sum(process.memory_info().rss for process in daemons)
+    return Usage(moment, len(family), descriptors, _cgroups(service), memory_bytes)
+
+
+def _cgroups(service):
+    own = Cgroup.of(service.pid)
+    return sum(1 for _ in os.walk(own.path.parent)) if own and own.path.name == "daemon" else 0
 
 
 def _children(process):

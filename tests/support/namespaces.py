@@ -38,6 +38,13 @@ def private_network():
             libc.call("setns", original.fileno(), CLONE_NEWNET)
 
 
+def isolate():
+    """Private mounts and a private network, for the rest of this process's life. Call it before any thread starts."""
+    private_mounts()
+    libc.call("unshare", CLONE_NEWNET)
+    subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
+
+
 def private_mounts():
     libc.call("unshare", CLONE_NEWNS)
     libc.call("mount", None, b"/", None, MS_REC | MS_PRIVATE, None)

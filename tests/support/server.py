@@ -21,6 +21,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import psutil
+
 from tests.support.audit import read_records
 from tests.support.waiting import wait_until
 
@@ -197,6 +199,9 @@ class Server(Endpoint):
 
         self.url = wait_until(ready)[1]
         return self
+
+    def listener(self):
+        return psutil.Process(self.pid)
 
     def stop(self):
         """Drains the server with SIGTERM and returns its exit code. Its records and stderr can still be read."""

@@ -1,5 +1,6 @@
 """The real `fastlymcpd supervise`, started as root and dropping to nobody. Use it on a private network."""
 
+import json
 import os
 import pwd
 import socket
@@ -11,12 +12,14 @@ from pathlib import Path
 
 import psutil
 
+from fastlymcpd.config.hardening import Layer
 from tests.support.server import COMMAND, Server
 from tests.support.waiting import wait_until
 
 NOBODY = pwd.getpwnam("nobody")
 AS_NOBODY = ("setpriv", f"--reuid={NOBODY.pw_uid}", f"--regid={NOBODY.pw_gid}", "--clear-groups")
 REACHABLE = (sys.executable, str(Path(__file__).with_name("namespaces.py")))
+DELEGATED = ("systemd-run", "--scope", "--quiet", "--collect", "--property=Delegate=memory pids cpu")
 
 
 class Supervised(Server):
@@ -91,6 +94,17 @@ class Supervised(Server):
     def listener(self, other_than=None):
         """The one listener, once there is just one."""
         return wait_until(lambda: len(found := self.listeners()) == 1 and found[0] != other_than and found[0])
+
+
+def configured(fastly, config, *flags, every_layer):
+    """`config` is the whole file but for the user, as dotted keys or inline tables.
+
+    With `every_layer`, which takes systemd and Yama, the service has a cgroup tree, and won't start without them all.
+    """
+    service = Supervised(fastly, *flags, through=DELEGATED if every_layer else ())
+    required = json.dumps(list(Layer) if every_layer else [])
+    service.config_path.write_text(f'supervisor.user = "nobody"\nhardening.require = {required}\n{config}')
+    return service
 
 
 def is_gone(process):

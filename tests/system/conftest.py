@@ -8,7 +8,7 @@ import pytest
 
 from tests.system.guest import Guest, boot
 from tests.system.image import PACKAGES
-from tests.system.service import CHECKOUT, PYTHON, Service
+from tests.system.service import CHECKOUT, PYTHON, Service, newest_deb
 
 # The first test of a guest also waits for its image, its boot and the installation.
 TEST_SECONDS = 1800
@@ -36,10 +36,9 @@ def pytest_generate_tests(metafunc):
 
 @pytest.fixture(scope="session")
 def deb(pytestconfig):
-    built = sorted(CHECKOUT.glob("dist/fastlymcpd_*.deb"), key=lambda path: path.stat().st_mtime)
-    if not (built or pytestconfig.getoption("deb")):
+    if not (chosen := pytestconfig.getoption("deb") or newest_deb()):
         pytest.exit("dist/ has no .deb: run `make packages`", returncode=1)
-    return pytestconfig.getoption("deb") or built[-1]
+    return chosen
 
 
 @pytest.fixture(scope="session")

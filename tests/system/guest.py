@@ -96,7 +96,7 @@ class Guest:
 
 
 @contextmanager
-def boot(suite, directory):
+def boot(suite, directory, *qemu_options):
     """A fresh guest. What it writes survives its reboots and goes when it ends."""
     built = image(suite)
     options = {
@@ -116,7 +116,7 @@ def boot(suite, directory):
     }
     devices = ["-device", "virtio-serial-pci", "-device", "virtserialport,chardev=commands,name=commands"]
     argv = ["qemu-system-x86_64", "-nodefaults", *(word for pair in options.items() for word in pair), *devices]
-    with subprocess.Popen(["setpriv", "--pdeathsig=KILL", *argv], stdin=subprocess.DEVNULL) as qemu:
+    with subprocess.Popen(["setpriv", "--pdeathsig=KILL", *argv, *qemu_options], stdin=subprocess.DEVNULL) as qemu:
         try:
             with closing(Guest(directory)) as guest:
                 guest.wait_for_boot()

@@ -181,6 +181,10 @@ class Service:
         outcome.update(json.loads(guest.read(report)))
 
 
+def newest_deb():
+    return max(CHECKOUT.glob("dist/fastlymcpd_*.deb"), key=lambda path: path.stat().st_mtime, default=None)
+
+
 def tool_json(answer):
     message = json.loads(answer)
     assert "result" in message, answer
