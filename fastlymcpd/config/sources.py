@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import get_origin
+from types import UnionType
+from typing import Annotated, Union, get_args, get_origin
 
 from fastlymcpd.config.base import ConfigError
 from fastlymcpd.config.policy import PolicySettings
@@ -34,17 +35,24 @@ class Override:
         if field is None or isinstance(self.value, list):
             return self.value
         text = self.value.strip()
-        if get_origin(field.annotation) in (list, tuple):
+        kinds = _kinds(field.annotation)
+        if kinds & {list, tuple}:
             return [item.strip() for item in text.split(",") if item.strip()]
-        if field.annotation is bool:
+        if bool in kinds:
             return _BOOLEANS.get(text.lower(), text)
-        if _is_number(field.annotation) and text.isascii() and text.removeprefix("-").replace(".", "", 1).isdigit():
+        if kinds & {int, float} and text.isascii() and text.removeprefix("-").replace(".", "", 1).isdigit():
             return float(text) if "." in text or len(text) > 20 else int(text)
         return self.value
 
 
-def _is_number(annotation: object) -> bool:
-    return annotation in (int, float) or any(_is_number(part) for part in getattr(annotation, "__args__", ()))
+def _kinds(annotation: object) -> set[object]:
+    """The types that a value can have, without their constraints or those of their items."""
+    origin = get_origin(annotation)
+    if origin is Annotated:
+        return _kinds(get_args(annotation)[0])
+    if origin in (Union, UnionType):
+        return {kind for part in get_args(annotation) for kind in _kinds(part)}
+    return {origin or annotation}
 
 
 def from_environment(environ: Mapping[str, str]) -> Iterator[Override]:

@@ -50,6 +50,13 @@ def test_variables_are_typed_by_their_setting(load):
     assert (settings.admission.max_executions, settings.hardening.require) == (3, ["seccomp", "landlock"])
 
 
+def test_a_list_that_has_no_default_can_be_given_in_a_variable(load):
+    policy = load("", {"FASTLYMCPD_POLICY_ALLOW": "PurgeApi.*, *.list*", "FASTLYMCPD_POLICY_SERVICES": "a"}).policy
+    assert (policy.allow, policy.services) == (("PurgeApi.*", "*.list*"), ("a",))
+    with pytest.raises(ConfigError, match="an empty list"):
+        load("", {"FASTLYMCPD_POLICY_SERVICES": " , "})
+
+
 def test_origins_from_the_variable_and_the_flag_add_up(load):
     flag = Override("http.allow_origins", ["https://c.example"], "--http-allow-origin")
     settings = load("", {"FASTLY_MCP_HTTP_ALLOW_ORIGIN": "https://a.example,https://b.example"}, flag)
