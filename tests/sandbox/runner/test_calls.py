@@ -57,6 +57,11 @@ REFUSED = {
     "{ id: Promise.resolve(1) }": '"id" is of type Promise',
     "{ ttl: Number('x') }": '"ttl" is NaN',
     "{ keys: new Set() }": '"keys" is of type Set',
+    "{ params: new URLSearchParams('a=1') }": '"params" is of type URLSearchParams',
+    "{ body: { headers: new Headers({ a: 1 }) } }": '"headers" is of type Headers',
+    "{ pattern: /a/ }": '"pattern" is of type RegExp',
+    "{ from: new Date('soon') }": '"from" is of type Date',
+    "{ body: { value: new Uint8Array(1) } }": '"value" is of type Binary',
     "() => {}": "The argument is of type function",
     f"{{ a: 'é'.repeat({SETUP.call_bytes // 2}) }}": f"over the limit of {SETUP.call_bytes}",
 }
@@ -69,6 +74,11 @@ async def test_options_that_cannot_be_sent_reject_with_a_hint(sandbox):
     for error, expected in zip(ran.value, REFUSED.values(), strict=True):
         assert expected in error["message"]
         assert error["hint"]
+
+
+async def test_a_date_and_a_url_are_sent_as_their_text(sandbox):
+    ran = await run(sandbox, "await serviceApi.get({ from: new Date(0), url: new URL('http://a.test'), none: null })")
+    assert ran.calls[0][2] == {"from": "1970-01-01T00:00:00.000Z", "url": "http://a.test/", "none": None}
 
 
 async def test_a_failed_call_is_an_error_with_details(sandbox):

@@ -3,7 +3,7 @@
 
 const intrinsics = require("./intrinsics.js");
 const { Error, Promise, Proxy, TypeError, create, keys, kindOf, parse, stringify } = intrinsics;
-const { hasOwn, put, weakMapGet, weakMapSet } = intrinsics;
+const { SHOWN_AS, hasOwn, put, weakMapGet, weakMapSet } = intrinsics;
 
 const MAX_METHOD_CHARACTERS = 100;
 
@@ -31,24 +31,48 @@ function withHint(error, hint) {
   return error;
 }
 
+/** @param {unknown} value */
+function typeOf(value) {
+  return typeof value === "object" && value !== null ? kindOf(value) : typeof value;
+}
+
 /**
- * A replacer that passes bytes, and refuses what JSON would turn into nothing without a word.
+ * Refuses what JSON would turn into nothing, or into something else, without a word.
  * @param {string} key
- * @param {unknown} value
+ * @param {any} value
  */
-function encodeOption(key, value) {
-  const kind = typeof value === "object" && value !== null ? kindOf(value) : typeof value;
-  if (kind === "Binary") return { __proto__: null, $bytes: require("./bytes.js").toBase64(value) };
+function checkOption(key, value) {
+  let kind = typeOf(value);
   let fix;
-  if (kind === "Promise") fix = "Put `await` before the call that gives this value.";
+  if (kind === "Instance" && SHOWN_AS in value) {
+    kind = value.constructor.name;
+    fix = "Pass an object or a string: `Object.fromEntries(value)` or `String(value)`.";
+  } else if (kind === "Binary") fix = "Bytes can only be a whole option. Inside one, pass text such as base64.";
+  else if (kind === "Date") fix = "It is an invalid date. Check the text that it was made from.";
+  else if (kind === "RegExp") fix = "Pass its text: `pattern.source`.";
+  else if (kind === "Promise") fix = "Put `await` before the call that gives this value.";
   else if (kind === "Set" || kind === "Iterator") fix = "Pass an array: `[...values]`.";
   else if (kind === "Map") fix = "Pass an object: `Object.fromEntries(map)`.";
   else if (kind === "function") fix = "Pass data. A method takes no callback: await what it returns.";
   else if (kind === "bigint") fix = "Pass `Number(value)` or `String(value)`.";
   else if (typeof value === "number" && value - value !== 0) fix = "Check how the number was worked out.";
-  else return value;
+  else return;
   const what = kind === "number" ? value : `of type ${kind}`;
   throw withHint(new TypeError(`${key ? `The value of "${key}"` : "The argument"} is ${what} and cannot be sent`), fix);
+}
+
+/** @param {unknown} options */
+function optionsJson(options) {
+  /** @type {(this: any, key: string, value: unknown) => unknown} */
+  function encode(key, value) {
+    if (this === options && typeOf(value) === "Binary") {
+      return { __proto__: null, $bytes: require("./bytes.js").toBase64(value) };
+    }
+    // The toJSON of an invalid date has already made it null.
+    checkOption(key, value === null ? this[key] : value);
+    return value;
+  }
+  return stringify(options, encode) ?? "null";
 }
 
 /**
@@ -69,7 +93,7 @@ function call(apiClass, method, args) {
       throw withHint(new TypeError(`${name} takes one options object, not ${args.length} arguments`), hint);
     }
     const id = ++lastId;
-    const problem = host("call", id, apiClass, method, stringify(args[0], encodeOption) ?? "null");
+    const problem = host("call", id, apiClass, method, optionsJson(args[0]));
     if (problem) throw withHint(new Error(`The options of ${name} ${problem}`), "Send less in each call.");
     unanswered[id] = { name, error, resolve, reject };
   });
