@@ -40,10 +40,6 @@ REDIRECT_HINT = "Redirects are never followed. Check the path; if it is right, t
 _LOCKED = re.compile(r"version[^\"]{0,40}\blocked|\blocked version", re.IGNORECASE)
 _NOT_ENABLED = re.compile(r"not (?:been )?(?:enabled|entitled)|product[^\"]{0,40} disabled", re.IGNORECASE)
 _SECRET_SYMBOLS = ALPHABET + ":{"
-_ESCAPE_BEFORE_TOKEN = re.compile(
-    r"(?:\\[bfnrt]|\\u[0-9a-f]{4}|%[0-9a-f]{2})(?=[\w-]{32}(?![\w-])|[a-z0-9+/]{40}(?![\w+/-]))",
-    re.IGNORECASE | re.ASCII,
-)
 
 
 def http_failure(call: Call, response: Response, now: float) -> CallError:
@@ -107,8 +103,6 @@ def _rate_limit(headers: Mapping[str, str], now: float) -> dict[str, int]:
 
 
 def _body(body: bytes) -> str:
-    """The shield will look for tokens in this text by their shape, so nothing may split one or stick to its front."""
+    """The shield will look for tokens in this text by their shape, so the cut may not split one."""
     text = body.decode(errors="replace").strip()
-    if len(text) > MAX_BODY_CHARS:
-        text = text[:MAX_BODY_CHARS].rstrip(_SECRET_SYMBOLS) + "…"
-    return _ESCAPE_BEFORE_TOKEN.sub(r"\g<0> ", text)
+    return text if len(text) <= MAX_BODY_CHARS else text[:MAX_BODY_CHARS].rstrip(_SECRET_SYMBOLS) + "…"

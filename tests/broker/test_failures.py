@@ -8,7 +8,6 @@ import pytest
 
 from fastlymcpd.broker.failures import MAX_BODY_CHARS
 from fastlymcpd.broker.retries import MAX_ATTEMPTS, retry_after
-from fastlymcpd.shield.scanner import holds_secret
 from tests.support.fastly import ALWAYS, Reply, Reset, Stall, Truncate, rate_limited, redirect
 from tests.support.token_shapes import make_token
 
@@ -63,15 +62,6 @@ async def test_a_spent_rate_limit_says_when_it_resets(fastly, run):
 async def test_nonsense_in_rate_limit_headers_does_no_harm(fastly, run, value):
     fastly.script(Reply(429, None, {"Fastly-RateLimit-Reset": value, "Retry-After": value}), times=ALWAYS)
     assert (await run.failure(LIST)).status == 429
-
-
-@pytest.mark.parametrize("before", ["\\n", "\\t", "\\u003e", "\\u0001", "\\/", "\\u00e9", "%20"])
-async def test_a_token_after_an_escape_in_a_body_can_still_be_found_by_shape(fastly, run, before):
-    token = make_token("fastly")
-    fastly.script(Reply(400, f'{{"detail": "bad {before}{token}"}}'))
-    body = (await run.failure(LIST)).body
-    assert holds_secret(body)
-    assert token in json.loads(body)["detail"]
 
 
 async def test_a_long_body_is_cut_before_a_token_and_not_through_it(fastly, run):

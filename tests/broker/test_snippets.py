@@ -6,6 +6,7 @@ import pytest
 import trustme
 
 from tests.support.fastly import ALWAYS, Reply, Stall
+from tests.support.token_shapes import make_token
 from tests.support.tools import open_tools
 
 
@@ -20,6 +21,15 @@ async def test_one_page_gets_a_hint_and_paginate_gets_them_all(fastly, tools):
         return names;
     """)
     assert whole == {"result": names}
+
+
+@pytest.mark.parametrize("before", ["\\n", "\\t", "\\u003e", "\\u0001", "\\/", "\\u00e9", "%20", "\\x1b"])
+async def test_a_token_after_an_escape_in_an_errors_body_is_still_encrypted(fastly, tools, before):
+    token = make_token("fastly")
+    fastly.script(Reply(400, f'{{"detail": "bad {before}{token}"}}'))
+    body = (await tools.execute("return serviceApi.listServices().catch((error) => error.body)"))["result"]
+    assert token not in body
+    assert "{ENCRYPTED:" in body
 
 
 async def test_writes_that_are_not_awaited_are_made_in_order_and_listed(fastly, tools, service, draft):
