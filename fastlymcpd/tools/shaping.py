@@ -18,6 +18,7 @@ from fastlymcpd.sandbox.console import ConsoleLog
 from fastlymcpd.sandbox.outcome import Ending, Outcome, Returned, Stopped, Threw
 from fastlymcpd.sandbox.protocol import Setup
 from fastlymcpd.shield.errors import BudgetError
+from fastlymcpd.shield.outbound import Protected
 from fastlymcpd.shield.shield import Shield
 from fastlymcpd.tools.result import ToolResult, encode
 from fastlymcpd.tools.result_files import MAX_FILE_BYTES, ResultFiles
@@ -62,7 +63,7 @@ class Shaper:
         try:
             return await _Reply(self.max_bytes, self._files, shield).build(report), report.ending.outcome
         except BudgetError as error:
-            stopped = Stopped(Outcome.WITHHELD, f"The result was withheld: {error}", _SMALLER)
+            stopped = Stopped(Outcome.WITHHELD, f"The result was withheld: {error}", error.hint)
         except _TooLarge:
             stopped = Stopped(Outcome.OUTPUT_TOO_LARGE, f"Output too large: over {self.max_bytes} bytes.", _SMALLER)
         fields = {"error": stopped.message, "hint": stopped.hint, **_writes(report.writes, self.max_bytes)}
@@ -85,32 +86,29 @@ class _Reply:
         details, hints = _describe(ending)
         lines = [{"level": line.level, "text": line.text} for line in report.console.lines]
         if details or hints or report.hints or lines:
-            details, self._hints, lines = json.loads(
-                await self._protect(encode([details, [*hints, *report.hints], lines]))
-            )
+            beside = await self._protect(encode([details, [*hints, *report.hints], lines]))
+            details, self._hints, lines = json.loads(beside.json_text)
+            self._withheld = beside.withheld
         self._fields = details | _writes(report.writes, self._max_bytes)
         result = await self._result(ending) if isinstance(ending, Returned) else None
-        if self._withheld:
-            self._hints.append(f"{self._withheld} string(s) were withheld; the notice in the place of each says why.")
         self._add_console(lines, report.console.dropped, result)
         if len(text := self._text(result)) > self._max_bytes:
             raise _TooLarge
         return ToolResult(text.decode(), is_error=result is None)
 
-    async def _protect(self, json_text: bytes) -> bytes:
-        if self._shield is None:
-            return json_text
-        protected = await self._shield.protect(json_text)
-        self._withheld += protected.withheld
-        return protected.json_text
+    async def _protect(self, json_text: bytes) -> Protected:
+        return await self._shield.protect(json_text) if self._shield else Protected(json_text, withheld=0)
 
-    def _text(self, result: bytes | None) -> bytes:
-        rest = encode(self._fields | ({"hint": " ".join(self._hints)} if self._hints else {}))
+    def _text(self, result: Protected | None) -> bytes:
+        hints = self._hints
+        if withheld := self._withheld + (result.withheld if result else 0):
+            hints = [*hints, f"{withheld} string(s) were withheld; the notice in the place of each says why."]
+        rest = encode(self._fields | ({"hint": " ".join(hints)} if hints else {}))
         if result is None:
             return rest
-        return b'{"result":' + result + (b"}" if rest == b"{}" else b"," + rest[1:])
+        return b'{"result":' + result.json_text + (b"}" if rest == b"{}" else b"," + rest[1:])
 
-    async def _result(self, returned: Returned) -> bytes:
+    async def _result(self, returned: Returned) -> Protected:
         head, whole = returned.head, None
         try:
             whole = await self._protect(returned.json) if returned.json else None
@@ -118,13 +116,13 @@ class _Reply:
             if head.preview is None or len(returned.json) <= self._max_bytes:
                 raise
             # Only the file is lost: the preview has a budget of its own.
+        self._fields |= {"truncated": True} if head.truncated else {}
         if whole and (head.preview is None or len(self._text(whole)) <= self._max_bytes):
-            self._fields |= {"truncated": True} if head.truncated else {}
             return whole
         self._fields |= {"truncated": True, "resultBytes": head.size}
         preview = await self._protect(encode(head.preview))
         self._hints.append(f"The result is too large for a reply of {self._max_bytes} bytes, so this is a preview.")
-        self._hints.append(await self._spill(whole) if whole else _SMALLER)
+        self._hints.append(await self._spill(whole.json_text) if whole else _SMALLER)
         return preview
 
     async def _spill(self, whole: bytes) -> str:
@@ -137,7 +135,7 @@ class _Reply:
             return _SMALLER
         return "All of it is in the file `resultFile`, as JSON."
 
-    def _add_console(self, lines: list[dict[str, str]], dropped: int, result: bytes | None) -> None:
+    def _add_console(self, lines: list[dict[str, str]], dropped: int, result: Protected | None) -> None:
         """Keeps whole lines from both ends. The result comes first, even before the note that lines are missing."""
         room = self._max_bytes - len(self._text(result))
         sizes = [len(encode(line)) + 1 for line in lines]

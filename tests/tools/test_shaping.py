@@ -119,6 +119,18 @@ async def test_a_false_wrapper_withholds_only_its_string(tools):
     assert "1 string(s) were withheld" in reply["hint"]
 
 
+@pytest.mark.parametrize(
+    "first", ["'{ENCRYP' + 'TED:an impostor}'", "[[[[[[[[[[[[[[0]]]]]]]]]]]]]]"], ids=["withheld", "too deep"]
+)
+async def test_a_result_that_its_own_note_pushes_over_becomes_a_preview(tools, first):
+    code = f"return [{first}, 'x'.repeat(LENGTH)]"
+    room = CAP - len((await text_of(tools, code.replace("LENGTH", "0"))).encode())
+    assert "resultBytes" not in await tools.execute(code.replace("LENGTH", str(room)))
+    reply = await tools.execute(code.replace("LENGTH", str(room + 1)))
+    assert "resultBytes" in reply
+    assert "2 string(s)" not in reply["hint"]
+
+
 async def test_stdio_puts_an_oversized_result_in_a_private_file(fastly, token, secret, tmp_path):
     code = f"return ['{secret}', ...Array(5e4).fill('word')]"
     async with open_tools(fastly, token, Mode.STDIO, results={"directory": str(tmp_path / "results")}) as tools:
