@@ -105,6 +105,13 @@ async def test_timers_alone_are_not_waited_for(sandbox):
     assert "1 timer was still pending" in ran.hint
 
 
+async def test_clearing_timers_leaves_a_signals_timeout_alone(sandbox):
+    code = """const signal = AbortSignal.timeout(1);
+        for (let id = 0; id < 10; id++) clearTimeout(id);
+        return new Promise((resolve) => signal.addEventListener("abort", () => resolve(signal.reason.name)));"""
+    assert (await run(sandbox, code)).value == "TimeoutError"
+
+
 @pytest.mark.parametrize("ending", ["return 1", "await new Promise(() => {})"])
 async def test_a_rejection_that_nothing_handles(sandbox, ending):
     ran = await run(sandbox, f"[1].forEach(async () => {{\n  await serviceApi.fail();\n}});\n{ending}", by_name)

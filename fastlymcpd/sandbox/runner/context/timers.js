@@ -6,7 +6,7 @@ const { fail } = require("./snippet.js");
 
 const MAX_MILLISECONDS = 2 ** 31 - 1;
 
-/** @type {Record<number, {callback: Function, args: unknown[], every: number}>} */
+/** @type {Record<number, {callback: Function, args: unknown[], every: number, internal: boolean}>} */
 const timers = create(null);
 let lastId = 0;
 
@@ -43,13 +43,13 @@ function start(kind, callback, delay, args) {
   const milliseconds = wanted > MAX_MILLISECONDS ? MAX_MILLISECONDS : wanted >= 1 ? wanted : 1;
   const id = ++lastId;
   host("setTimer", id, milliseconds, kind !== "internal");
-  timers[id] = { callback, args, every: kind === "repeat" ? milliseconds : 0 };
+  timers[id] = { callback, args, every: kind === "repeat" ? milliseconds : 0, internal: kind === "internal" };
   return id;
 }
 
 /** @param {unknown} id */
 function clear(id) {
-  if (typeof id !== "number") return;
+  if (typeof id !== "number" || timers[id]?.internal) return;
   host("clearTimer", id);
   delete timers[id];
 }
