@@ -25,7 +25,7 @@ class Sink(Protocol):
 
 def open_sink(settings: AuditSettings, default: Literal["stdout", "stderr"]) -> Sink:
     """A command whose `default` is stderr has its own use for stdout, so no setting sends records there."""
-    if settings.file is not None:
+    if settings.file is not None and not (default == "stderr" and _is_piped_stdout(settings.file)):
         return _open_file(settings.file)
     try:
         if settings.sink == "journal" or (settings.sink == "auto" and stderr_is_journal()):
@@ -35,6 +35,13 @@ def open_sink(settings: AuditSettings, default: Literal["stdout", "stderr"]) -> 
         raise ConfigError(
             f'audit.sink = "{settings.sink}" can\'t be used: {error.strerror}. Choose another sink, or set audit.file.'
         ) from error
+
+
+def _is_piped_stdout(path: Path) -> bool:
+    try:
+        return path.is_fifo() and os.path.samestat(path.stat(), os.fstat(1))
+    except OSError:
+        return False
 
 
 def _open_file(path: Path) -> Sink:

@@ -1,6 +1,8 @@
 import contextlib
 import os
 import stat
+import subprocess
+import sys
 
 import pytest
 from pydantic import ValidationError
@@ -39,6 +41,13 @@ def no_journald(tmp_path, monkeypatch):
 def test_streams(sink, default, expected, capfd):
     write_one(AuditSettings(sink=sink), default)
     assert capfd.readouterr() == expected
+
+
+@pytest.mark.parametrize(("default", "expected"), [("stdout", (LINE, "")), ("stderr", ("", LINE))])
+def test_a_file_that_is_the_pipe_on_stdout_is_treated_as_stdout(default, expected):
+    code = f"from {__name__} import *; write_one(AuditSettings(file='/dev/stdout'), {default!r})"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+    assert (done.stdout, done.stderr) == expected
 
 
 def test_auto_means_the_journal_only_if_stderr_is_it_and_no_file_is_set(tmp_path, monkeypatch, capfd, no_journald):
