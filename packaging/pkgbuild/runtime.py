@@ -12,7 +12,7 @@ from pkgbuild.common import CACHE, RUNTIME, files_in, fresh_directory, link_tree
 from pkgbuild.sbom import Component
 
 LICENCES = Path("usr/share/licenses/fastlymcpd")
-_RECIPE_MODULES = ("common", "conda", "elf", "runtime", "wheels")
+_RECIPE_MODULES = ("common", "conda", "elf", "runtime", "sbom", "wheels")
 
 
 def add_runtime(tree: Path) -> list[Component]:
