@@ -1,7 +1,6 @@
 """The broker: makes every Fastly call, so that a child needs neither the token nor the network."""
 
 import time
-from collections.abc import Callable
 
 from fastlymcpd.audit.log import AuditLog
 from fastlymcpd.broker.caller import Caller
@@ -17,16 +16,9 @@ from fastlymcpd.shield.fields import FieldCipher
 
 class Broker:
     def __init__(
-        self,
-        settings: Settings,
-        catalog: Catalog,
-        policy: Policy,
-        client: FastlyClient,
-        audit: AuditLog,
-        *,
-        clock: Callable[[], float] = time.time,
+        self, settings: Settings, catalog: Catalog, policy: Policy, client: FastlyClient, audit: AuditLog
     ) -> None:
-        self._shared = Shared(settings.api, catalog, policy, client, Turns(), clock)
+        self._shared = Shared(settings.api, catalog, policy, client, Turns(), time.time)
         self._audit = audit
         self._audit_required = settings.audit.required
 

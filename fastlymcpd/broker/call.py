@@ -9,9 +9,9 @@ from enum import Enum, auto
 
 from fastlymcpd.broker.errors import CallError, shown
 from fastlymcpd.broker.names import RAW_CLASS, Names, unknown_raw_method
-from fastlymcpd.broker.raw_request import READ_VERBS, VERBS, build_raw_request, verb_override
+from fastlymcpd.broker.raw_request import READ_VERBS, VERBS, build_raw_request
 from fastlymcpd.broker.request import Request, build_request
-from fastlymcpd.broker.request_fields import all_fields, count_form_fields, is_json
+from fastlymcpd.broker.request_fields import count_form_fields
 from fastlymcpd.catalog.catalog import Catalog
 from fastlymcpd.catalog.model import TWIN_SUFFIX, Operation
 
@@ -109,11 +109,7 @@ def _raw_request(options: Mapping[str, object]) -> Request:
             f"{RAW_NAME} has no option {shown(unknown[0])}.",
             hint="It takes {method, path, params, body}. The query goes in `params`, and no header can be set.",
         )
-    request = build_raw_request(*map(options.get, RAW_OPTIONS))
-    # The builder has looked in the query and in a form, but not in JSON.
-    if is_json(request) and any(name == "_method" for name, _ in all_fields(request)):
-        raise verb_override()
-    return request
+    return build_raw_request(*map(options.get, RAW_OPTIONS))
 
 
 def _page_intent(names: Names, options_json: bytes) -> Intent:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from urllib.parse import parse_qsl
 
-from fastlymcpd.broker.retries import whole_number
+from fastlymcpd.broker.numbers import whole_number
 from fastlymcpd.catalog.model import Operation, Paging
 
 DEFAULT_PAGE_SIZE = 20

@@ -4,12 +4,13 @@ import re
 from collections.abc import Iterator
 from functools import cache
 from itertools import islice
-from urllib.parse import parse_qsl, unquote
+from urllib.parse import unquote
 
 from fastlymcpd.broker.encoding import BITS, BYTES, FORM, JSON, json_bytes, option_pairs, scalar_text, urlencoded, utf8
 from fastlymcpd.broker.errors import CallError, shown
 from fastlymcpd.broker.paths import check_length, fill_path, has_dot_segment, quote_url_path
 from fastlymcpd.broker.request import Request, join_target, media_headers
+from fastlymcpd.broker.request_fields import all_fields
 from fastlymcpd.catalog.catalog import load_catalog
 from fastlymcpd.catalog.model import Encoding, Location, Operation, Origin
 
@@ -115,14 +116,10 @@ def _body(body: object, operation: Operation | None) -> tuple[str, bytes]:
     raise CallError("`body` must be an object, a string or a Uint8Array.")
 
 
-def verb_override() -> CallError:
+def _refuse_verb_override(request: Request) -> None:
     """Web frameworks let a `_method` field stand for the verb, which would be a way round policy."""
-    return CallError("A `_method` field could change what the request does.", hint="Give the verb as `method`.")
-
-
-def _refuse_verb_override(encoded: str) -> None:
-    if any(name.strip(" []") == "_method" for name, _ in parse_qsl(encoded.replace(";", "&"))):
-        raise verb_override()
+    if any(name.strip(" []") == "_method" for name, _ in all_fields(request)):
+        raise CallError("A `_method` field could change what the request does.", hint="Give the verb as `method`.")
 
 
 def build_raw_request(method: object, path: object, params: object, body: object) -> Request:
@@ -135,10 +132,9 @@ def build_raw_request(method: object, path: object, params: object, body: object
         raise CallError(f"A {verb} request has no body.", hint="Pass `method`, or put the values in `params`.")
 
     query = _urlencoded(params or {}, Location.QUERY, operation)
-    _refuse_verb_override(query)
     content_type, data = ("", None) if body is None else _body(body, operation)
-    if data and content_type == FORM:
-        _refuse_verb_override(data.decode("latin-1"))
     origin = Origin.REALTIME if plain_path.startswith(_realtime_prefixes()) else Origin.API
     headers = media_headers(content_type, operation.accept if operation else JSON)
-    return Request(verb, origin, join_target(plain_path, query), headers, data)
+    request = Request(verb, origin, join_target(plain_path, query), headers, data)
+    _refuse_verb_override(request)
+    return request

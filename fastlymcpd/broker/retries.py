@@ -2,10 +2,10 @@
 
 import asyncio
 import random
-from collections.abc import Awaitable, Callable, Mapping
-from email.utils import mktime_tz, parsedate_tz
+from collections.abc import Awaitable, Callable
 
 from fastlymcpd.broker.client import Response, TransportError
+from fastlymcpd.broker.numbers import retry_after
 
 MAX_ATTEMPTS = 4
 FIRST_PAUSE_SECONDS = 0.2
@@ -38,21 +38,3 @@ async def read_with_retries(
             failed = response.status == 429 or response.status >= 500
             if not (failed and await paused(attempts, retry_after(response.headers, clock()) or 0)):
                 return response
-
-
-def retry_after(headers: Mapping[str, str], now: float) -> int | None:
-    """In seconds, whether the header gives those or a date."""
-    text = headers.get("retry-after", "")
-    if (seconds := whole_number(text)) is not None:
-        return seconds
-    try:
-        date = parsedate_tz(text)
-        return max(0, round(mktime_tz(date) - now)) if date else None
-    except (ValueError, OverflowError):
-        return None
-
-
-def whole_number(value: object) -> int | None:
-    """Fastly writes numbers as text as often as not."""
-    text = str(value)
-    return int(text) if text.isascii() and text.isdecimal() and len(text) <= 15 else None

@@ -1,15 +1,15 @@
 """The ways of running, which differ in whose token is used and where output may go."""
 
-from enum import Enum
+from enum import Enum, auto
 
 from fastlymcpd.config.credentials import Credential
 
 
 class Mode(Enum):
-    REMOTE = "remote http"
-    ONE_TOKEN_HTTP = "one-token http"
-    STDIO = "stdio"
-    SHELL = "shell"
+    REMOTE = auto()
+    ONE_TOKEN_HTTP = auto()
+    STDIO = auto()
+    SHELL = auto()
 
     @property
     def serves_http(self) -> bool:

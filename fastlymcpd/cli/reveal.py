@@ -24,7 +24,7 @@ def run(args: Namespace) -> int:
     if credentials.api_token is None and credentials.encrypt_key is None:
         raise ConfigError("reveal needs the Fastly token that read the value: give it with --token-file")
     from_stdin = args.wrapper == "-"
-    if from_stdin and (sys.stdin is None or sys.stdin.isatty()):
+    if from_stdin and sys.stdin.isatty():
         raise UsageError("give a wrapper as the argument, in quotes, or pipe in text that holds some")
     text = sys.stdin.buffer.read().decode(errors="surrogateescape") if from_stdin else args.wrapper
     source = "the input" if from_stdin else "the argument"

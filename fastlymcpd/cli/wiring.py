@@ -34,8 +34,6 @@ from fastlymcpd.tools.result_files import ResultFiles
 from fastlymcpd.tools.shaping import Shaper, child_setup
 from fastlymcpd.tools.toolbox import Toolbox
 
-_MAX_FILES = 65536  # a child takes three descriptors, and its caller and its calls more
-
 
 @dataclass(frozen=True, slots=True)
 class Parts:
@@ -56,7 +54,7 @@ async def assemble(
 ) -> AsyncIterator[Parts]:
     """By the time that it yields, a trial execution has passed and `hardening.require` holds."""
     remote = mode is Mode.REMOTE
-    raise_file_limit(_MAX_FILES)
+    raise_file_limit()  # a child takes three descriptors, and its caller and its calls more
     catalog = load_catalog()
     policy = Policy(settings.policy, catalog)
     files = ResultFiles.from_settings(settings.results) if mode in (Mode.STDIO, Mode.ONE_TOKEN_HTTP) else None

@@ -8,6 +8,9 @@ from pydantic import AfterValidator, Field
 
 from fastlymcpd.config.base import KIB, MIB, Count, FilePath, Seconds, Section
 
+HEALTH_PATH = "/healthz"
+READY_PATH = "/readyz"
+
 _AUTHORITY = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9_.-]+))(?::([0-9]{1,5}))?")
 _PATH = re.compile(r"/|(/[A-Za-z0-9._~!$&'()*+,;=:@-]+)+/?")
 
@@ -49,7 +52,7 @@ def _network(proxy: str) -> str:
 def _path(path: str) -> str:
     if not _PATH.fullmatch(path) or {".", ".."} & set(path.split("/")):
         raise ValueError("must be a plain path such as /mcp, with no dot segment, escape or query")
-    if path.rstrip("/") in ("/healthz", "/readyz"):
+    if path.rstrip("/") in (HEALTH_PATH, READY_PATH):
         raise ValueError("is taken by a health check; choose another path")
     return path
 

@@ -4,9 +4,12 @@ import resource
 from contextlib import suppress
 
 
-def raise_file_limit(at_most: int | None = None) -> int:
-    """Raises the soft limit on descriptors towards the hard one, and returns it. The usual 1,024 is for select(2)."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with suppress(OSError, ValueError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, at_most or hard)), hard))
+def file_limit() -> int:
     return resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+
+
+def raise_file_limit() -> None:
+    """Raises the soft limit on descriptors to the hard one. The usual 1,024 is for select(2)."""
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(OSError, ValueError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))

@@ -16,7 +16,7 @@ from aiohttp.streams import StreamReader
 from yarl import URL
 
 from fastlymcpd.config.http import HttpSettings
-from fastlymcpd.linux.rlimit import raise_file_limit
+from fastlymcpd.linux.rlimit import file_limit
 from fastlymcpd.listener.connection import Connection, Refuse
 
 ACCEPTS_PER_PASS = 64
@@ -38,7 +38,7 @@ class Acceptor:
         self._sockets = list(sockets)
         self._loop = asyncio.get_running_loop()
         self._server = web.Server(handler, request_factory=self._make_request, handler_cancellation=True)
-        self._max_connections = min(settings.max_connections, raise_file_limit() // 2)
+        self._max_connections = min(settings.max_connections, file_limit() // 2)
         self._open: set[Connection] = set()
         self._idle: dict[Connection, None] = {}  # longest idle first
         self._arriving: set[asyncio.Task[None]] = set()

@@ -10,7 +10,7 @@ from aiohttp import web
 
 from fastlymcpd.audit.events import McpRequest, Probe, RequestRejected
 from fastlymcpd.audit.log import AuditLog
-from fastlymcpd.config.http import HttpSettings
+from fastlymcpd.config.http import HEALTH_PATH, READY_PATH, HttpSettings
 from fastlymcpd.listener.address import Proxies, Source
 from fastlymcpd.listener.body import read_body
 from fastlymcpd.listener.bridge import Bridge
@@ -94,8 +94,8 @@ class Guards:
         attempt.response_headers |= self.hosts.cors_headers(request.headers.getall("Origin", ()))
         if request.method == "OPTIONS":
             return web.Response(status=204)
-        if request.method in ("GET", "HEAD") and target.path in ("/healthz", "/readyz"):
-            problem = self.why_not_ready() if target.path == "/readyz" else None
+        if request.method in ("GET", "HEAD") and target.path in (HEALTH_PATH, READY_PATH):
+            problem = self.why_not_ready() if target.path == READY_PATH else None
             return web.Response(status=503 if problem else 200, text=problem or "ok")
         self.hosts.check_host(target.authority or request.headers.get("Host", ""))
         if self.in_flight >= self.settings.max_in_flight:

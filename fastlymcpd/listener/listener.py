@@ -16,7 +16,6 @@ from fastlymcpd.config.settings import Settings
 from fastlymcpd.listener.acceptor import Acceptor
 from fastlymcpd.listener.address import Proxies
 from fastlymcpd.listener.bridge import Bridge
-from fastlymcpd.listener.buckets import Clock
 from fastlymcpd.listener.callers import Callers, OneTokenCallers, RemoteCallers
 from fastlymcpd.listener.faults import silence_libraries
 from fastlymcpd.listener.guards import Guards
@@ -49,8 +48,8 @@ class Listening:
 
 
 class Listener:
-    def __init__(self, given: Listening, clock: Clock = time.monotonic) -> None:
-        settings = given.settings
+    def __init__(self, given: Listening) -> None:
+        settings, clock = given.settings, time.monotonic
         self.protections = given.protections
         self._given = given
         self._stopping = False

@@ -8,7 +8,6 @@ from typing import Self
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESSIV
 
-from fastlymcpd.shield.errors import COPY_HINT, WrapperError
 from fastlymcpd.shield.keys import field_key, token_bytes
 from fastlymcpd.shield.shapes import OPENER
 
@@ -33,12 +32,6 @@ class FieldCipher:
     def seal(self, text: str) -> str:
         sealed = self._siv().encrypt(_VERSION + text.encode("utf-8", "surrogatepass"), None)
         return FIELD_OPENER + _encode(sealed) + "}"
-
-    def open(self, wrapper: str) -> str:
-        text = self.try_open(wrapper)
-        if text is None:
-            raise WrapperError("An encrypted value was changed, or was made for another API token", COPY_HINT)
-        return text
 
     def try_open(self, wrapper: str) -> str | None:
         """None unless the whole of `wrapper` is what `seal` returned under this key."""

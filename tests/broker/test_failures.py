@@ -7,7 +7,8 @@ from email.utils import formatdate
 import pytest
 
 from fastlymcpd.broker.failures import MAX_BODY_CHARS
-from fastlymcpd.broker.retries import MAX_ATTEMPTS, retry_after
+from fastlymcpd.broker.numbers import retry_after
+from fastlymcpd.broker.retries import MAX_ATTEMPTS
 from tests.support.fastly import ALWAYS, Reply, Reset, Stall, Truncate, rate_limited, redirect
 from tests.support.token_shapes import make_token
 

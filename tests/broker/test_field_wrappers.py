@@ -117,7 +117,7 @@ async def test_a_new_token_can_go_into_a_secret_store_unseen(fastly, run, cipher
     created = await run.call("fastly.request", method="POST", path="/automation-tokens", body={"name": "ci"})
     secret = {"name": "token", "secret": created["access_token"]}
     await run.call("SecretStoreItemApi.createSecret", store_id=store.id, secret=secret)
-    assert store.values == {"token": cipher.open(created["access_token"]).encode()}
+    assert store.values == {"token": cipher.try_open(created["access_token"]).encode()}
     await run.call("SecretStoreItemApi.createSecret", store_id=store.id, secret={"name": "own", "secret": "aGk="})
     assert store.values["own"] == b"hi"
 

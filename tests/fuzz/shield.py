@@ -27,7 +27,7 @@ WORDS += [OPENER.encode() + ending for ending in (b'"', b"siv:'", b"/g,", b"/.te
 def check(data):
     text = data.decode(errors="surrogateescape")[:MAX_CHARS]
     assert find_secrets(text, Meter()) == reference_scan(text)
-    assert _FIELDS.open(_FIELDS.seal(text)) == text
+    assert _FIELDS.try_open(_FIELDS.seal(text)) == text
     _check_inbound(text)
     escaped = "".join(f"\\u{ord(each):04x}" if each in "{_AKk-" else json.dumps(each)[1:-1] for each in text)
     unescaped = json.dumps(text, ensure_ascii=False).encode(errors="backslashreplace")

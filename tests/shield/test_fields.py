@@ -5,7 +5,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fastlymcpd.shield.errors import WrapperError
 from fastlymcpd.shield.fields import FIELD_WRAPPER, FieldCipher
 from tests.support.token_shapes import URL_SAFE
 
@@ -22,7 +21,7 @@ def test_any_text_makes_the_round_trip_on_any_replica(text):
     wrapper = CIPHER.seal(text)
     assert FIELD_WRAPPER.fullmatch(wrapper)
     assert FieldCipher.for_token("mine").seal(text) == wrapper
-    assert FieldCipher.for_token("mine").open(wrapper) == text
+    assert FieldCipher.for_token("mine").try_open(wrapper) == text
 
 
 def test_the_format_does_not_drift():
@@ -30,9 +29,7 @@ def test_the_format_does_not_drift():
 
 
 def test_another_token_does_not_open_it():
-    with pytest.raises(WrapperError, match="another API token") as refusal:
-        FieldCipher.for_token("theirs").open(WRAPPER)
-    assert WRAPPER[15:-1] not in str(refusal.value) + refusal.value.hint
+    assert FieldCipher.for_token("theirs").try_open(WRAPPER) is None
 
 
 @pytest.mark.parametrize("text", ["", "a", "ab"])
