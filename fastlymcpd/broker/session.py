@@ -156,7 +156,7 @@ class Session:
                 response = await (self._write(attempt, call, opened) if call.writes else self._read(attempt, opened))
             except TransportError as error:
                 raise failures.transport_failure(call, error, sent=attempt.status != "not_sent") from None
-            response, answer = await _work(len(response.body), partial(self._digest, call, opened, response))
+            response, answer = await _work(len(response.body), partial(self._answer, call, opened, response))
         if call.wants is Wants.PAGE:
             return self._listings.page(call, response, answer)
         self._listings.notice(call, response)
@@ -177,7 +177,7 @@ class Session:
             raise Refused(call.name, "api.token_file", "the server has no Fastly API token", NO_TOKEN_HINT)
         return open_fields(call, self._fields)
 
-    def _digest(self, call: Call, opened: Opened, response: Response) -> tuple[Response, Answer]:
+    def _answer(self, call: Call, opened: Opened, response: Response) -> tuple[Response, Answer]:
         response = self._screen.response(call, response, opened.wrappers)
         if response.status >= 300:
             raise failures.http_failure(call, response, self._shared.clock())

@@ -10,12 +10,12 @@ from fastlymcpd.cli.flags import overrides
 from fastlymcpd.cli.inline_credentials import take_inline_credentials
 from fastlymcpd.config.credentials import read_credentials
 from fastlymcpd.config.load import config_path
-from fastlymcpd.supervisor.source import Source
+from fastlymcpd.supervisor.source import ConfigSource
 
 
 def run(args: Namespace) -> int:
     inline = {name: given for name, given in take_inline_credentials(args).items() if given.text}
-    source = Source.for_inspection(args.config, os.environ, overrides(args))
+    source = ConfigSource.for_inspection(args.config, os.environ, overrides(args))
     settings = source.settings()
     if source.root_only:
         source.credentials(settings)

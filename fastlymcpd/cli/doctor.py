@@ -12,7 +12,7 @@ from fastlymcpd.cli.wiring import probe
 from fastlymcpd.config.hardening import Layer, Protection
 from fastlymcpd.supervisor import runtime
 from fastlymcpd.supervisor.diagnosis import diagnose
-from fastlymcpd.supervisor.source import Source
+from fastlymcpd.supervisor.source import ConfigSource
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -21,7 +21,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     take_inline_credentials(args)  # It needs none, so it works for a user who may not read them.
-    settings = Source.for_inspection(args.config, os.environ, overrides(args)).settings()  # It names a program to run.
+    # The config names a program to run, so root checks who can write it.
+    settings = ConfigSource.for_inspection(args.config, os.environ, overrides(args)).settings()
     trial = asyncio.run(probe(settings))
     service = runtime.running_service(runtime.directory(os.environ))
     protections, required = diagnose(trial, service), settings.hardening.require

@@ -7,7 +7,7 @@ import uuid
 from argparse import ArgumentParser, Namespace
 
 from fastlymcpd.broker.caller import Caller
-from fastlymcpd.cli.flags import configure
+from fastlymcpd.cli.configure import configure
 from fastlymcpd.cli.mode import Mode
 from fastlymcpd.cli.shell_tools import print_result
 from fastlymcpd.cli.wiring import assemble

@@ -1,20 +1,11 @@
-"""The flags that change settings, and the settings and credentials that a command line comes to."""
+"""The flags that change settings."""
 
-import logging
-import os
 from argparse import ArgumentParser, Namespace
 from dataclasses import dataclass
 from pathlib import Path
 
-from fastlymcpd.cli.inline_credentials import INLINE, take_inline_credentials
-from fastlymcpd.cli.mode import Mode
-from fastlymcpd.config.base import ConfigError, UsageError
-from fastlymcpd.config.credentials import Credential, Credentials, Given, read_credentials
-from fastlymcpd.config.load import load_settings
-from fastlymcpd.config.settings import Settings
+from fastlymcpd.config.base import UsageError
 from fastlymcpd.config.sources import Override
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,30 +76,3 @@ def overrides(args: Namespace) -> list[Override]:
     if "audit.file" in given:  # the flag wins over whichever sink the file names
         given["audit.sink"] = Override("audit.sink", "file", "--audit-log")
     return list(given.values())
-
-
-def configure(args: Namespace) -> tuple[Settings, Credentials]:
-    """For a command whose `args.mode` is set."""
-    mode: Mode = args.mode
-    inline = take_inline_credentials(args)
-    settings = load_settings(args.config, os.environ, overrides(args))
-    if mode is Mode.REMOTE:
-        _check_remote(settings, inline)
-    for name, given in inline.items():
-        if name in mode.credentials and given.text:
-            log.warning("%s can leak to other processes; prefer %s", given.source, INLINE[name].instead)
-    usable = {name: given for name, given in inline.items() if given.text}
-    return settings, read_credentials(settings, os.environ, mode.credentials, usable)
-
-
-def _check_remote(settings: Settings, inline: dict[Credential, Given]) -> None:
-    key = inline.get(Credential.ENCRYPT_KEY)
-    tweak = "FASTLY_MCP_ENCRYPT_TWEAK" in os.environ
-    if key or tweak:
-        name = key.source if key else "FASTLY_MCP_ENCRYPT_TWEAK"
-        raise ConfigError(f"{name} is not for remote mode, where each caller's key comes from its token. Remove it.")
-    if Credential.API_TOKEN in inline or settings.api.token_file:
-        name = "api.token_file" if settings.api.token_file else "FASTLY_API_TOKEN"
-        log.warning("%s is ignored in remote mode: each request brings its own token", name)
-    if not settings.secrets.encrypt or settings.secrets.key_file or settings.secrets.tweak is not None:
-        log.warning("secrets.encrypt, key_file and tweak are ignored in remote mode, which always encrypts per caller")

@@ -11,9 +11,9 @@ from difflib import get_close_matches
 from types import ModuleType
 
 from fastlymcpd import __version__
-from fastlymcpd.audit.journal import stderr_is_journal
 from fastlymcpd.cli.flags import add_flags
 from fastlymcpd.cli.mode import Mode
+from fastlymcpd.cli.streams import open_standard_streams, set_up_logging
 from fastlymcpd.config.base import ConfigError, UsageError
 from fastlymcpd.linux import prctl
 
@@ -50,7 +50,7 @@ COMMANDS = {
 
 def main(argv: Sequence[str] | None = None) -> int:
     prctl.set_dumpable(False)  # before any credential is read
-    _open_standard_streams()
+    open_standard_streams()
     set_up_logging()
     try:
         return _run(list(sys.argv[1:] if argv is None else argv))
@@ -65,29 +65,6 @@ def main(argv: Sequence[str] | None = None) -> int:
             log.error("%s", error)
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit fails again
         return 1
-
-
-def _open_standard_streams() -> None:
-    """A closed one becomes /dev/null. Otherwise a socket or the audit file would get its number, and its traffic."""
-    streams = (("stdin", "r"), ("stdout", "w"), ("stderr", "w"))
-    while (fd := os.open(os.devnull, os.O_RDWR)) < len(streams):
-        name, mode = streams[fd]
-        os.set_inheritable(fd, True)
-        setattr(sys, name, os.fdopen(fd, mode, errors="backslashreplace", closefd=False))
-    os.close(fd)
-
-
-def set_up_logging() -> None:
-    """Diagnostics go to stderr, where the journal reads a leading <N> as the priority."""
-    for level, name, priority in (
-        (logging.INFO, "", 6),
-        (logging.WARNING, "warning: ", 4),
-        (logging.ERROR, "error: ", 3),
-    ):
-        logging.addLevelName(level, f"<{priority}>{name}" if stderr_is_journal() else f"[fastlymcpd] {name}")
-    logging.basicConfig(level=logging.WARNING, format="%(levelname)s%(message)s")
-    logging.getLogger("fastlymcpd").setLevel(logging.INFO)
-    logging.raiseExceptions = False  # a closed stderr must not stop the server
 
 
 def command_parser(name: str) -> ArgumentParser:

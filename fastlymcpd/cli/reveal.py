@@ -5,7 +5,7 @@ import re
 import sys
 from argparse import ArgumentParser, Namespace
 
-from fastlymcpd.cli.flags import configure
+from fastlymcpd.cli.configure import configure
 from fastlymcpd.config.base import ConfigError, UsageError
 from fastlymcpd.shield.errors import WrapperError
 from fastlymcpd.shield.shield import Shield

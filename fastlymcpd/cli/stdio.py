@@ -3,7 +3,7 @@
 import asyncio
 from argparse import Namespace
 
-from fastlymcpd.cli.flags import configure
+from fastlymcpd.cli.configure import configure
 from fastlymcpd.cli.mode import Mode
 from fastlymcpd.cli.wiring import assemble
 from fastlymcpd.config.credentials import Credentials

@@ -13,7 +13,7 @@ from fastlymcpd.linux.sockets import AddressBusy
 from fastlymcpd.supervisor import root
 from fastlymcpd.supervisor.listeners import Listeners
 from fastlymcpd.supervisor.loop import BootFailure, Supervisor, catch_signals
-from fastlymcpd.supervisor.source import UNIT_TOKEN_FILE, Source
+from fastlymcpd.supervisor.source import UNIT_TOKEN_FILE, ConfigSource
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +27,7 @@ def run(args: Namespace) -> int:
             f"supervise takes no credential from a flag or a variable, where others can read it: remove "
             f"{' and '.join(inline)}. A deployment token goes in {UNIT_TOKEN_FILE} or http.auth_token_file."
         )
-    source = Source(args.config, os.environ, overrides(args), root_only=os.geteuid() == 0)
+    source = ConfigSource(args.config, os.environ, overrides(args), root_only=os.geteuid() == 0)
     try:
         host = root.prepare(source)
         Supervisor(source, host, Listeners(host, LISTENER_COMMAND, os.environ), time.monotonic).run(signals)

@@ -5,8 +5,8 @@ import os
 import signal
 import socket
 
-from fastlymcpd.cli.main import set_up_logging
 from fastlymcpd.cli.serve import listening
+from fastlymcpd.cli.streams import set_up_logging
 from fastlymcpd.config.base import ConfigError
 from fastlymcpd.supervisor import channel
 

@@ -12,7 +12,7 @@ MAX_CHAIN_ENTRIES = 32
 
 
 @dataclass(frozen=True, slots=True)
-class Source:
+class ClientAddress:
     ip: str | None  # None behind a Unix socket whose peer names no client
     network: str | None  # what budgets count by: one IPv6 user holds a whole /64
 
@@ -30,15 +30,15 @@ class Proxies:
         self._trusted = [ip_network(network, strict=False) for network in trusted]
         self._hop = lru_cache(maxsize=1024)(self._parse_hop)
 
-    def peer(self, peername: object) -> Source:
+    def peer(self, peername: object) -> ClientAddress:
         return self.client(peername, ())
 
-    def client(self, peername: object, forwarded_for: Sequence[str]) -> Source:
+    def client(self, peername: object, forwarded_for: Sequence[str]) -> ClientAddress:
         if isinstance(peername, tuple):
             source, trusted = self._hop(peername[0].partition("%")[0])
         else:
             # The mode of a Unix socket decides who may connect, so its peer counts as a trusted proxy.
-            source, trusted = Source(None, None), True
+            source, trusted = ClientAddress(None, None), True
         if not trusted or not forwarded_for:
             return source
         chain = ",".join(forwarded_for)
@@ -55,9 +55,9 @@ class Proxies:
                 break
         return source
 
-    def _parse_hop(self, text: str) -> tuple[Source, bool]:
+    def _parse_hop(self, text: str) -> tuple[ClientAddress, bool]:
         if "%" in text:
             raise ValueError("an address with a zone")
         address = parse_ip(text)
         network = address if address.version == 4 else ip_network((address, 64), strict=False)
-        return Source(str(address), str(network)), any(address in trusted for trusted in self._trusted)
+        return ClientAddress(str(address), str(network)), any(address in trusted for trusted in self._trusted)

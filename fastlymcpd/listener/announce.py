@@ -3,23 +3,13 @@
 import logging
 import socket
 import sys
-from collections.abc import Sequence
 from contextlib import suppress
 
 from fastlymcpd import __version__
-from fastlymcpd.config.base import ConfigError
 from fastlymcpd.listener.hosts import reaches_network
 from fastlymcpd.listener.listener import Listening
 
 log = logging.getLogger(__name__)
-
-
-def refuse_open_token(sockets: Sequence[socket.socket], deployment_tokens: Sequence[str]) -> None:
-    if reaches_network(sockets) and not deployment_tokens:
-        raise ConfigError(
-            "off loopback, anyone could use this server's Fastly token. Put a bearer token in http.auth_token_file, "
-            "or run `fastlymcpd serve`, where each caller brings a token."
-        )
 
 
 def announce(given: Listening) -> None:

@@ -8,7 +8,7 @@ from typing import Protocol
 
 from fastlymcpd.broker.caller import Caller
 from fastlymcpd.config.settings import Settings
-from fastlymcpd.listener.address import Source
+from fastlymcpd.listener.address import ClientAddress
 from fastlymcpd.listener.buckets import Buckets, Clock, take
 from fastlymcpd.listener.headers import Headers, fastly_key
 from fastlymcpd.listener.identity import CacheUse, Identities
@@ -30,10 +30,10 @@ class Visit:
 class Callers(Protocol):
     """Both methods raise Refusal."""
 
-    def charge(self, headers: Headers, source: Source) -> None:
+    def charge(self, headers: Headers, source: ClientAddress) -> None:
         """Spends the request's budget."""
 
-    def visit(self, request_id: str, headers: Headers, source: Source) -> AbstractAsyncContextManager[Visit]:
+    def visit(self, request_id: str, headers: Headers, source: ClientAddress) -> AbstractAsyncContextManager[Visit]:
         """Identifies the caller, who counts as in flight until the block ends."""
 
 
@@ -41,11 +41,11 @@ class OneTokenCallers:
     def __init__(self, token: str | None) -> None:
         self._token = token
 
-    def charge(self, headers: Headers, source: Source) -> None:
+    def charge(self, headers: Headers, source: ClientAddress) -> None:
         """There is one user, and nobody to be fair to."""
 
     @asynccontextmanager
-    async def visit(self, request_id: str, headers: Headers, source: Source) -> AsyncIterator[Visit]:
+    async def visit(self, request_id: str, headers: Headers, source: ClientAddress) -> AsyncIterator[Visit]:
         yield Visit(Caller(request_id, self._token), source.ip)
 
 
@@ -64,7 +64,7 @@ class RemoteCallers:
             )
         )
 
-    def charge(self, headers: Headers, source: Source) -> None:
+    def charge(self, headers: Headers, source: ClientAddress) -> None:
         """A flood empties its own token's bucket first, and then spends nothing that its neighbours need."""
         try:
             digest = self._identities.digest(fastly_key(headers, from_bearer=self._from_bearer))
@@ -80,7 +80,7 @@ class RemoteCallers:
             raise Refusal(Category.REQUEST_BUDGET, message, retry_after_seconds=seconds)
 
     @asynccontextmanager
-    async def visit(self, request_id: str, headers: Headers, source: Source) -> AsyncIterator[Visit]:
+    async def visit(self, request_id: str, headers: Headers, source: ClientAddress) -> AsyncIterator[Visit]:
         token = fastly_key(headers, from_bearer=self._from_bearer)
         digest = self._identities.digest(token)
         if self._in_flight[digest] >= self._max_in_flight:

@@ -11,7 +11,7 @@ from aiohttp import web
 from fastlymcpd.audit.events import McpRequest, Probe, RequestRejected
 from fastlymcpd.audit.log import AuditLog
 from fastlymcpd.config.http import HEALTH_PATH, READY_PATH, HttpSettings
-from fastlymcpd.listener.address import Proxies, Source
+from fastlymcpd.listener.address import ClientAddress, Proxies
 from fastlymcpd.listener.body import read_body
 from fastlymcpd.listener.bridge import Bridge
 from fastlymcpd.listener.buckets import Clock
@@ -33,7 +33,7 @@ _NO_OAUTH = "This server has no OAuth. Send a Fastly API token in the Fastly-Key
 class _Attempt:
     """What is known of a request so far."""
 
-    def __init__(self, source: Source, probe: Indicator | None, started: float) -> None:
+    def __init__(self, source: ClientAddress, probe: Indicator | None, started: float) -> None:
         self.id = str(uuid.uuid4())
         self.source = source
         self.probe = probe
@@ -143,7 +143,7 @@ class Guards:
         finally:
             self.audit.emit(_mcp_request(visit, message, status, self.clock() - attempt.started))
 
-    def _client(self, request: web.BaseRequest) -> Source:
+    def _client(self, request: web.BaseRequest) -> ClientAddress:
         return self.proxies.client(request.protocol.peername, request.headers.getall("X-Forwarded-For", ()))
 
     def _record_refusal(self, attempt: _Attempt, category: Category) -> None:

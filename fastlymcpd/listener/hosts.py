@@ -4,6 +4,7 @@ import socket
 from collections.abc import Sequence
 from contextlib import suppress
 
+from fastlymcpd.config.base import ConfigError
 from fastlymcpd.config.http import HttpSettings, split_authority
 from fastlymcpd.listener.address import parse_ip
 from fastlymcpd.listener.refusal import Category, Refusal
@@ -20,6 +21,14 @@ _CORS_HEADERS = {
 
 def reaches_network(sockets: Sequence[socket.socket]) -> bool:
     return any(not parse_ip(host).is_loopback for host, _ in _tcp_addresses(sockets))
+
+
+def refuse_open_token(sockets: Sequence[socket.socket], deployment_tokens: Sequence[str]) -> None:
+    if reaches_network(sockets) and not deployment_tokens:
+        raise ConfigError(
+            "off loopback, anyone could use this server's Fastly token. Put a bearer token in http.auth_token_file, "
+            "or run `fastlymcpd serve`, where each caller brings a token."
+        )
 
 
 def _tcp_addresses(sockets: Sequence[socket.socket]) -> list[tuple[str, int]]:

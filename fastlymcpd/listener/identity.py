@@ -13,7 +13,7 @@ from typing import Generic, Literal, TypeVar
 
 from fastlymcpd.broker.client import FastlyClient
 from fastlymcpd.config.identity import IdentitySettings
-from fastlymcpd.listener.address import Source
+from fastlymcpd.listener.address import ClientAddress
 from fastlymcpd.listener.buckets import Buckets, Clock, take
 from fastlymcpd.listener.refusal import Category, Refusal
 from fastlymcpd.listener.token_lookup import Identity, look_up
@@ -78,7 +78,7 @@ class Identities:
     def evict(self, digest: bytes) -> None:
         self._valid.forget(digest)
 
-    async def identify(self, token: str, digest: bytes, source: Source) -> tuple[Identity, CacheUse]:
+    async def identify(self, token: str, digest: bytes, source: ClientAddress) -> tuple[Identity, CacheUse]:
         """Raises Refusal."""
         use: CacheUse = "hit"
         answer = self._valid.get(digest) or self._refused.get(digest)
@@ -95,7 +95,7 @@ class Identities:
             lookup.cancel()
         await asyncio.gather(*self._lookups.values(), return_exceptions=True)
 
-    def _start_lookup(self, token: str, digest: bytes, source: Source) -> asyncio.Task[Identity | Refusal]:
+    def _start_lookup(self, token: str, digest: bytes, source: ClientAddress) -> asyncio.Task[Identity | Refusal]:
         if len(self._lookups) >= self._settings.max_lookups + self._settings.max_waiting_lookups:
             raise _queue_full()
         if not self.is_familiar(digest):
@@ -105,7 +105,7 @@ class Identities:
         lookup.add_done_callback(lambda _: self._lookups.pop(digest))
         return lookup
 
-    async def _validate(self, token: str, digest: bytes, source: Source) -> Identity | Refusal:
+    async def _validate(self, token: str, digest: bytes, source: ClientAddress) -> Identity | Refusal:
         # Counted from before Fastly is asked, so that a slow answer can't keep a revoked token in for longer.
         until = self._clock() + self._settings.cache_seconds
         try:
@@ -119,7 +119,7 @@ class Identities:
         self._familiar.put(digest, True, until=now + FAMILIAR_SECONDS)
         return identity
 
-    async def _ask_fastly(self, token: str, digest: bytes, source: Source) -> Identity:
+    async def _ask_fastly(self, token: str, digest: bytes, source: ClientAddress) -> Identity:
         try:
             async with asyncio.timeout(self._settings.lookup_seconds):
                 await self._slots.acquire()
@@ -143,7 +143,7 @@ class Identities:
             )
             raise Refusal(Category.CUSTOMER_NOT_ALLOWED, message)
 
-    def _remember_refusal(self, refusal: Refusal, digest: bytes, source: Source) -> None:
+    def _remember_refusal(self, refusal: Refusal, digest: bytes, source: ClientAddress) -> None:
         if refusal.category in (Category.KEY_REJECTED, Category.KEY_EXPIRED, Category.CUSTOMER_NOT_ALLOWED):
             self._familiar.forget(digest)
             self._address_failures.spend(source.network)

@@ -15,12 +15,12 @@ class ConsoleLog:
         self._last_room = keep_bytes - self._first_room
         self._first: list[Console] = []
         self._last: deque[Console] = deque()
-        self.total_bytes = 0
+        self.written_bytes = 0
         self.dropped = 0
 
     def add(self, line: Console) -> None:
-        self.total_bytes += _size(line)
-        if self.total_bytes <= self._first_room:
+        self.written_bytes += _size(line)
+        if self.written_bytes <= self._first_room:
             self._first.append(line)
             return
         self._last.append(line)

@@ -82,7 +82,7 @@ class Execution:
                     self._start(self._answer(head, body, answer))
                 case Console():
                     self._console.add(head)
-                    if self._console.total_bytes > MAX_CONSOLE_BYTES:
+                    if self._console.written_bytes > MAX_CONSOLE_BYTES:
                         message = f"Output too large: stopped after {MAX_CONSOLE_BYTES // MIB} MiB of console output."
                         return Stopped(Outcome.OUTPUT_TOO_LARGE, message, "Log less, and return a summary.")
                 case Result() if body or head.preview is not None:

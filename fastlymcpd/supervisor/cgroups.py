@@ -18,7 +18,7 @@ CONTROLLERS = ("memory", "pids", "cpu")
 _DELEGATE = "Run it as fastlymcpd.service, or alone in a writable cgroup with Delegate=memory pids cpu."
 
 
-def check_host() -> Protection | None:
+def what_host_lacks() -> Protection | None:
     """Why no service on this host can have the layer, if that is so."""
     if Cgroup(CGROUP_ROOT).has("cgroup.controllers"):
         return None
@@ -28,7 +28,7 @@ def check_host() -> Protection | None:
 
 def build(user: User) -> tuple[Cgroup | None, Protection]:
     """Makes the tree in this process's cgroup and hands it to `user`. Returns its top, or None with the reason."""
-    if lacking := check_host():
+    if lacking := what_host_lacks():
         return None, lacking
     own = Cgroup.of(os.getpid()) or Cgroup(CGROUP_ROOT)
     try:

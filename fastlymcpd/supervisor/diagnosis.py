@@ -22,10 +22,10 @@ def diagnose(trial: Iterable[Protection], service: ServiceRecord | None) -> list
             found[each.layer] = replace(each, reason=f"in the service, {each.reason}")
     found[Layer.YAMA] = yama.check()
     if service is None:
-        found[Layer.CGROUP] = cgroups.check_host() or Protection(
+        found[Layer.CGROUP] = cgroups.what_host_lacks() or Protection(
             Layer.CGROUP, False, "the host has cgroup v2, but the service is not running", _START
         )
-        found[Layer.NFTABLES] = firewall.check_host() or Protection(
+        found[Layer.NFTABLES] = firewall.what_host_lacks() or Protection(
             Layer.NFTABLES, False, "the host has nftables, but the service is not running", _START
         )
     elif found[Layer.NFTABLES].on:

@@ -88,7 +88,7 @@ def load(settings: SupervisorSettings, uid: int) -> Protection:
         return Protection(Layer.NFTABLES, False, f"table {TABLE} can't be loaded: {error}", fix)
 
 
-def check_host() -> Protection | None:
+def what_host_lacks() -> Protection | None:
     """Why no service on this host can have the layer, if that is so."""
     try:
         Nftables().close()

@@ -19,7 +19,7 @@ from fastlymcpd.supervisor.process import ListenerProcess
 from fastlymcpd.supervisor.reloads import Reloads
 from fastlymcpd.supervisor.root import Host
 from fastlymcpd.supervisor.runtime import ServiceRecord
-from fastlymcpd.supervisor.source import Source
+from fastlymcpd.supervisor.source import ConfigSource
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +53,7 @@ def catch_signals() -> int:
 class Supervisor:
     """A listener is booting, then serving, then draining. At most one boots and one serves."""
 
-    def __init__(self, source: Source, host: Host, listeners: Listeners, clock: Callable[[], float]) -> None:
+    def __init__(self, source: ConfigSource, host: Host, listeners: Listeners, clock: Callable[[], float]) -> None:
         self._source = source
         self._host = host
         self._listeners = listeners

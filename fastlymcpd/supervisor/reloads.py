@@ -16,7 +16,7 @@ class Reloads:
     def __init__(self, notifier: Notifier) -> None:
         self._notifier = notifier
         self._waiting: list[socket.socket] = []
-        self._served: list[socket.socket] = []
+        self._being_served: list[socket.socket] = []
         self.wanted = False
         self.under_way = False
         self.last_failure: str | None = None
@@ -31,7 +31,7 @@ class Reloads:
                 _answer(caller, "Too many reloads are waiting. Try again when they are done.")
 
     def begin(self) -> None:
-        self._served, self._waiting = self._waiting, []
+        self._being_served, self._waiting = self._waiting, []
         self.wanted, self.under_way = False, True
         self._notifier.reloading()
 
@@ -42,12 +42,12 @@ class Reloads:
         else:
             log.info("reloaded")
         self._notifier.ready()
-        while self._served:
-            _answer(self._served.pop(), failure or RELOADED)
+        while self._being_served:
+            _answer(self._being_served.pop(), failure or RELOADED)
 
     def abandon(self) -> None:
         self.wanted = self.under_way = False
-        for callers in (self._served, self._waiting):
+        for callers in (self._being_served, self._waiting):
             while callers:
                 _answer(callers.pop(), "The service is stopping.")
 

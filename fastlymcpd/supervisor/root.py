@@ -12,7 +12,7 @@ from fastlymcpd.linux import yama
 from fastlymcpd.linux.cgroup import Cgroup
 from fastlymcpd.linux.sockets import bind_http, bind_metrics
 from fastlymcpd.supervisor import activation, cgroups, firewall, privileges, runtime
-from fastlymcpd.supervisor.source import Source, Stamps
+from fastlymcpd.supervisor.source import ConfigSource, Stamps
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +31,7 @@ class Host:
     metrics_socket: socket.socket | None
 
 
-def prepare(source: Source) -> Host:
+def prepare(source: ConfigSource) -> Host:
     """Returns as the service user. Raises ConfigError or AddressBusy. What the host lacks is recorded as off."""
     settings = source.settings()
     user = privileges.service_user(settings.supervisor.user)
@@ -53,7 +53,7 @@ def prepare(source: Source) -> Host:
     return Host(settings, credentials, stamps, runtime_files, tree, protections, http_sockets, metrics_socket)
 
 
-def _open_runtime(source: Source) -> runtime.Runtime | None:
+def _open_runtime(source: ConfigSource) -> runtime.Runtime | None:
     directory = runtime.directory(source.environ)
     try:
         return runtime.Runtime(directory)

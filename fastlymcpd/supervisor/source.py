@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
-class Source:
+class ConfigSource:
     config: Path | None
     environ: Mapping[str, str]
     overrides: Sequence[Override]
@@ -39,10 +39,12 @@ class Source:
     root_only: bool
 
     @staticmethod
-    def for_inspection(config: Path | None, environ: Mapping[str, str], overrides: Sequence[Override]) -> "Source":
+    def for_inspection(
+        config: Path | None, environ: Mapping[str, str], overrides: Sequence[Override]
+    ) -> "ConfigSource":
         """For `doctor` and `check-config`: root holds the service's own config to the supervisor's rules."""
         is_services = os.geteuid() == 0 and config_path(config, environ) == DEFAULT_PATH
-        return Source(config, environ, overrides, root_only=is_services)
+        return ConfigSource(config, environ, overrides, root_only=is_services)
 
     def settings(self) -> Settings:
         path = config_path(self.config, self.environ)

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fastlymcpd.config.http import HttpSettings
-from fastlymcpd.listener.address import Proxies, Source
+from fastlymcpd.listener.address import ClientAddress, Proxies
 from fastlymcpd.listener.refusal import Category, Refusal
 
 TRUSTED = ["10.0.0.0/8", "fd00::/8"]
@@ -80,8 +80,8 @@ def test_malformed_chains(chain):
 
 
 def test_peers():
-    assert proxies.peer(("::ffff:192.0.2.1", 1, 0, 0)) == Source("192.0.2.1", "192.0.2.1")
-    assert proxies.peer(("2001:db8:0:1::9", 1, 0, 0)) == Source("2001:db8:0:1::9", "2001:db8:0:1::/64")
+    assert proxies.peer(("::ffff:192.0.2.1", 1, 0, 0)) == ClientAddress("192.0.2.1", "192.0.2.1")
+    assert proxies.peer(("2001:db8:0:1::9", 1, 0, 0)) == ClientAddress("2001:db8:0:1::9", "2001:db8:0:1::/64")
     assert proxies.peer(("fe80::1%eth0", 1, 0, 2)).ip == "fe80::1"
     assert proxies.peer("").ip is None
     assert proxies.client("", ["192.0.2.1"]).ip == "192.0.2.1"

@@ -8,7 +8,7 @@ from fastlymcpd.config import load
 from fastlymcpd.config.base import ConfigError
 from fastlymcpd.config.settings import Settings
 from fastlymcpd.supervisor import source
-from fastlymcpd.supervisor.source import PLACEHOLDER, Source
+from fastlymcpd.supervisor.source import PLACEHOLDER, ConfigSource
 
 
 @pytest.fixture
@@ -22,7 +22,7 @@ def tokens(tmp_path, from_systemd):
     if from_systemd:
         (tmp_path / "deployment-token").write_bytes(from_systemd)
         environ["CREDENTIALS_DIRECTORY"] = str(tmp_path)
-    return Source(None, environ, (), root_only=False).credentials(Settings()).deployment_tokens
+    return ConfigSource(None, environ, (), root_only=False).credentials(Settings()).deployment_tokens
 
 
 @pytest.mark.parametrize("from_systemd", [None, PLACEHOLDER])
@@ -48,8 +48,8 @@ def test_a_token_that_all_can_read_is_warned_of(tmp_path, token_file, caplog, mo
 def test_root_inspects_the_services_config_by_the_supervisors_rules(tmp_path, monkeypatch):
     (config := tmp_path / "config.toml").touch()
     config.chmod(0o666)
-    assert Source.for_inspection(config, {}, ()).settings() == Settings()
+    assert ConfigSource.for_inspection(config, {}, ()).settings() == Settings()
     for module in (load, source):
         monkeypatch.setattr(module, "DEFAULT_PATH", config)
     with pytest.raises(ConfigError, match="chmod go-w"):
-        Source.for_inspection(None, {}, ()).settings()
+        ConfigSource.for_inspection(None, {}, ()).settings()

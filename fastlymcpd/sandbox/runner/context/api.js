@@ -100,7 +100,7 @@ function call(apiClass, method, args) {
 }
 
 /** @param {number} id */
-function take(id) {
+function takeUnanswered(id) {
   const taken = unanswered[id];
   delete unanswered[id];
   return taken;
@@ -120,7 +120,7 @@ function fail({ error, reject }, details) {
 
 /** @type {Inside["resolve"]} */
 function resolve(id, type, data, responseJson) {
-  const answered = take(id);
+  const answered = takeUnanswered(id);
   if (!answered) return false;
   let value;
   try {
@@ -144,7 +144,7 @@ function resolve(id, type, data, responseJson) {
 
 /** @type {Inside["reject"]} */
 function reject(id, failureJson) {
-  const answered = take(id);
+  const answered = takeUnanswered(id);
   if (answered) fail(answered, parse(failureJson));
 }
 
