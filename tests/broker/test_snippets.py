@@ -32,6 +32,12 @@ async def test_a_token_after_an_escape_in_an_errors_body_is_still_encrypted(fast
     assert "{ENCRYPTED:" in body
 
 
+async def test_an_errors_body_keeps_words_that_look_like_an_engines_cut(fastly, tools):
+    body = 'expected backend<...>name, and ..."name":abcdef, "foo"... is not valid JSON'
+    fastly.script(Reply(400, body))
+    assert await tools.execute("return serviceApi.listServices().catch((error) => error.body)") == {"result": body}
+
+
 async def test_writes_that_are_not_awaited_are_made_in_order_and_listed(fastly, tools, service, draft):
     fastly.script(Stall(0.01), times=ALWAYS)
     reply = await tools.execute(f"""

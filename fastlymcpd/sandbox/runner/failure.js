@@ -3,7 +3,7 @@
 
 const fs = require("node:fs");
 const { failureHints, syntaxHints } = require("./hints.js");
-const { excerpt } = require("./text.js");
+const { excerpt, readable } = require("./text.js");
 
 /** @typedef {InstanceType<typeof import("./execution.js").Execution>} Execution */
 
@@ -121,7 +121,7 @@ function stalledFrame() {
  */
 function callFailure(json) {
   const { message, status, body, rateLimit, hint } = JSON.parse(json);
-  const shortBody = body?.trim() ? excerpt(body, BODY_CHARACTERS + 1) : undefined;
+  const shortBody = body?.trim() ? readable(body, BODY_CHARACTERS + 1) : undefined;
   return JSON.stringify({ message, status, body: shortBody, rateLimit, hint }, (_key, value) => value ?? undefined);
 }
 

@@ -72,10 +72,19 @@ function withoutCutTokens(_match, before = "", quote, after = "") {
  * @param {string} text
  * @param {number} characters
  */
-function excerpt(text, characters) {
-  if (text.includes(" is not valid JSON")) text = text.replace(PARSER_QUOTE, withoutCutTokens);
-  if (text.includes("<...>") || text.includes("… to a BigInt")) text = text.replace(ENGINE_CUT, "");
+function readable(text, characters) {
   return shorten(text.replace(GLUED_ESCAPE, "$& "), characters);
 }
 
-module.exports = { clip, excerpt, shorten };
+/**
+ * The same, for text that may hold a message of V8's, which cuts what it quotes.
+ * @param {string} text
+ * @param {number} characters
+ */
+function excerpt(text, characters) {
+  if (text.includes(" is not valid JSON")) text = text.replace(PARSER_QUOTE, withoutCutTokens);
+  if (text.includes("<...>") || text.includes("… to a BigInt")) text = text.replace(ENGINE_CUT, "");
+  return readable(text, characters);
+}
+
+module.exports = { clip, excerpt, readable, shorten };

@@ -81,6 +81,11 @@ async def test_a_date_and_a_url_are_sent_as_their_text(sandbox):
     assert ran.calls[0][2] == {"from": "1970-01-01T00:00:00.000Z", "url": "http://a.test/", "none": None}
 
 
+async def test_bytes_may_come_from_the_options_own_to_json(sandbox):
+    ran = await run(sandbox, "await serviceApi.get({ toJSON: () => ({ body: new Uint8Array([1]) }) })")
+    assert ran.calls[0][2] == {"body": {"$bytes": "AQ=="}}
+
+
 async def test_a_failed_call_is_an_error_with_details(sandbox):
     code = "try { await serviceApi.fail() } catch (e) { return [e instanceof Error, e, e.stack] }"
     stack = "Error: HTTP 404 Not Found\n    at user-code:1:24"

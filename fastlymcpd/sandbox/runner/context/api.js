@@ -63,9 +63,12 @@ function checkOption(key, value) {
 
 /** @param {unknown} options */
 function optionsJson(options) {
+  /** @type {unknown} The options, or what their toJSON gave. */
+  let root;
   /** @type {(this: any, key: string, value: unknown) => unknown} */
   function encode(key, value) {
-    if (this === options && typeOf(value) === "Binary") {
+    root ??= value;
+    if (this === root && typeOf(value) === "Binary") {
       return { __proto__: null, $bytes: require("./bytes.js").toBase64(value) };
     }
     // The toJSON of an invalid date has already made it null.
