@@ -10,7 +10,7 @@ from fastlymcpd.broker.encoding import BITS, BYTES, FORM, JSON, json_bytes, opti
 from fastlymcpd.broker.errors import CallError, shown
 from fastlymcpd.broker.paths import check_length, fill_path, has_dot_segment, quote_url_path
 from fastlymcpd.broker.request import Request, join_target, media_headers
-from fastlymcpd.broker.request_fields import all_fields
+from fastlymcpd.broker.request_fields import json_fields, urlencoded_fields
 from fastlymcpd.catalog.catalog import load_catalog
 from fastlymcpd.catalog.model import Encoding, Location, Operation, Origin
 
@@ -118,7 +118,8 @@ def _body(body: object, operation: Operation | None) -> tuple[str, bytes]:
 
 def _refuse_verb_override(request: Request) -> None:
     """Web frameworks let a `_method` field stand for the verb, which would be a way round policy."""
-    if any(name.strip(" []") == "_method" for name, _ in all_fields(request)):
+    in_a_form = any(name.strip(" []") == "_method" and value for name, value in urlencoded_fields(request))
+    if in_a_form or any(name == "_method" for name, _ in json_fields(request)):
         raise CallError("A `_method` field could change what the request does.", hint="Give the verb as `method`.")
 
 

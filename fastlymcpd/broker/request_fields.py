@@ -27,10 +27,18 @@ def query_fields(request: Request) -> dict[str, str]:
 
 def all_fields(request: Request) -> Iterator[tuple[str, object]]:
     """Every name and value of the query and the body, repeats included, from any depth."""
+    yield from urlencoded_fields(request)
+    yield from json_fields(request)
+
+
+def urlencoded_fields(request: Request) -> Iterator[tuple[str, str]]:
     yield from _pairs(request.query)
     if request.body and is_form(request):
         yield from _pairs(request.body.decode(errors="replace"))
-    elif request.body and is_json(request):
+
+
+def json_fields(request: Request) -> Iterator[tuple[str, object]]:
+    if request.body and is_json(request):
         yield from _members(request.body) or ()
 
 

@@ -47,6 +47,7 @@ def test_fastly_is_sent_the_spelling_that_policy_judged():
         ("POST", "/tls/private_keys", {"data": {}}, "application/vnd.api+json", b'{"data":{}}'),
         ("PUT", "/resources/stores/kv/s/keys/k", "é", "application/octet-stream", b"\xc3\xa9"),
         ("POST", "/service", "name=a", FORM, b"name=a"),
+        ("POST", "/service", "name=a&_method=", FORM, b"name=a&_method="),
         ("POST", "/service/S/version/1/backend", {"use_ssl": True, "new": False}, FORM, b"use_ssl=1&new=0"),
         ("PUT", "/rate-limiters/r", {"http_methods": ["GET"]}, FORM, b"http_methods%5B%5D=GET"),
         ("PUT", "/rate-limiters/r", {"http_methods[]": ["GET"]}, FORM, b"http_methods%5B%5D=GET"),
