@@ -23,9 +23,9 @@ class Sink(Protocol):
     def close(self) -> None: ...
 
 
-def open_sink(settings: AuditSettings, default: Literal["stdout", "stderr"]) -> Sink:
-    """A command whose `default` is stderr has its own use for stdout, so no setting sends records there."""
-    if settings.file is not None and not (default == "stderr" and _is_piped_stdout(settings.file)):
+def open_sink(settings: AuditSettings, default: Literal["stdout", "stderr"], *, mcp_on_stdout: bool = False) -> Sink:
+    """A command whose `default` is stderr has its own use for stdout, so only a file's name sends records there."""
+    if settings.file is not None and not (mcp_on_stdout and _is_piped_stdout(settings.file)):
         return _open_file(settings.file)
     try:
         if settings.sink == "journal" or (settings.sink == "auto" and stderr_is_journal()):

@@ -17,8 +17,8 @@ from fastlymcpd.config.base import ConfigError
 LINE = '{"event":"startup"}\n'
 
 
-def write_one(settings, default="stdout"):
-    with contextlib.closing(open_sink(settings, default)) as sink:
+def write_one(settings, default="stdout", **options):
+    with contextlib.closing(open_sink(settings, default, **options)) as sink:
         sink.write({"event": "startup"})
     return type(sink)
 
@@ -43,9 +43,9 @@ def test_streams(sink, default, expected, capfd):
     assert capfd.readouterr() == expected
 
 
-@pytest.mark.parametrize(("default", "expected"), [("stdout", (LINE, "")), ("stderr", ("", LINE))])
-def test_a_file_that_is_the_pipe_on_stdout_is_treated_as_stdout(default, expected):
-    code = f"from {__name__} import *; write_one(AuditSettings(file='/dev/stdout'), {default!r})"
+@pytest.mark.parametrize(("mcp", "expected"), [(False, (LINE, "")), (True, ("", LINE))])
+def test_a_file_that_is_the_pipe_on_stdout_gives_way_only_to_mcp(mcp, expected):
+    code = f"from {__name__} import *; write_one(AuditSettings(file='/dev/stdout'), 'stderr', mcp_on_stdout={mcp})"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
     assert (done.stdout, done.stderr) == expected
 

@@ -39,6 +39,12 @@ def test_exec_needs_no_token_and_audits_to_stderr(shell, fastly):
     assert all(startup["layers"][layer] for layer in ("vm_context", "permission_model", "seccomp", "undumpable"))
 
 
+@pytest.mark.parametrize(("command", "stream"), [(["exec", "return 1"], "stdout"), (["stdio"], "stderr")])
+def test_an_audit_file_that_is_stdout_stays_out_of_mcp_alone(shell, command, stream):
+    done = shell(*command, "--audit-log", "/dev/stdout", input="")
+    assert [name for name in ("stdout", "stderr") if '"startup"' in getattr(done, name)] == [stream]
+
+
 def test_exec_says_how_to_give_a_token(shell):
     done = shell("exec", "-", input="return await serviceApi.listServices()")
     assert done.returncode == 1
