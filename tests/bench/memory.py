@@ -11,19 +11,18 @@ from tests.support.server import tool_call
 EXECUTIONS = 10_000
 
 
-def ready_children(server):
-    """What each of them holds."""
-    settle(server)
-    if not (children := [child for spawner in server.listener().children() for child in spawner.children()]):
-        raise CannotMeasure("no child is ready")
-    return [child.memory_full_info() for child in children]
-
-
 def ready_child(rig):
-    for node, which in ((rig.node, ""), (rig.packaged_node, " (packaged)")):
-        with rig.server(node=node) as server:
-            private = Figure(max(child.uss for child in ready_children(server)), "MB")
-        yield absolute(f"A ready child, private, Node {baseline.version(node)}{which}", private, ("<", 12))
+    yield _ready_child(rig, rig.node, "")
+    yield _ready_child(rig, rig.packaged_node, " (packaged)")
+
+
+def _ready_child(rig, node, which):
+    with rig.server(node=node) as server:
+        settle(server)
+        if not (children := [child for spawner in server.listener().children() for child in spawner.children()]):
+            raise CannotMeasure("no child is ready")
+        private = Figure(max(child.memory_full_info().uss for child in children), "MB")
+    return absolute(f"A ready child, private, Node {baseline.version(node)}{which}", private, ("<", 12))
 
 
 def memory(rig):

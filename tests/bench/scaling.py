@@ -1,22 +1,24 @@
 """Ten times the usual work takes at most ten times the time, and ten times the memory."""
 
 import json
+import mmap
 from contextlib import ExitStack
 from functools import partial
 from statistics import median
 
 from tests.bench import allocations, replies
-from tests.bench.memory import ready_children
 from tests.bench.rig import CUSTOMERS
 from tests.bench.table import Figure, multiple
 from tests.bench.timing import in_parallel, in_turns, seconds, settle
 from tests.support.fastly import random_text
 
 FACTOR = 10
+IN_THE_CHILD = ("reply", "result")  # Secrets and callers are the listener's work.
+CHILD_ROUNDS = 21
 QUEUE_CONFIG = "admission.wait_seconds = 120"
 NOTE = (
     "Tenfold rows: the listener's memory is the peak of what it allocates for the work, by tracemalloc. The child's is "
-    "its peak resident size, less what a ready child shares. Callers arrive at once, each with its own token, and are "
+    "how far its peak rises over that of `return 1`. Callers arrive at once, each with its own token, and are "
     "timed until the pool is full again; `admission.wait_seconds` is raised for them. No other row raises a limit."
 )
 
@@ -32,13 +34,13 @@ def scaling(rig):
     ):
         usual_name, name = sizes
         jobs = [partial(prepare, rig, size) for size in sizes.values()]
-        times = _seconds(rig, jobs, rig.scaled(rounds), config)
-        listener, child = zip(*(_bytes(rig, job, config) for job in jobs), strict=True)
-        for what, unit, (usual, tenfold) in (
-            ("time", "ms", times),
-            ("listener", "MB", listener),
-            ("child", "MB", child),
-        ):
+        readings = [
+            ("time", "ms", _seconds(rig, jobs, rig.scaled(rounds), config)),
+            ("listener", "MB", [_listener_bytes(rig, job, config) for job in jobs]),
+        ]
+        if work in IN_THE_CHILD:
+            readings.append(("child", "MB", _child_bytes(rig, jobs)))
+        for what, unit, (usual, tenfold) in readings:
             reference = Figure(usual, unit, f"for {usual_name}")
             yield multiple(f"Tenfold {work} ({name}), {what}", Figure(tenfold, unit), reference, ("<=", FACTOR))
 
@@ -53,14 +55,24 @@ def _seconds(rig, jobs, rounds, config):
         return [median(taken[1:]) for taken in in_turns(measures, rounds + 1)]
 
 
-def _bytes(rig, job, config):
-    """The listener's and the largest child's."""
+def _listener_bytes(rig, job, config):
     with allocations.traceable_server(rig, config) as server, ExitStack() as stack:
         work = job(_connector(rig, server, stack))
         work()  # so that what is loaded on first use does not pad the usual size
-        listener = allocations.peak_bytes(server, work)
-        shared = min(child.rss - child.uss for child in ready_children(server))
-        return listener, max(record["peakMemoryBytes"] for record in server.wait_for("execution")) - shared
+        return allocations.peak_bytes(server, work)
+
+
+def _child_bytes(rig, jobs):
+    def peak(work):
+        work()
+        settle(server)
+        return server.records("execution")[-1]["peakMemoryBytes"]
+
+    with rig.server() as server, ExitStack() as stack:
+        connect = _connector(rig, server, stack)
+        measures = [partial(peak, work) for work in (connect().execute, *(job(connect) for job in jobs))]
+        idle, *peaks = map(median, in_turns(measures, rig.scaled(CHILD_ROUNDS)))
+    return [max(each - idle, mmap.PAGESIZE) for each in peaks]  # less than a page can't be seen
 
 
 def _connector(rig, server, stack):
