@@ -15,6 +15,7 @@ PR_SET_SECCOMP = 22
 PR_CAPBSET_READ = 23
 PR_CAPBSET_DROP = 24
 PR_SET_NO_NEW_PRIVS = 38
+PR_SET_THP_DISABLE = 41
 PR_SET_VMA = 0x53564D41
 _LINUX_CAPABILITY_VERSION_3 = 0x20080522
 
@@ -34,6 +35,11 @@ def is_dumpable() -> bool:
 
 def set_parent_death_signal(signal: int) -> None:
     prctl(PR_SET_PDEATHSIG, int(signal))
+
+
+def disable_huge_pages() -> None:
+    """It holds across a fork and an exec."""
+    prctl(PR_SET_THP_DISABLE, 1)
 
 
 def set_no_new_privs() -> None:

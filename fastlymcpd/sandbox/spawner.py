@@ -123,6 +123,9 @@ def main() -> None:
     # Children inherit this: should a core handler be run in spite of their limit, it gets none of their memory.
     with suppress(OSError):
         Path("/proc/self/coredump_filter").write_text("0")
+    # And this: where transparent huge pages are always on, as on Debian, one would add 2 MB to each ready child.
+    with suppress(OSError):
+        prctl.disable_huge_pages()
     prctl.set_dumpable(False)
     prctl.set_parent_death_signal(signal.SIGKILL)  # even if we are stopped, and so can't see the socket close
     listener = socket.socket(fileno=0)

@@ -95,6 +95,17 @@ async def test_no_child_goes_without_a_layer_that_was_read_back_as_on(monkeypatc
             await sandbox.pool.take()
 
 
+async def test_a_child_gets_no_huge_pages(sandbox):
+    if "THP_enabled:\t1" not in Path("/proc/self/status").read_text():
+        pytest.skip("this host gives no process transparent huge pages")
+    child = await sandbox.pool.take()
+    try:
+        assert "THP_enabled:\t0" in Path(f"/proc/{child.pid}/status").read_text()
+    finally:
+        child.close()
+        await child.wait()
+
+
 async def test_seccomp_is_on_with_a_python_built_against_an_old_glibc(monkeypatch):
     monkeypatch.delattr(os, "memfd_create", raising=False)
     async with open_sandbox() as sandbox:
