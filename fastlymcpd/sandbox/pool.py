@@ -9,6 +9,8 @@ from fastlymcpd.sandbox.child import Child, LaunchError
 
 # Starting Node takes a core for longer than most snippets run, so let the execution that took a child go first.
 _REFILL_DELAY_SECONDS = 0.01
+# With most of the pool still ready there is no hurry: the refill waits for that execution to end, or this long.
+_UNHURRIED_SECONDS = 1
 _RETRY_SECONDS = 1
 _FAILURES_TOLERATED = 2  # in a row; one lost child or spawner should fail no request
 
@@ -41,7 +43,7 @@ class Pool:
         """The child is the taker's to close. Raises LaunchError when children can't be started."""
         while self._ready:
             child = self._ready.popleft()
-            self._refill_in(_REFILL_DELAY_SECONDS)
+            self._refill_in(_UNHURRIED_SECONDS if len(self._ready) > self._size / 2 else _REFILL_DELAY_SECONDS)
             if not (child.exit.done() or child.stdout.at_eof()):
                 return child
             child.close()
@@ -77,7 +79,11 @@ class Pool:
             task.add_done_callback(self._started)
 
     def _refill_in(self, seconds: float) -> None:
-        self._timer = self._timer or self._loop.call_later(seconds, self._refill)
+        when = self._loop.time() + seconds
+        if self._timer:
+            when = min(when, self._timer.when())
+            self._timer.cancel()
+        self._timer = self._loop.call_at(when, self._refill)
 
     def _started(self, task: asyncio.Task[Child]) -> None:
         self._starting.discard(task)
@@ -94,7 +100,7 @@ class Pool:
         self._offer(child)
         if self._waiting:
             self._refill()
-        else:
+        elif len(self._ready) + len(self._starting) < self._size:
             self._refill_in(_REFILL_DELAY_SECONDS)
 
     def _failed(self, error: BaseException) -> None:
@@ -127,4 +133,4 @@ class Pool:
         if child in self._ready:
             self._ready.remove(child)
             child.close()
-            self._refill_in(_REFILL_DELAY_SECONDS)
+        self._refill_in(_REFILL_DELAY_SECONDS)

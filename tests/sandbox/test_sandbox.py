@@ -12,7 +12,7 @@ import pytest
 from fastlymcpd.config.base import ConfigError
 from fastlymcpd.config.hardening import Layer
 from fastlymcpd.linux import landlock, prctl
-from fastlymcpd.sandbox import launcher, layers
+from fastlymcpd.sandbox import launcher, layers, pool
 from fastlymcpd.sandbox import sandbox as sandbox_module
 from fastlymcpd.sandbox.child import LaunchError
 from fastlymcpd.sandbox.jail import Jail
@@ -140,6 +140,29 @@ async def test_the_pool_refills_and_never_reuses_a_child():
         assert {ran.value for ran in runs} == {"fresh"}
         assert len({ran.pid for ran in runs}) == 10
         await until(lambda: sandbox.pool.ready_children == 2)
+
+
+async def test_a_pool_that_is_mostly_ready_refills_once_the_execution_has_ended(monkeypatch):
+    monkeypatch.setattr(pool, "_UNHURRIED_SECONDS", 3600)
+    async with open_sandbox(ready_children=4) as sandbox:
+        spawner = await spawner_of(sandbox)
+        await until(lambda: sandbox.pool.ready_children == 4)
+        child = await sandbox.pool.take()
+        await asyncio.sleep(0.3)
+        assert len(spawner.children()) == 4
+        child.close()
+        await until(lambda: sandbox.pool.ready_children == 4)
+
+
+@pytest.mark.parametrize(("taken", "seconds"), [(2, 3600), (1, 0.05)], ids=["half spent", "a long execution"])
+async def test_the_pool_refills_behind_running_children(monkeypatch, taken, seconds):
+    monkeypatch.setattr(pool, "_UNHURRIED_SECONDS", seconds)
+    async with open_sandbox(ready_children=4) as sandbox:
+        await until(lambda: sandbox.pool.ready_children == 4)
+        children = [await sandbox.pool.take() for _ in range(taken)]
+        await until(lambda: sandbox.pool.ready_children == 4)
+        for child in children:
+            child.close()
 
 
 async def test_nothing_is_left_after_use_and_after_closing():
