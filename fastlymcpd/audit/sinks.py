@@ -23,14 +23,14 @@ class Sink(Protocol):
     def close(self) -> None: ...
 
 
-def open_sink(settings: AuditSettings, default: Literal["stdout", "stderr"], *, mcp_on_stdout: bool = False) -> Sink:
-    """A command whose `default` is stderr has its own use for stdout, so only a file's name sends records there."""
-    if settings.file is not None and not (mcp_on_stdout and _is_piped_stdout(settings.file)):
+def open_sink(settings: AuditSettings, stdout: Literal["free", "output", "mcp"]) -> Sink:
+    """`stdout` is the command's use for it. Records join its output only by a file's name, and never join MCP."""
+    if settings.file is not None and not (stdout == "mcp" and _is_piped_stdout(settings.file)):
         return _open_file(settings.file)
     try:
         if settings.sink == "journal" or (settings.sink == "auto" and stderr_is_journal()):
             return JournalSink()
-        return StreamSink(os.dup(2 if "stderr" in (settings.sink, default) else 1))
+        return StreamSink(os.dup(1 if stdout == "free" and settings.sink != "stderr" else 2))
     except OSError as error:
         raise ConfigError(
             f'audit.sink = "{settings.sink}" can\'t be used: {error.strerror}. Choose another sink, or set audit.file.'

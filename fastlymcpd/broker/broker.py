@@ -1,7 +1,5 @@
 """The broker: makes every Fastly call, so that a child needs neither the token nor the network."""
 
-import time
-
 from fastlymcpd.audit.log import AuditLog
 from fastlymcpd.broker.caller import Caller
 from fastlymcpd.broker.client import FastlyClient
@@ -18,7 +16,7 @@ class Broker:
     def __init__(
         self, settings: Settings, catalog: Catalog, policy: Policy, client: FastlyClient, audit: AuditLog
     ) -> None:
-        self._shared = Shared(settings.api, catalog, policy, client, Turns(), time.time)
+        self._shared = Shared(settings.api, catalog, policy, client, Turns())
         self._audit = audit
         self._audit_required = settings.audit.required
 

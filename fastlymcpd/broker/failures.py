@@ -42,9 +42,9 @@ _NOT_ENABLED = re.compile(r"not (?:been )?(?:enabled|entitled)|product[^\"]{0,40
 _SECRET_SYMBOLS = ALPHABET + ":{"
 
 
-def http_failure(call: Call, response: Response, now: float) -> CallError:
+def http_failure(call: Call, response: Response) -> CallError:
     body = _body(response.body)
-    rate_limit = _rate_limit(response.headers, now)
+    rate_limit = _rate_limit(response.headers)
     return CallError(
         f"HTTP {response.status} {response.reason or responses.get(response.status, '')}".rstrip(),
         status=response.status,
@@ -93,11 +93,11 @@ def _when_to_retry(rate_limit: Mapping[str, int]) -> str:
     return " ".join(advice) or "Wait before you try again."
 
 
-def _rate_limit(headers: Mapping[str, str], now: float) -> dict[str, int]:
+def _rate_limit(headers: Mapping[str, str]) -> dict[str, int]:
     found = {
         "remaining": whole_number(headers.get("fastly-ratelimit-remaining")),
         "reset": whole_number(headers.get("fastly-ratelimit-reset")),
-        "retryAfter": retry_after(headers, now),
+        "retryAfter": retry_after(headers, time.time()),
     }
     return {name: value for name, value in found.items() if value is not None}
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable
+import time
 from dataclasses import dataclass, field
 
 from fastlymcpd.broker import paging
@@ -39,8 +39,7 @@ class _Listing:
 class Listings:
     """Each call adds one entry at most, so api.max_calls bounds the tables."""
 
-    def __init__(self, clock: Callable[[], float]) -> None:
-        self._clock = clock
+    def __init__(self) -> None:
         self._listings: dict[bytes, _Listing] = {}
 
     @property
@@ -103,7 +102,7 @@ class Listings:
 
     def _next(self, call: Call, operation: Operation, response: Response, document: object) -> paging.Next | None:
         page = paging.Page(query_fields(call.request), response.headers.get("link"), document)
-        return paging.next_page(operation, page, self._clock())
+        return paging.next_page(operation, page, time.time())
 
     def _listing(self, call: Call, operation: Operation) -> _Listing:
         varying = [paging.wire_name(operation, name) for name in (operation.page_option, operation.page_size_option)]

@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import time
 from collections.abc import Awaitable, Callable
 
 from fastlymcpd.broker.client import Response, TransportError
@@ -13,9 +14,7 @@ FIRST_PAUSE_SECONDS = 0.2
 MIN_ATTEMPT_SECONDS = 0.5
 
 
-async def read_with_retries(
-    attempt: Callable[[float], Awaitable[Response]], deadline: float, clock: Callable[[], float]
-) -> Response:
+async def read_with_retries(attempt: Callable[[float], Awaitable[Response]], deadline: float) -> Response:
     """`attempt` is given the seconds left. The last attempt's response is returned, or its TransportError raised."""
     loop = asyncio.get_running_loop()
 
@@ -36,5 +35,5 @@ async def read_with_retries(
                 raise
         else:
             failed = response.status == 429 or response.status >= 500
-            if not (failed and await paused(attempts, retry_after(response.headers, clock()) or 0)):
+            if not (failed and await paused(attempts, retry_after(response.headers, time.time()) or 0)):
                 return response

@@ -38,14 +38,13 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, slots=True)
 class Shared:
-    """What all executions have in common. `clock` gives Unix time, for reading Fastly's dates."""
+    """What all executions have in common."""
 
     settings: ApiSettings
     catalog: Catalog
     policy: Policy
     client: FastlyClient
     turns: Turns
-    clock: Callable[[], float]
 
 
 class Session:
@@ -60,7 +59,7 @@ class Session:
         self._fields = fields
         self._screen = Screen(self._token, fields)
         self._names = Names(shared.catalog)
-        self._listings = Listings(shared.clock)
+        self._listings = Listings()
         self._in_order = asyncio.Lock()
         self._slots = asyncio.Semaphore(shared.settings.max_concurrent_calls)
         self._running: dict[asyncio.Task[Answer], Attempt] = {}
@@ -180,13 +179,11 @@ class Session:
     def _answer(self, call: Call, opened: Opened, response: Response) -> tuple[Response, Answer]:
         response = self._screen.response(call, response, opened.wrappers)
         if response.status >= 300:
-            raise failures.http_failure(call, response, self._shared.clock())
+            raise failures.http_failure(call, response)
         return response, replies.answer(call, response)
 
     async def _read(self, attempt: Attempt, opened: Opened) -> Response:
-        return await read_with_retries(
-            lambda seconds: self._send(attempt, opened, seconds), self._deadline, self._shared.clock
-        )
+        return await read_with_retries(partial(self._send, attempt, opened), self._deadline)
 
     async def _write(self, attempt: Attempt, call: Call, opened: Opened) -> Response:
         try:

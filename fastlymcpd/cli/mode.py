@@ -1,6 +1,7 @@
 """The ways of running, which differ in whose token is used and where output may go."""
 
 from enum import Enum, auto
+from typing import Literal
 
 from fastlymcpd.config.credentials import Credential
 
@@ -14,6 +15,10 @@ class Mode(Enum):
     @property
     def serves_http(self) -> bool:
         return self in (Mode.REMOTE, Mode.ONE_TOKEN_HTTP)
+
+    @property
+    def stdout(self) -> Literal["free", "output", "mcp"]:
+        return "free" if self.serves_http else "mcp" if self is Mode.STDIO else "output"
 
     @property
     def credentials(self) -> set[Credential]:

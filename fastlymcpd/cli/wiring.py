@@ -62,8 +62,7 @@ async def assemble(
     sandbox_settings = settings.sandbox.model_copy(update={"ready_children": 0} if mode is Mode.SHELL else {})
     capacity = plan_capacity(settings.admission, settings.sandbox.memory_mb, Host.measure(), shared=remote)
     async with AsyncExitStack() as stack:
-        sink = open_sink(settings.audit, "stdout" if mode.serves_http else "stderr", mcp_on_stdout=mode is Mode.STDIO)
-        audit = AuditLog(sink)
+        audit = AuditLog(open_sink(settings.audit, mode.stdout))
         stack.callback(audit.close)
         client = await stack.enter_async_context(FastlyClient(settings.api))
         sandbox = await stack.enter_async_context(Sandbox(sandbox_settings, setup, cgroup))

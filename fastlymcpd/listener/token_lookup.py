@@ -2,12 +2,13 @@
 
 import json
 import math
+import time
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from fastlymcpd.broker.caller import Caller
 from fastlymcpd.broker.client import FastlyClient, TransportError
-from fastlymcpd.broker.numbers import whole_number
+from fastlymcpd.broker.numbers import retry_after
 from fastlymcpd.broker.request import Request
 from fastlymcpd.catalog.model import Origin
 from fastlymcpd.config.base import KIB
@@ -56,7 +57,7 @@ async def _get(client: FastlyClient, path: str, token: str, timeout_seconds: flo
     if response.status in (401, 403):
         return None
     if response.status == 429:
-        asked = whole_number(response.headers.get("retry-after"))
+        asked = retry_after(response.headers, time.time())
         seconds = DEFAULT_RETRY_SECONDS if asked is None else min(max(asked, 1), MAX_RETRY_SECONDS)
         message = f"Fastly is limiting checks of this token. Try again in {seconds} s."
         raise Refusal(Category.VALIDATION_RATE_LIMITED, message, retry_after_seconds=seconds)

@@ -17,8 +17,8 @@ from fastlymcpd.config.base import ConfigError
 LINE = '{"event":"startup"}\n'
 
 
-def write_one(settings, default="stdout", **options):
-    with contextlib.closing(open_sink(settings, default, **options)) as sink:
+def write_one(settings, stdout="free"):
+    with contextlib.closing(open_sink(settings, stdout)) as sink:
         sink.write({"event": "startup"})
     return type(sink)
 
@@ -29,23 +29,24 @@ def no_journald(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("sink", "default", "expected"),
+    ("sink", "stdout", "expected"),
     [
-        ("auto", "stdout", (LINE, "")),
-        ("auto", "stderr", ("", LINE)),
-        ("stderr", "stdout", ("", LINE)),
-        ("stdout", "stdout", (LINE, "")),
-        pytest.param("stdout", "stderr", ("", LINE), id="never into a protocol on stdout"),
+        ("auto", "free", (LINE, "")),
+        ("auto", "output", ("", LINE)),
+        ("stderr", "free", ("", LINE)),
+        ("stdout", "free", (LINE, "")),
+        ("stdout", "output", ("", LINE)),
+        pytest.param("stdout", "mcp", ("", LINE), id="never into a protocol on stdout"),
     ],
 )
-def test_streams(sink, default, expected, capfd):
-    write_one(AuditSettings(sink=sink), default)
+def test_streams(sink, stdout, expected, capfd):
+    write_one(AuditSettings(sink=sink), stdout)
     assert capfd.readouterr() == expected
 
 
-@pytest.mark.parametrize(("mcp", "expected"), [(False, (LINE, "")), (True, ("", LINE))])
-def test_a_file_that_is_the_pipe_on_stdout_gives_way_only_to_mcp(mcp, expected):
-    code = f"from {__name__} import *; write_one(AuditSettings(file='/dev/stdout'), 'stderr', mcp_on_stdout={mcp})"
+@pytest.mark.parametrize(("stdout", "expected"), [("output", (LINE, "")), ("mcp", ("", LINE))])
+def test_a_file_that_is_the_pipe_on_stdout_gives_way_only_to_mcp(stdout, expected):
+    code = f"from {__name__} import *; write_one(AuditSettings(file='/dev/stdout'), {stdout!r})"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
     assert (done.stdout, done.stderr) == expected
 

@@ -23,7 +23,7 @@ class FaultySink:
     """A real file sink, behind a disk that is full or that hangs."""
 
     def __init__(self, path, fault):
-        self._sink, self._fault = open_sink(AuditSettings(file=path), "stderr"), fault
+        self._sink, self._fault = open_sink(AuditSettings(file=path), "output"), fault
         self.mended = threading.Event()
 
     def write(self, record):

@@ -181,7 +181,9 @@ async def test_a_silent_fastly_is_given_up_on(fastly, make_door):
     assert await make_door(lookup_seconds=0.05).knock(fastly.add_token()) == "validation_unavailable"
 
 
-@pytest.mark.parametrize(("sent", "passed_on"), [(7, 7), (9999, 300), ("soon", 60), (None, 60)])
+@pytest.mark.parametrize(
+    ("sent", "passed_on"), [(7, 7), (9999, 300), ("Fri, 01 Jan 2100 00:00:00 GMT", 300), ("soon", 60), (None, 60)]
+)
 async def test_fastlys_rate_limit_is_passed_on(fastly, door, sent, passed_on):
     token = fastly.add_token()
     fastly.script(rate_limited(sent), *SELF)
