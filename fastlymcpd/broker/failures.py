@@ -5,11 +5,11 @@ import time
 from collections.abc import Mapping
 from http.client import responses
 
-from fastlymcpd.broker.call import Call
 from fastlymcpd.broker.client import Response, ResponseTooLarge, TransportError
 from fastlymcpd.broker.errors import CallError
 from fastlymcpd.broker.numbers import retry_after, whole_number
-from fastlymcpd.broker.options import VERSION_HINT
+from fastlymcpd.broker.request.call import Call
+from fastlymcpd.broker.request.options import VERSION_HINT
 from fastlymcpd.shield.fast import ALPHABET
 
 MAX_BODY_CHARS = 32_768

@@ -6,11 +6,11 @@ import time
 from dataclasses import dataclass, field
 
 from fastlymcpd.broker import paging
-from fastlymcpd.broker.call import Call
 from fastlymcpd.broker.client import Response
 from fastlymcpd.broker.errors import CallError
 from fastlymcpd.broker.replies import Answer
-from fastlymcpd.broker.request_fields import query_fields
+from fastlymcpd.broker.request.call import Call
+from fastlymcpd.broker.request.fields import query_fields
 from fastlymcpd.catalog.model import Operation
 
 

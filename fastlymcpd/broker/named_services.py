@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from fastlymcpd.broker.call import Call
-from fastlymcpd.broker.request_fields import all_fields
+from fastlymcpd.broker.request.call import Call
+from fastlymcpd.broker.request.fields import all_fields
 
 # service_id, services, service_ids[], filter[service_id], filter[service.id], ...
 _SERVICE_FIELD = re.compile(r"(?:^|\[)\s*services?(?:[._]?ids?)?(?:$|[\[\]])", re.IGNORECASE)

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from fastlymcpd.broker.call import Call
 from fastlymcpd.broker.caller import Caller
 from fastlymcpd.broker.errors import CallError
 from fastlymcpd.broker.named_services import named_services
-from fastlymcpd.broker.request_fields import has_unreadable_json
+from fastlymcpd.broker.request.call import Call
+from fastlymcpd.broker.request.fields import has_unreadable_json
 from fastlymcpd.catalog.catalog import Catalog
 from fastlymcpd.catalog.model import Location, Operation
 from fastlymcpd.catalog.suggest import nearest

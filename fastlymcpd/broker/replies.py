@@ -4,8 +4,8 @@ import json
 from dataclasses import dataclass, field
 from typing import Literal
 
-from fastlymcpd.broker.call import Call, Wants
 from fastlymcpd.broker.client import Response
+from fastlymcpd.broker.request.call import Call, Wants
 
 DataType = Literal["json", "text", "bytes"]
 

@@ -7,17 +7,17 @@ from functools import partial
 from typing import TypeVar
 
 from fastlymcpd.broker import failures, replies
-from fastlymcpd.broker.call import Call, Intent, Wants, build_call, read_intent
 from fastlymcpd.broker.caller import Caller
 from fastlymcpd.broker.client import FastlyClient, Response, TransportError
 from fastlymcpd.broker.errors import CallError
 from fastlymcpd.broker.listings import Listings
-from fastlymcpd.broker.names import Names
-from fastlymcpd.broker.opening import OWN_TOKEN_MARK, Opened, open_fields
 from fastlymcpd.broker.policy import Policy, Refused
 from fastlymcpd.broker.replies import Answer
+from fastlymcpd.broker.request.call import Call, Intent, Wants, build_call, read_intent
+from fastlymcpd.broker.request.names import Names
 from fastlymcpd.broker.retries import read_with_retries
-from fastlymcpd.broker.screen import Screen
+from fastlymcpd.broker.secrets.redact import Screen
+from fastlymcpd.broker.secrets.unseal import OWN_TOKEN_MARK, Opened, open_fields
 from fastlymcpd.broker.trail import Attempt, Trail
 from fastlymcpd.broker.turns import Turns
 from fastlymcpd.broker.writes import Write

@@ -9,10 +9,10 @@ from urllib.parse import unquote
 
 from fastlymcpd.audit.events import ApiCall
 from fastlymcpd.audit.log import AuditLog
-from fastlymcpd.broker.call import Call, Intent
 from fastlymcpd.broker.caller import Caller
 from fastlymcpd.broker.errors import CallError
 from fastlymcpd.broker.policy import Refused
+from fastlymcpd.broker.request.call import Call, Intent
 from fastlymcpd.broker.writes import Status, Write
 from fastlymcpd.shield.scanner import holds_secret
 from fastlymcpd.shield.shapes import OPENER

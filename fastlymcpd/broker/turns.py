@@ -6,8 +6,8 @@ import hashlib
 import re
 from weakref import WeakValueDictionary
 
-from fastlymcpd.broker.call import Call
 from fastlymcpd.broker.caller import Caller
+from fastlymcpd.broker.request.call import Call
 
 _OWNING_RESOURCE = re.compile(r"/(?:services?|workspaces|stores/[^/]+)/([^/]+)")
 

@@ -29,7 +29,7 @@ class Paging(StrEnum):
 
 
 class Encoding(StrEnum):
-    """How an option's value is written. `broker/encoding.py` and `broker/paths.py` do the writing."""
+    """How an option's value is written. `broker/request/encoding.py` and `broker/request/paths.py` do the writing."""
 
     PLAIN = "plain"
     BIT = "bit"  # true and false as 1 and 0

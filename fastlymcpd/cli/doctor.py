@@ -6,9 +6,9 @@ import os
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 
+from fastlymcpd.app.wiring import probe
 from fastlymcpd.cli.flags import overrides
 from fastlymcpd.cli.inline_credentials import take_inline_credentials
-from fastlymcpd.cli.wiring import probe
 from fastlymcpd.config.hardening import Layer, Protection
 from fastlymcpd.supervisor import runtime
 from fastlymcpd.supervisor.diagnosis import diagnose

@@ -6,11 +6,11 @@ import sys
 import uuid
 from argparse import ArgumentParser, Namespace
 
+from fastlymcpd.app.wiring import assemble
 from fastlymcpd.broker.caller import Caller
 from fastlymcpd.cli.configure import configure
 from fastlymcpd.cli.mode import Mode
 from fastlymcpd.cli.shell_tools import print_result
-from fastlymcpd.cli.wiring import assemble
 from fastlymcpd.config.credentials import Credentials
 from fastlymcpd.config.settings import Settings
 from fastlymcpd.listener.own_token import OwnToken

@@ -9,16 +9,16 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
 
+from fastlymcpd.app.wiring import assemble
 from fastlymcpd.cli.configure import configure
 from fastlymcpd.cli.mode import Mode
-from fastlymcpd.cli.wiring import assemble
 from fastlymcpd.config.credentials import Credentials
 from fastlymcpd.config.hardening import Protection
 from fastlymcpd.config.settings import Settings
 from fastlymcpd.linux.sockets import AddressBusy, bind_http, bind_metrics, remove_if_stale
-from fastlymcpd.listener.announce import announce
-from fastlymcpd.listener.hosts import refuse_open_token
-from fastlymcpd.listener.listener import Listener, Listening
+from fastlymcpd.listener.http.announce import announce
+from fastlymcpd.listener.http.hosts import refuse_open_token
+from fastlymcpd.listener.http.listener import Listener, Listening
 from fastlymcpd.listener.signals import Signals, run_until
 
 log = logging.getLogger(__name__)

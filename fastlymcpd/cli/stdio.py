@@ -3,9 +3,9 @@
 import asyncio
 from argparse import Namespace
 
+from fastlymcpd.app.wiring import assemble
 from fastlymcpd.cli.configure import configure
 from fastlymcpd.cli.mode import Mode
-from fastlymcpd.cli.wiring import assemble
 from fastlymcpd.config.credentials import Credentials
 from fastlymcpd.config.settings import Settings
 from fastlymcpd.listener.faults import silence_libraries

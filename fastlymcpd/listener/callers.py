@@ -8,11 +8,11 @@ from typing import Protocol
 
 from fastlymcpd.broker.caller import Caller
 from fastlymcpd.config.settings import Settings
-from fastlymcpd.listener.address import ClientAddress
-from fastlymcpd.listener.buckets import Buckets, Clock, take
-from fastlymcpd.listener.headers import Headers, fastly_key
+from fastlymcpd.listener.http.address import ClientAddress
+from fastlymcpd.listener.http.buckets import Buckets, Clock, take
+from fastlymcpd.listener.http.headers import Headers, fastly_key
+from fastlymcpd.listener.http.refusal import Category, Refusal
 from fastlymcpd.listener.identity import CacheUse, Identities
-from fastlymcpd.listener.refusal import Category, Refusal
 
 BURST_SECONDS = 10
 

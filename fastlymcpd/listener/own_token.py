@@ -4,11 +4,11 @@ import asyncio
 import logging
 import time
 
+from fastlymcpd.auth.token_lookup import Identity, look_up
 from fastlymcpd.broker.caller import Caller
 from fastlymcpd.broker.client import FastlyClient
-from fastlymcpd.listener.buckets import Clock
-from fastlymcpd.listener.refusal import Refusal
-from fastlymcpd.listener.token_lookup import Identity, look_up
+from fastlymcpd.listener.http.buckets import Clock
+from fastlymcpd.listener.http.refusal import Refusal
 
 PATIENCE_SECONDS = 2
 LOOKUP_SECONDS = 5

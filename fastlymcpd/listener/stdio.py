@@ -19,10 +19,10 @@ from fastlymcpd.broker.caller import Caller
 from fastlymcpd.config.base import MIB
 from fastlymcpd.listener import pipes
 from fastlymcpd.listener.callers import Visit
+from fastlymcpd.listener.http.refusal import Category, Refusal
 from fastlymcpd.listener.mcp_server import VISIT, McpServer
 from fastlymcpd.listener.message import Message, parse_message
 from fastlymcpd.listener.probes import PROBED_TOOL
-from fastlymcpd.listener.refusal import Category, Refusal
 
 MAX_LINE_BYTES = 4 * MIB
 MAX_UNANSWERED = 512

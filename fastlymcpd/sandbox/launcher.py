@@ -15,7 +15,7 @@ from pathlib import Path
 
 import fastlymcpd
 from fastlymcpd.sandbox.child import Child, Exit, LaunchError
-from fastlymcpd.sandbox.jail import Jail
+from fastlymcpd.sandbox.jail.jail import Jail
 from fastlymcpd.sandbox.spawner import MAX_MESSAGE_BYTES
 
 _CLOSE_SECONDS = 5

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic.alias_generators import to_camel
 
 from fastlymcpd.config.base import ConfigError
-from fastlymcpd.sandbox.jail import Paths
+from fastlymcpd.sandbox.jail.jail import Paths
 
 OLDEST = (20, 12)
 START_SECONDS = 60

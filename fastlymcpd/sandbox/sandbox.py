@@ -11,16 +11,17 @@ from fastlymcpd.config.base import ConfigError
 from fastlymcpd.config.hardening import Layer, Protection
 from fastlymcpd.config.sandbox import SandboxSettings
 from fastlymcpd.linux import proc
-from fastlymcpd.sandbox import layers, protocol
+from fastlymcpd.sandbox import protocol
 from fastlymcpd.sandbox.child import Child, LaunchError
 from fastlymcpd.sandbox.console import ConsoleLog
 from fastlymcpd.sandbox.execution import Answerer, Execution
+from fastlymcpd.sandbox.jail import layers
+from fastlymcpd.sandbox.jail.verify import Trial, read_back
 from fastlymcpd.sandbox.launcher import Launcher
 from fastlymcpd.sandbox.node import PROBES, START_SECONDS, Node, find_node, refuse_inspector
 from fastlymcpd.sandbox.outcome import Ending, Returned
 from fastlymcpd.sandbox.pool import Pool
 from fastlymcpd.sandbox.protocol import ProtocolError, Ready, Reply, Setup
-from fastlymcpd.sandbox.read_back import Trial, read_back
 
 _STARTING_PER_CORE = 2
 _TRIAL_CODE = "return 6 * 7"

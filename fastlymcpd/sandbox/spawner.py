@@ -20,7 +20,7 @@ from pathlib import Path
 
 from fastlymcpd.linux import prctl
 from fastlymcpd.linux.cgroup import Cgroup
-from fastlymcpd.sandbox.jail import Jail, Jailer
+from fastlymcpd.sandbox.jail.jail import Jail, Jailer
 
 MAX_MESSAGE_BYTES = 128 * 1024
 _CGROUP_RETRY_SECONDS = 0.1

@@ -10,9 +10,9 @@ import trustme
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fastlymcpd.broker import credential_fields
-from fastlymcpd.broker.opening import MAX_BODY_BYTES, OWN_TOKEN_MARK
-from fastlymcpd.broker.sealing import seal_fields
+from fastlymcpd.broker.secrets import credential_fields
+from fastlymcpd.broker.secrets.seal import seal_fields
+from fastlymcpd.broker.secrets.unseal import MAX_BODY_BYTES, OWN_TOKEN_MARK
 from fastlymcpd.catalog.catalog import load_catalog
 from fastlymcpd.catalog.model import Location
 from fastlymcpd.shield.fields import FieldCipher

@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from fastlymcpd.broker.errors import CallError
-from fastlymcpd.broker.names import MAX_SUGGESTIONS
+from fastlymcpd.broker.request.names import MAX_SUGGESTIONS
 from fastlymcpd.catalog.catalog import load_catalog
 from fastlymcpd.shield.scanner import holds_secret
 from tests.support.broker import placeholders

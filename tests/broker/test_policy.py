@@ -7,7 +7,7 @@ from pydantic import ValidationError
 
 from fastlymcpd.broker.caller import Caller
 from fastlymcpd.broker.policy import Policy
-from fastlymcpd.broker.request import build_request
+from fastlymcpd.broker.request.build import build_request
 from fastlymcpd.catalog.catalog import load_catalog
 from fastlymcpd.config.base import ConfigError
 from fastlymcpd.config.policy import PolicySettings

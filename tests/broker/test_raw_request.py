@@ -1,8 +1,8 @@
 import pytest
 
 from fastlymcpd.broker.errors import CallError
-from fastlymcpd.broker.raw_request import build_raw_request
-from fastlymcpd.broker.request import build_request
+from fastlymcpd.broker.request.build import build_request
+from fastlymcpd.broker.request.raw import build_raw_request
 from fastlymcpd.catalog.model import Origin
 from tests.support.options import CALLABLE, required_options
 

@@ -8,9 +8,9 @@ from urllib.parse import parse_qsl
 
 import pytest
 
-from fastlymcpd.broker.encoding import scalar_text
 from fastlymcpd.broker.errors import CallError
-from fastlymcpd.broker.request import build_request
+from fastlymcpd.broker.request.build import build_request
+from fastlymcpd.broker.request.encoding import scalar_text
 from fastlymcpd.catalog.model import Encoding, Location
 from tests.support.options import operation, params_in, required_options
 

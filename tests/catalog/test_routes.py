@@ -1,6 +1,6 @@
 import pytest
 
-from fastlymcpd.broker.request import build_request
+from fastlymcpd.broker.request.build import build_request
 from fastlymcpd.catalog.model import Location
 from tests.support.options import CALLABLE, CATALOG, required_options
 

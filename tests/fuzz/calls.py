@@ -4,10 +4,10 @@ import json
 import re
 from urllib.parse import unquote
 
-from fastlymcpd.broker.call import build_call, read_intent
 from fastlymcpd.broker.errors import CallError
-from fastlymcpd.broker.names import RAW_CLASS, Names
-from fastlymcpd.broker.opening import open_fields
+from fastlymcpd.broker.request.call import build_call, read_intent
+from fastlymcpd.broker.request.names import RAW_CLASS, Names
+from fastlymcpd.broker.secrets.unseal import open_fields
 from fastlymcpd.catalog.model import Encoding, Location
 from fastlymcpd.shield.fields import FieldCipher
 from tests.support.options import CALLABLE, CATALOG, all_options, params_in, required_options, sample_value

@@ -11,7 +11,7 @@ from fastlymcpd.catalog.catalog import load_catalog
 from fastlymcpd.config.base import ConfigError
 from fastlymcpd.config.load import load_settings
 from fastlymcpd.config.settings import Settings
-from fastlymcpd.listener.address import Proxies
+from fastlymcpd.listener.http.address import Proxies
 
 _KEYS = [f"{name}.{key}" for name, section in Settings() for key in type(section).model_fields]
 

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fastlymcpd.config.http import HttpSettings
-from fastlymcpd.listener.address import ClientAddress, Proxies
-from fastlymcpd.listener.refusal import Category, Refusal
+from fastlymcpd.listener.http.address import ClientAddress, Proxies
+from fastlymcpd.listener.http.refusal import Category, Refusal
 
 TRUSTED = ["10.0.0.0/8", "fd00::/8"]
 PROXY = ("10.0.0.1", 5000)

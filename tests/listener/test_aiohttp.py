@@ -8,9 +8,9 @@ import aiohttp
 import pytest
 from aiohttp import web
 
-from fastlymcpd.listener.connection import Connection
+from fastlymcpd.listener.http.connection import Connection
 
-ADVICE = f"aiohttp {aiohttp.__version__} has changed what fastlymcpd/listener/connection.py relies on"
+ADVICE = f"aiohttp {aiohttp.__version__} has changed what fastlymcpd/listener/http/connection.py relies on"
 HOOKS = ["connection_lost", "connection_made", "data_received", "finish_response", "handle_error", "log_exception"]
 
 

@@ -12,7 +12,7 @@ from fastlymcpd.config.credentials import Credentials
 from fastlymcpd.config.http import HttpSettings
 from fastlymcpd.config.settings import Settings
 from fastlymcpd.linux.sockets import bind_http
-from fastlymcpd.listener.acceptor import Acceptor
+from fastlymcpd.listener.http.acceptor import Acceptor
 from tests.support.audit import read_records
 from tests.support.fastly import random_text
 from tests.support.server import Endpoint, tool_call
@@ -56,7 +56,7 @@ async def test_a_client_that_never_reads_cant_hold_up_a_drain(monkeypatch):
     async def answer(request):
         return web.Response(body=bytes(32 * 2**20))
 
-    monkeypatch.setattr("fastlymcpd.listener.connection.SEND_SECONDS", 0.1)
+    monkeypatch.setattr("fastlymcpd.listener.http.connection.SEND_SECONDS", 0.1)
     settings = HttpSettings(port=0, idle_seconds=1000, header_seconds=1000)
     sockets = bind_http(settings)
     acceptor = Acceptor(sockets, settings, answer, None)

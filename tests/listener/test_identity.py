@@ -12,12 +12,12 @@ from fastlymcpd.broker.caller import Caller
 from fastlymcpd.broker.client import FastlyClient
 from fastlymcpd.config.api import ApiSettings
 from fastlymcpd.config.settings import Settings
-from fastlymcpd.listener.address import ClientAddress
-from fastlymcpd.listener.buckets import Buckets, take
 from fastlymcpd.listener.callers import RemoteCallers
+from fastlymcpd.listener.http.address import ClientAddress
+from fastlymcpd.listener.http.buckets import Buckets, take
+from fastlymcpd.listener.http.refusal import Refusal
 from fastlymcpd.listener.identity import Identities
 from fastlymcpd.listener.own_token import OwnToken
-from fastlymcpd.listener.refusal import Refusal
 from tests.support.fastly import ALWAYS, Reply, Reset, Stall, random_text, rate_limited, redirect
 
 OFFICE, ELSEWHERE = ClientAddress("192.0.2.1", "192.0.2.1"), ClientAddress("192.0.2.2", "192.0.2.2")

@@ -17,7 +17,7 @@ from fastlymcpd.config.credentials import Credentials
 from fastlymcpd.config.http import HttpSettings
 from fastlymcpd.config.settings import Settings
 from fastlymcpd.linux.sockets import AddressBusy, bind_http, bind_metrics
-from fastlymcpd.listener.hosts import reaches_network
+from fastlymcpd.listener.http.hosts import reaches_network
 from tests.support.audit import read_records
 from tests.support.fastly import Stall, random_text
 from tests.support.server import Endpoint, Server, read_response, rpc, tool_call, tool_reply

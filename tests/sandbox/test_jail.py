@@ -13,7 +13,7 @@ import pytest_asyncio
 
 from fastlymcpd.config.sandbox import SandboxSettings
 from fastlymcpd.linux import landlock, prctl, proc
-from fastlymcpd.sandbox import layers
+from fastlymcpd.sandbox.jail import layers
 from fastlymcpd.sandbox.launcher import Launcher
 from fastlymcpd.sandbox.node import find_node
 from tests.support.jail import jailed

@@ -12,10 +12,11 @@ import pytest
 from fastlymcpd.config.base import ConfigError
 from fastlymcpd.config.hardening import Layer
 from fastlymcpd.linux import landlock, prctl
-from fastlymcpd.sandbox import launcher, layers, pool
+from fastlymcpd.sandbox import launcher, pool
 from fastlymcpd.sandbox import sandbox as sandbox_module
 from fastlymcpd.sandbox.child import LaunchError
-from fastlymcpd.sandbox.jail import Jail
+from fastlymcpd.sandbox.jail import layers
+from fastlymcpd.sandbox.jail.jail import Jail
 from fastlymcpd.sandbox.node import Node, refuse_inspector
 from fastlymcpd.sandbox.outcome import Outcome
 from tests.support.sandbox import open_sandbox, run

@@ -4,7 +4,7 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 
 from fastlymcpd.config.sandbox import SandboxSettings
-from fastlymcpd.sandbox import layers
+from fastlymcpd.sandbox.jail import layers
 from fastlymcpd.sandbox.launcher import Launcher
 
 

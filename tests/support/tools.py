@@ -10,9 +10,9 @@ import uuid
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 
+from fastlymcpd.app.wiring import Parts, assemble
 from fastlymcpd.broker.caller import Caller
 from fastlymcpd.cli.mode import Mode
-from fastlymcpd.cli.wiring import Parts, assemble
 from fastlymcpd.config.credentials import Credentials
 from fastlymcpd.config.settings import Settings
 from fastlymcpd.tools.definitions import TOOLS

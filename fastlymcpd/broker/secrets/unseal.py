@@ -6,13 +6,13 @@ import re
 from dataclasses import dataclass, field, replace
 from urllib.parse import unquote_plus
 
-from fastlymcpd.broker import credential_fields
-from fastlymcpd.broker.call import Call
-from fastlymcpd.broker.encoding import escape, json_bytes, utf8
 from fastlymcpd.broker.errors import CallError
-from fastlymcpd.broker.paths import fill_path
-from fastlymcpd.broker.request import Request
-from fastlymcpd.broker.request_fields import all_fields, is_form, is_json
+from fastlymcpd.broker.request.build import Request
+from fastlymcpd.broker.request.call import Call
+from fastlymcpd.broker.request.encoding import escape, json_bytes, utf8
+from fastlymcpd.broker.request.fields import all_fields, is_form, is_json
+from fastlymcpd.broker.request.paths import fill_path
+from fastlymcpd.broker.secrets import credential_fields
 from fastlymcpd.config.base import MIB
 from fastlymcpd.shield.errors import COPY_HINT
 from fastlymcpd.shield.fields import FIELD_OPENER, FieldCipher

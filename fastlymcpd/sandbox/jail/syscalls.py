@@ -6,7 +6,7 @@ import os
 import secrets
 
 from fastlymcpd.linux import libseccomp, prctl
-from fastlymcpd.sandbox.jail import OWN_PID, Filter
+from fastlymcpd.sandbox.jail.jail import OWN_PID, Filter
 
 CLONE_THREAD = 0x10000
 _INT = 0xFFFFFFFF  # the kernel ignores the upper half of an int argument

@@ -9,9 +9,9 @@ from fastlymcpd.config.base import MIB
 from fastlymcpd.config.hardening import Layer
 from fastlymcpd.config.sandbox import SandboxSettings
 from fastlymcpd.linux import landlock, proc
-from fastlymcpd.sandbox.jail import Jail
+from fastlymcpd.sandbox.jail.jail import Jail
+from fastlymcpd.sandbox.jail.syscalls import compile_filter
 from fastlymcpd.sandbox.node import Node
-from fastlymcpd.sandbox.syscalls import compile_filter
 
 OOM_SCORE_ADJ = 1000
 _MAX_FILES = 64

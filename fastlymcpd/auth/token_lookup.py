@@ -9,11 +9,11 @@ from datetime import UTC, datetime
 from fastlymcpd.broker.caller import Caller
 from fastlymcpd.broker.client import FastlyClient, TransportError
 from fastlymcpd.broker.numbers import retry_after
-from fastlymcpd.broker.request import Request
+from fastlymcpd.broker.request.build import Request
 from fastlymcpd.catalog.model import Origin
 from fastlymcpd.config.base import KIB
 from fastlymcpd.config.identity import FASTLY_ID
-from fastlymcpd.listener.refusal import Category, Refusal
+from fastlymcpd.listener.http.refusal import Category, Refusal
 
 MAX_ANSWER_BYTES = 64 * KIB
 DEFAULT_RETRY_SECONDS = 60

@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 from urllib.parse import quote, unquote
 
-from fastlymcpd.broker.encoding import escape, scalar_text
 from fastlymcpd.broker.errors import CallError
+from fastlymcpd.broker.request.encoding import escape, scalar_text
 from fastlymcpd.catalog.catalog import load_catalog
 from fastlymcpd.catalog.model import Encoding, Operation, Param
 from fastlymcpd.catalog.routes import template

@@ -10,7 +10,7 @@ from aiohttp.http_exceptions import HttpProcessingError, LineTooLong
 
 from fastlymcpd.config.base import KIB
 from fastlymcpd.config.http import HttpSettings
-from fastlymcpd.listener.refusal import Category, Refusal
+from fastlymcpd.listener.http.refusal import Category, Refusal
 
 MAX_HEAD_BYTES = 64 * KIB
 MAX_LINE_BYTES = 8190

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from fastlymcpd.broker.errors import CallError, shown
-from fastlymcpd.broker.names import RAW_CLASS, Names, unknown_raw_method
-from fastlymcpd.broker.raw_request import READ_VERBS, VERBS, build_raw_request
-from fastlymcpd.broker.request import Request, build_request
-from fastlymcpd.broker.request_fields import count_form_fields
+from fastlymcpd.broker.request.build import Request, build_request
+from fastlymcpd.broker.request.fields import count_form_fields
+from fastlymcpd.broker.request.names import RAW_CLASS, Names, unknown_raw_method
+from fastlymcpd.broker.request.raw import READ_VERBS, VERBS, build_raw_request
 from fastlymcpd.catalog.catalog import Catalog
 from fastlymcpd.catalog.model import TWIN_SUFFIX, Operation
 

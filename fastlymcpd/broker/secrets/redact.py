@@ -5,12 +5,12 @@ import re
 from collections.abc import Mapping
 from urllib.parse import quote, quote_plus
 
-from fastlymcpd.broker import credential_fields
-from fastlymcpd.broker.call import Call
 from fastlymcpd.broker.client import Response
-from fastlymcpd.broker.opening import OWN_TOKEN_MARK
 from fastlymcpd.broker.replies import is_verbatim
-from fastlymcpd.broker.sealing import seal_collector_urls, seal_fields
+from fastlymcpd.broker.request.call import Call
+from fastlymcpd.broker.secrets import credential_fields
+from fastlymcpd.broker.secrets.seal import seal_collector_urls, seal_fields
+from fastlymcpd.broker.secrets.unseal import OWN_TOKEN_MARK
 from fastlymcpd.shield.fields import FieldCipher
 
 # Anything shorter turns up in innocent text, and replacing it there would wreck the reply. Fastly's tokens have 32.

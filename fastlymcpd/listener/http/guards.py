@@ -11,19 +11,19 @@ from aiohttp import web
 from fastlymcpd.audit.events import McpRequest, Probe, RequestRejected
 from fastlymcpd.audit.log import AuditLog
 from fastlymcpd.config.http import HEALTH_PATH, READY_PATH, HttpSettings
-from fastlymcpd.listener.address import ClientAddress, Proxies
-from fastlymcpd.listener.body import read_body
-from fastlymcpd.listener.bridge import Bridge
-from fastlymcpd.listener.buckets import Clock
 from fastlymcpd.listener.callers import Callers, Visit
 from fastlymcpd.listener.faults import report_fault
-from fastlymcpd.listener.headers import DeploymentTokens, wants_read_only
-from fastlymcpd.listener.hosts import Hosts
+from fastlymcpd.listener.http.address import ClientAddress, Proxies
+from fastlymcpd.listener.http.body import read_body
+from fastlymcpd.listener.http.bridge import Bridge
+from fastlymcpd.listener.http.buckets import Clock
+from fastlymcpd.listener.http.headers import DeploymentTokens, wants_read_only
+from fastlymcpd.listener.http.hosts import Hosts
+from fastlymcpd.listener.http.refusal import Category, Refusal, error_response
+from fastlymcpd.listener.http.rejections import Rejections
+from fastlymcpd.listener.http.target import Target, parse_target
 from fastlymcpd.listener.message import Message, parse_message
 from fastlymcpd.listener.probes import PROBE_MESSAGE, PROBED_TOOL, Indicator, probe_in_target
-from fastlymcpd.listener.refusal import Category, Refusal, error_response
-from fastlymcpd.listener.rejections import Rejections
-from fastlymcpd.listener.target import Target, parse_target
 
 CLIENT_CLOSED_STATUS = 499  # as nginx logs it
 

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 from urllib.parse import unquote_plus
 
-from fastlymcpd.broker.encoding import FORM
-from fastlymcpd.broker.request import Request
+from fastlymcpd.broker.request.build import Request
+from fastlymcpd.broker.request.encoding import FORM
 
 
 def is_form(request: Request) -> bool:

@@ -5,10 +5,10 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from fastlymcpd.broker.encoding import BYTES, Pairs, json_bytes, option_pairs, urlencoded, utf8
 from fastlymcpd.broker.errors import CallError
-from fastlymcpd.broker.options import checked_options
-from fastlymcpd.broker.paths import check_length, fill_path
+from fastlymcpd.broker.request.encoding import BYTES, Pairs, json_bytes, option_pairs, urlencoded, utf8
+from fastlymcpd.broker.request.options import checked_options
+from fastlymcpd.broker.request.paths import check_length, fill_path
 from fastlymcpd.catalog.model import Location, Operation, Origin, Param
 
 MAX_HEADER_CHARS = 32_768

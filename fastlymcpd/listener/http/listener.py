@@ -13,19 +13,19 @@ from fastlymcpd.broker.policy import Policy
 from fastlymcpd.config.credentials import Credentials
 from fastlymcpd.config.hardening import Protection
 from fastlymcpd.config.settings import Settings
-from fastlymcpd.listener.acceptor import Acceptor
-from fastlymcpd.listener.address import Proxies
-from fastlymcpd.listener.bridge import Bridge
 from fastlymcpd.listener.callers import Callers, OneTokenCallers, RemoteCallers
 from fastlymcpd.listener.faults import silence_libraries
-from fastlymcpd.listener.guards import Guards
-from fastlymcpd.listener.headers import DeploymentTokens
-from fastlymcpd.listener.hosts import Hosts
+from fastlymcpd.listener.http.acceptor import Acceptor
+from fastlymcpd.listener.http.address import Proxies
+from fastlymcpd.listener.http.bridge import Bridge
+from fastlymcpd.listener.http.guards import Guards
+from fastlymcpd.listener.http.headers import DeploymentTokens
+from fastlymcpd.listener.http.hosts import Hosts
+from fastlymcpd.listener.http.rejections import Rejections
 from fastlymcpd.listener.identity import Identities
 from fastlymcpd.listener.mcp_server import McpServer
 from fastlymcpd.listener.metrics import Metrics
 from fastlymcpd.listener.own_token import OwnToken
-from fastlymcpd.listener.rejections import Rejections
 from fastlymcpd.tools.toolbox import Toolbox
 
 MAX_METRICS_CONNECTIONS = 32

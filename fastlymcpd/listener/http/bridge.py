@@ -18,11 +18,11 @@ from starlette.types import Message as AsgiMessage
 
 from fastlymcpd.config.http import HttpSettings
 from fastlymcpd.listener.callers import Visit
-from fastlymcpd.listener.connection import SEND_SECONDS
-from fastlymcpd.listener.headers import Headers
+from fastlymcpd.listener.http.connection import SEND_SECONDS
+from fastlymcpd.listener.http.headers import Headers
+from fastlymcpd.listener.http.refusal import Category, Refusal
 from fastlymcpd.listener.mcp_server import VISIT, McpServer
 from fastlymcpd.listener.message import Message
-from fastlymcpd.listener.refusal import Category, Refusal
 
 _STREAM_HEADERS = {"Content-Type": "text/event-stream", "X-Accel-Buffering": "no"}
 _REVISIONS = (*HANDSHAKE_PROTOCOL_VERSIONS, *MODERN_PROTOCOL_VERSIONS)

@@ -23,7 +23,7 @@ from fastlymcpd.config.hardening import Layer, Protection
 from fastlymcpd.config.settings import Settings
 from fastlymcpd.linux import proc
 from fastlymcpd.linux.rlimit import raise_file_limit
-from fastlymcpd.sandbox import hardening
+from fastlymcpd.sandbox.jail import hardening
 from fastlymcpd.sandbox.sandbox import Sandbox
 from fastlymcpd.shield.shield import Shield
 from fastlymcpd.tools.admission import Admission

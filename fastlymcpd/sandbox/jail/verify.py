@@ -9,8 +9,8 @@ from fastlymcpd.config.hardening import Layer, Protection
 from fastlymcpd.config.sandbox import SandboxSettings
 from fastlymcpd.linux import prctl, proc
 from fastlymcpd.linux.cgroup import Cgroup
-from fastlymcpd.sandbox.jail import Jail
-from fastlymcpd.sandbox.layers import OOM_SCORE_ADJ, Plan
+from fastlymcpd.sandbox.jail.jail import Jail
+from fastlymcpd.sandbox.jail.layers import OOM_SCORE_ADJ, Plan
 from fastlymcpd.sandbox.protocol import Ready
 
 _YOUNG_HEAP_MB = 200  # V8 reports its young generation on top of --max-old-space-size

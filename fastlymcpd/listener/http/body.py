@@ -6,7 +6,7 @@ from aiohttp import HttpVersion11, web
 from aiohttp.http_exceptions import HttpProcessingError
 
 from fastlymcpd.config.http import HttpSettings
-from fastlymcpd.listener.refusal import Category, Refusal
+from fastlymcpd.listener.http.refusal import Category, Refusal
 
 
 async def read_body(request: web.BaseRequest, settings: HttpSettings) -> bytes:

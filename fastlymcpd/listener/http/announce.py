@@ -6,8 +6,8 @@ import sys
 from contextlib import suppress
 
 from fastlymcpd import __version__
-from fastlymcpd.listener.hosts import reaches_network
-from fastlymcpd.listener.listener import Listening
+from fastlymcpd.listener.http.hosts import reaches_network
+from fastlymcpd.listener.http.listener import Listening
 
 log = logging.getLogger(__name__)
 

@@ -17,7 +17,7 @@ from yarl import URL
 
 from fastlymcpd.config.http import HttpSettings
 from fastlymcpd.linux.rlimit import file_limit
-from fastlymcpd.listener.connection import Connection, Refuse
+from fastlymcpd.listener.http.connection import Connection, Refuse
 
 ACCEPTS_PER_PASS = 64
 ACCEPTS_AT_CLOSE = 4096

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 
-from fastlymcpd.broker.credential_fields import URL_PROVIDER
+from fastlymcpd.broker.secrets.credential_fields import URL_PROVIDER
 from fastlymcpd.shield.fields import FieldCipher
 
 # What follows a member's name, if its value is a string or a number. A string may be cut off by the end of the body.

@@ -6,11 +6,21 @@ from functools import cache
 from itertools import islice
 from urllib.parse import unquote
 
-from fastlymcpd.broker.encoding import BITS, BYTES, FORM, JSON, json_bytes, option_pairs, scalar_text, urlencoded, utf8
 from fastlymcpd.broker.errors import CallError, shown
-from fastlymcpd.broker.paths import check_length, fill_path, has_dot_segment, quote_url_path
-from fastlymcpd.broker.request import Request, join_target, media_headers
-from fastlymcpd.broker.request_fields import json_fields, urlencoded_fields
+from fastlymcpd.broker.request.build import Request, join_target, media_headers
+from fastlymcpd.broker.request.encoding import (
+    BITS,
+    BYTES,
+    FORM,
+    JSON,
+    json_bytes,
+    option_pairs,
+    scalar_text,
+    urlencoded,
+    utf8,
+)
+from fastlymcpd.broker.request.fields import json_fields, urlencoded_fields
+from fastlymcpd.broker.request.paths import check_length, fill_path, has_dot_segment, quote_url_path
 from fastlymcpd.catalog.catalog import load_catalog
 from fastlymcpd.catalog.model import Encoding, Location, Operation, Origin
 

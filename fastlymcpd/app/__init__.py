@@ -1,0 +1,1 @@
+"""Wires the parts together for each way of running."""

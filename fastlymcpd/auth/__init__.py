@@ -1,0 +1,1 @@
+"""Who is calling, and which Fastly token acts for them."""

@@ -1,0 +1,1 @@
+"""Builds the HTTP request for a call: options, paths and encodings."""

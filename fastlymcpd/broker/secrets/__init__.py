@@ -1,0 +1,1 @@
+"""Seals credentials in replies, and unseals them in requests."""

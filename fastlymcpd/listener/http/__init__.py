@@ -1,0 +1,1 @@
+"""MCP over HTTP: connections, request guards and the bridge to the SDK."""
