@@ -58,6 +58,9 @@ def _add_operation(operations: dict[str, Entry], entry: Entry) -> None:
     for param in entry["params"]:
         if f"{{{param['name']}}}" in entry["path"]:
             param.update(location="path", required=True)
+    if "body" in entry:
+        entry["params"] += _new_params([entry.pop("body")], location="body", required=True)
+        entry.setdefault("content_type", "application/json")
     entry["cases"] = [_case(entry["params"], case) for case in entry.get("cases", ())]
     operations[_name(entry)] = entry
 
@@ -79,12 +82,13 @@ def _borrowed_form(lender: Entry, borrower: Entry) -> list[Entry]:
 
 
 def _fix_method(operations: dict[str, Entry], fix: Entry) -> None:
-    _only(fix, SELECTORS | {"set", "form_of", "add"})
+    _only(fix, SELECTORS | {"set", "form_of", "add", "add_query"})
     for operation in _selected(operations, fix):
         operation.update(fix.get("set", {}))
         if "form_of" in fix:
             operation["params"] += _borrowed_form(_lookup(operations, fix["form_of"]), operation)
         operation["params"] += _new_params(fix.get("add", ()), location="form")
+        operation["params"] += _new_params(fix.get("add_query", ()), location="query")
         if len({param["name"] for param in operation["params"]}) < len(operation["params"]):
             raise OverlayError(f"{_name(operation)} already has an option that is added to it")
 
@@ -113,9 +117,28 @@ def apply_overlay(generated: list[Entry], overlay: Iterable[Entry]) -> list[Entr
     return list(operations.values())
 
 
+def _variant(models: dict[str, list[Entry]], entry: Entry) -> list[Entry]:
+    """Another model's fields, as a create or an update takes them."""
+    _only(entry, {"like", "without", "required"})
+    if entry["like"] not in models:
+        raise OverlayError(f"there is no model {entry['like']}")
+    fields, without, required = models[entry["like"]], entry.get("without", ()), entry.get("required", ())
+    if unknown := {*without, *required} - {field["name"] for field in fields}:
+        raise OverlayError(f"{entry['like']} has no fields {sorted(unknown)}")
+    return [field | {"required": field["name"] in required} for field in fields if field["name"] not in without]
+
+
+def _add_model(models: dict[str, list[Entry]], name: str, entry: Entry | list[Entry]) -> None:
+    if name in models:
+        raise OverlayError(f"there is already a model {name}")
+    fields = _variant(models, entry) if isinstance(entry, dict) else entry
+    models[name] = [{"type": "String", **field} for field in fields]
+
+
 def apply_overlay_to_models(models: dict[str, list[Entry]], overlay: Iterable[Entry]) -> dict[str, list[Entry]]:
     for tables in overlay:
-        models.update(tables.get("model", {}))
+        for name, entry in tables.get("model", {}).items():
+            _add_model(models, name, entry)
         for fix in tables.get("field", ()):
             _only(fix, {"models", "where", "set"})
             for name in fix["models"]:

@@ -32,7 +32,7 @@ FASTLY_FUNCTIONS: Mapping[str, Json] = {
     "request": {
         "apiClass": "fastly",
         "method": "request",
-        "description": "Calls an endpoint of the Fastly API that has no method, such as alerts or Next-Gen WAF writes. "
+        "description": "Calls a Fastly endpoint that has no method, or sends an option that its method lacks. "
         f"Policy applies as it does to methods. {TWIN_NOTE}",
         "returnType": "Object",
         "params": [

@@ -42,6 +42,7 @@ class Encoding(StrEnum):
     FILTER = "filter"  # k[field]=v, k[field][operator]=v
     KEY = "key"  # the rest of the path, with its slashes
     URL = "url"  # the rest of the target: already percent-encoded, and with its query
+    KV_BATCH = "kv_batch"  # a body with one KV item on each line; `broker/request/kv_batch.py` writes it
 
 
 @dataclass(frozen=True, slots=True)

@@ -137,6 +137,11 @@ DIFFERENCES = [
         adding("headers", {"content-type": "application/json"}),
     ),
     Difference(
+        "A new version takes a comment, for which the JavaScript client has no option",
+        ("createServiceVersion",),
+        adding("headers", {"content-type": "application/x-www-form-urlencoded"}),
+    ),
+    Difference(
         "The API takes a filter as bracketed fields, not as JSON",
         ("getLogRecords", "logAggregationsGet", "timeseriesGet"),
         changing("query", lambda name, v: ("filter[status]", ["429"]) if v == ['{"status":429}'] else (name, v)),

@@ -9,16 +9,16 @@ from tests.support.options import CALLABLE, required_options
 FORM = "application/x-www-form-urlencoded"
 
 
-def build(method="GET", path="/dns/v1/zones", params=None, body=None):
+def build(method="GET", path="/new/v1/things", params=None, body=None):
     return build_raw_request(method, path, params, body)
 
 
 def test_an_endpoint_that_no_client_has():
     params = {"limit": 10, "all": True, "tag": ["a b", "c"], "filter": {"name": {"eq": "&"}}, "none": None}
-    request = build(None, "/dns/v1/zones/é x/", params)
+    request = build(None, "/new/v1/things/é x/", params)
     assert (request.verb, request.origin, request.body) == ("GET", Origin.API, None)
     assert request.target == (
-        "/dns/v1/zones/%C3%A9%20x/?limit=10&all=true&tag=a%20b&tag=c&filter%5Bname%5D%5Beq%5D=%26"
+        "/new/v1/things/%C3%A9%20x/?limit=10&all=true&tag=a%20b&tag=c&filter%5Bname%5D%5Beq%5D=%26"
     )
 
 
@@ -40,10 +40,10 @@ def test_fastly_is_sent_the_spelling_that_policy_judged():
 @pytest.mark.parametrize(
     ("method", "path", "body", "content_type", "sent"),
     [
-        ("POST", "/dns/v1/zones", {"a": [None, True]}, "application/json", b'{"a":[null,true]}'),
-        ("POST", "/dns/v1/zones", [1], "application/json", b"[1]"),
-        ("PUT", "/dns/v1/zones", '{"a":1}\n{"a":2}', "application/json", b'{"a":1}\n{"a":2}'),
-        ("PUT", "/dns/v1/zones", b"\xff", "application/octet-stream", b"\xff"),
+        ("POST", "/new/v1/things", {"a": [None, True]}, "application/json", b'{"a":[null,true]}'),
+        ("POST", "/new/v1/things", [1], "application/json", b"[1]"),
+        ("PUT", "/new/v1/things", '{"a":1}\n{"a":2}', "application/json", b'{"a":1}\n{"a":2}'),
+        ("PUT", "/new/v1/things", b"\xff", "application/octet-stream", b"\xff"),
         ("POST", "/tls/private_keys", {"data": {}}, "application/vnd.api+json", b'{"data":{}}'),
         ("PUT", "/resources/stores/kv/s/keys/k", "é", "application/octet-stream", b"\xc3\xa9"),
         ("POST", "/service", "name=a", FORM, b"name=a"),

@@ -134,7 +134,7 @@ def test_no_value_turns_one_operation_into_another():
             else:
                 assert CATALOG.match(each.verb, target.partition("?")[0])[0][0] is each
     assert {("revokeToken", "self"), ("getService", "search"), ("getDomain", "check_all")} <= refused
-    assert len({pair for pair in refused if pair[1]}) == 9
+    assert len({pair for pair in refused if pair[1]}) == 12
     assert "tokensApi.revokeTokenCurrent()" in refusal_of("revokeToken", token_id="self")
 
 

@@ -39,17 +39,17 @@ def test_the_whole_client_is_generated():
     assert "Permission is hereby granted" in (GENERATED / "LICENSE").read_text()
 
 
-def test_the_catalog_is_the_client_and_the_waf_reads():
+def test_the_catalog_is_the_client_and_what_go_fastly_adds():
     names = [each.name for each in CATALOG.operations]
-    assert len(names) == len(set(names)) == 691 + 13
-    assert all(name.startswith("Ngwaf") for name in set(names) - CLIENT_NAMES)
+    assert len(names) == len(set(names)) == 691 + 103
+    assert set(names) > CLIENT_NAMES
     assert {each.api_class for each in CATALOG.operations if each.method == "listEvents"} == {
         "EventsApi",
         "NgwafEventsApi",
     }
     assert CATALOG.get("ServiceApi", "listServices").path == "/service"
     assert CATALOG.get("ServiceApi", "listBackends") is None
-    assert sum(each.origin is Origin.REALTIME for each in CATALOG.operations) == 9
+    assert sum(each.origin is Origin.REALTIME for each in CATALOG.operations) == 10
 
 
 def test_every_operation_is_well_formed():
@@ -136,14 +136,15 @@ def test_paging_styles():
     assert Counter((each.paging, each.first_page) for each in paged if each.name in CLIENT_NAMES) == {
         (Paging.PAGE, 1): 11,
         (Paging.JSON_API, 1): 11,
-        (Paging.CURSOR, None): 31 + 1,  # and timeseriesGet, whose cursor the client lacks
+        (Paging.CURSOR, None): 31 + 4,  # and four whose cursor the client lacks
         (Paging.PAGE_LIMIT, 0): 10,
         (Paging.NEXT_CURSOR, None): 1,
         (Paging.TIME_WINDOW, None): 1,
     }
-    assert [(each.paging, each.first_page) for each in paged if each.name not in CLIENT_NAMES] == [
-        (Paging.PAGE_LIMIT, 1)
-    ] * 4
+    assert Counter((each.paging, each.first_page) for each in paged if each.name not in CLIENT_NAMES) == {
+        (Paging.PAGE_LIMIT, 1): 6,
+        (Paging.CURSOR, None): 6,
+    }
 
 
 def test_a_method_pages_if_and_only_if_it_has_an_option_for_it():

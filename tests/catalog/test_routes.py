@@ -57,7 +57,7 @@ def test_values_are_data(verb, path, method, values):
 
 @pytest.mark.parametrize(
     ("verb", "path"),
-    [("GET", "/service/S/purge_all"), ("BREW", "/service"), ("GET", "service"), ("GET", ""), ("GET", "/dns/v1/zones")],
+    [("GET", "/service/S/purge_all"), ("BREW", "/service"), ("GET", "service"), ("GET", ""), ("GET", "/new/v1/things")],
 )
 def test_what_fits_nothing_matches_nothing(verb, path):
     assert methods(verb, path) == []

@@ -22,6 +22,8 @@ def sample_value(param):
     """Each option gets a value of its own, so that two that are swapped are noticed."""
     if param.allowed_values:
         return list(param.allowed_values[:2]) if param.type.startswith("[") else param.allowed_values[0]
+    if param.encoding is Encoding.KV_BATCH:
+        return [{"key": AWKWARD, "text": AWKWARD}]
     if param.location is Location.BODY and param.type != "String":
         return {"data": {"text": AWKWARD, "nothing": None, "list": [1, 2.5, True]}}
     if param.location is Location.HEADER and param.type != "Number":

@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 
 from fastlymcpd.broker.errors import CallError
 from fastlymcpd.broker.request.encoding import BYTES, Pairs, json_bytes, option_pairs, urlencoded, utf8
+from fastlymcpd.broker.request.kv_batch import kv_batch
 from fastlymcpd.broker.request.options import checked_options
 from fastlymcpd.broker.request.paths import check_length, fill_path
-from fastlymcpd.catalog.model import Location, Operation, Origin, Param
+from fastlymcpd.catalog.model import Encoding, Location, Operation, Origin, Param
 
 MAX_HEADER_CHARS = 32_768
 
@@ -49,6 +50,8 @@ def _is_json_document(text: str) -> bool:
 
 
 def _body(operation: Operation, param: Param, value: object) -> bytes:
+    if param.encoding is Encoding.KV_BATCH:
+        return kv_batch(param.name, value)
     if operation.content_type == BYTES:
         if isinstance(value, str):
             return utf8(param.name, value)

@@ -18,6 +18,7 @@ Pairs = list[tuple[str, str]]
 FORM = "application/x-www-form-urlencoded"
 JSON = "application/json"
 BYTES = "application/octet-stream"
+NDJSON = "application/x-ndjson"
 FILTER_OPERATORS = ("eq", "in", "contains", "ends-with", "gt", "gte", "lt", "lte")
 FILTER_HINT = "Write a filter as { field: value }, { field: [a, b] } or { field: { gte: 500 } }."
 # A list is written entry by entry on the event loop, so a huge one would hold up every other caller.
@@ -43,6 +44,10 @@ def json_bytes(name: str, value: object) -> bytes:
             f"`{name}` can't be written as JSON.", hint="Take out binary data, NaN, Infinity and extreme nesting."
         ) from None
     return utf8(name, text)
+
+
+def json_lines(name: str, values: Iterable[object]) -> bytes:
+    return b"\n".join(json_bytes(name, value) for value in values)
 
 
 def _number_text(number: float) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from urllib.parse import unquote_plus
 
 from fastlymcpd.broker.request.build import Request
-from fastlymcpd.broker.request.encoding import FORM
+from fastlymcpd.broker.request.encoding import FORM, NDJSON
 
 
 def is_form(request: Request) -> bool:
@@ -39,12 +39,18 @@ def urlencoded_fields(request: Request) -> Iterator[tuple[str, str]]:
 
 def json_fields(request: Request) -> Iterator[tuple[str, object]]:
     if request.body and is_json(request):
-        yield from _members(request.body) or ()
+        yield from _members(_document(request)) or ()
 
 
 def has_unreadable_json(request: Request) -> bool:
     """A raw request can call any text JSON, and a lenient server might find fields in it that we can't."""
-    return bool(request.body and is_json(request) and _members(request.body) is None)
+    return bool(request.body and is_json(request) and _members(_document(request)) is None)
+
+
+def _document(request: Request) -> bytes:
+    """The lines of NDJSON are read as one array."""
+    body = request.body or b""
+    return b"[%b]" % body.strip().replace(b"\n", b",") if request.headers["Content-Type"] == NDJSON else body
 
 
 def _pairs(encoded: str) -> Iterator[tuple[str, str]]:

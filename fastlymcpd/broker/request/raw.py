@@ -13,13 +13,16 @@ from fastlymcpd.broker.request.encoding import (
     BYTES,
     FORM,
     JSON,
+    NDJSON,
     json_bytes,
+    json_lines,
     option_pairs,
     scalar_text,
     urlencoded,
     utf8,
 )
 from fastlymcpd.broker.request.fields import json_fields, urlencoded_fields
+from fastlymcpd.broker.request.kv_batch import check_item_count
 from fastlymcpd.broker.request.paths import check_length, fill_path, has_dot_segment, quote_url_path
 from fastlymcpd.catalog.catalog import load_catalog
 from fastlymcpd.catalog.model import Encoding, Location, Operation, Origin
@@ -121,6 +124,9 @@ def _body(body: object, operation: Operation | None) -> tuple[str, bytes]:
         return declared or JSON, utf8("body", body)
     if isinstance(body, dict) and declared == FORM:
         return FORM, _urlencoded(body, Location.FORM, operation).encode()
+    if isinstance(body, list) and declared == NDJSON:
+        check_item_count("body", len(body))
+        return NDJSON, json_lines("body", body)
     if isinstance(body, dict | list) and declared != FORM:
         return declared or JSON, json_bytes("body", body)
     raise CallError("`body` must be an object, a string or a Uint8Array.")
