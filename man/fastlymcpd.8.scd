@@ -56,7 +56,8 @@ _/healthz_ and _/readyz_ answer health checks.
 
 *doctor* [*--json*]
 	Show each protection as on or off, with the reason and the fix. *--json*
-	prints one JSON object.
+	prints one JSON object. Run as root, it does its trial execution as
+	*supervisor.user*, or as nobody if there is no such user.
 
 *audit* [_filters_]
 	List the Fastly calls in the audit trail. See *AUDIT OPTIONS*.

@@ -91,13 +91,6 @@ async def assemble(
         yield Parts(toolbox, client, audit, policy, protections)
 
 
-async def probe(settings: Settings) -> list[Protection]:
-    """The sandbox's own layers, from a trial child. Nothing is enforced or recorded."""
-    setup = child_setup((), settings.results.max_bytes, None)
-    async with Sandbox(settings.sandbox.model_copy(update={"ready_children": 0}), setup) as sandbox:
-        return sandbox.protections
-
-
 def _shields(settings: Settings, credentials: Credentials, mode: Mode) -> Callable[[Caller], Shield | None]:
     if mode is Mode.REMOTE:
         return lambda caller: Shield.for_caller(caller.token, None, None)

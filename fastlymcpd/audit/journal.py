@@ -40,15 +40,6 @@ def message_id(event: str) -> str:
     return uuid.uuid5(_ID_NAMESPACE, event).hex
 
 
-def stderr_is_journal() -> bool:
-    """The variable alone is not enough: it is inherited by processes whose stderr has since been redirected."""
-    try:
-        stderr = os.fstat(2)
-    except OSError:
-        return False
-    return os.environ.get("JOURNAL_STREAM") == f"{stderr.st_dev}:{stderr.st_ino}"
-
-
 class JournalSink:
     def __init__(self, path: Path = SOCKET_PATH) -> None:
         if not path.is_socket():

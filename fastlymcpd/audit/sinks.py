@@ -5,11 +5,12 @@ import os
 from pathlib import Path
 from typing import Literal, Protocol
 
-from fastlymcpd.audit.journal import JournalSink, stderr_is_journal
+from fastlymcpd.audit.journal import JournalSink
 from fastlymcpd.audit.lines import FileSink, StreamSink
 from fastlymcpd.audit.record import Record
 from fastlymcpd.config.audit import AuditSettings
 from fastlymcpd.config.base import ConfigError
+from fastlymcpd.linux.systemd import stderr_is_journal
 
 
 class Sink(Protocol):

@@ -10,7 +10,7 @@ from fastlymcpd.cli.flags import overrides
 from fastlymcpd.cli.inline_credentials import take_inline_credentials
 from fastlymcpd.config.credentials import read_credentials
 from fastlymcpd.config.load import config_path
-from fastlymcpd.supervisor.source import ConfigSource
+from fastlymcpd.supervisor.root.source import ConfigSource
 
 
 def run(args: Namespace) -> int:

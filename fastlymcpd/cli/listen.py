@@ -20,9 +20,9 @@ def main(supervisor_version: str, parent: str, descriptor: str) -> int:
     if supervisor_version != __version__:
         sys.exit(f"The supervisor is {supervisor_version} and {__version__} is installed. Restart the service.")
 
-    from fastlymcpd.cli.supervised_listener import obey
+    from fastlymcpd.cli.supervised_listener import run
 
-    return obey(int(descriptor))
+    return run(int(descriptor))
 
 
 if __name__ == "__main__":

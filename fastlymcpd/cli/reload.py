@@ -4,13 +4,14 @@ import logging
 import os
 from argparse import Namespace
 
-from fastlymcpd.supervisor import runtime
+from fastlymcpd.supervisor.control import request_reload
+from fastlymcpd.supervisor.root import runtime
 
 log = logging.getLogger(__name__)
 
 
 def run(args: Namespace) -> int:
-    if failure := runtime.request_reload(runtime.directory(os.environ)):
+    if failure := request_reload(runtime.directory(os.environ)):
         log.error("not reloaded: %s", failure)
         return 1
     return 0

@@ -4,7 +4,7 @@ import logging
 import os
 import sys
 
-from fastlymcpd.audit.journal import stderr_is_journal
+from fastlymcpd.linux.systemd import stderr_is_journal
 
 
 def open_standard_streams() -> None:

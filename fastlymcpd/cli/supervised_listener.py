@@ -1,4 +1,4 @@
-"""The listener's side of the supervisor's channel: take the orders, serve, and keep reporting."""
+"""The listener's side of the supervisor's channel: read the config, serve, and send heartbeats."""
 
 import asyncio
 import os
@@ -11,48 +11,48 @@ from fastlymcpd.config.base import ConfigError
 from fastlymcpd.supervisor import channel
 
 
-def obey(descriptor: int) -> int:
+def run(descriptor: int) -> int:
     set_up_logging()
     with _adopt(descriptor) as supervisor:
         with supervisor.makefile("rb") as stream:
-            orders = channel.Orders.model_validate_json(stream.readline())
+            config = channel.ListenerConfig.model_validate_json(stream.readline())
         try:
-            asyncio.run(_serve(orders, supervisor))
+            asyncio.run(_serve(config, supervisor))
         except ConfigError as error:
             supervisor.setblocking(True)
-            supervisor.sendall(_line(channel.Refused(reason=str(error)[: channel.MAX_REASON_CHARACTERS])))
+            supervisor.sendall(_line(channel.StartFailed(reason=str(error)[: channel.MAX_REASON_CHARACTERS])))
             return os.EX_CONFIG
     return 0
 
 
-async def _serve(orders: channel.Orders, supervisor: socket.socket) -> None:
+async def _serve(config: channel.ListenerConfig, supervisor: socket.socket) -> None:
     loop = asyncio.get_running_loop()
     supervisor.setblocking(False)
-    told: asyncio.Queue[signal.Signals] = asyncio.Queue()
+    received: asyncio.Queue[signal.Signals] = asyncio.Queue()
     for number in (channel.DRAIN, channel.HAND_OVER):
-        loop.add_signal_handler(number, told.put_nowait, number)
+        loop.add_signal_handler(number, received.put_nowait, number)
 
     async with listening(
-        orders.settings,
-        orders.credentials,
-        [_adopt(descriptor) for descriptor in orders.http_descriptors],
-        metrics_socket=None if orders.metrics_descriptor is None else _adopt(orders.metrics_descriptor),
-        cgroup=orders.cgroup,
-        host_protections=orders.host_protections,
+        config.settings,
+        config.credentials,
+        [_adopt(descriptor) for descriptor in config.http_descriptors],
+        metrics_socket=None if config.metrics_descriptor is None else _adopt(config.metrics_descriptor),
+        cgroup=config.cgroup,
+        host_protections=config.host_protections,
     ) as listener:
 
-        async def beat() -> None:
+        async def send_heartbeats() -> None:
             while True:
-                await asyncio.sleep(channel.BEAT_SECONDS)
-                await loop.sock_sendall(supervisor, _line(channel.Beat(status=listener.status())))
+                await asyncio.sleep(channel.HEARTBEAT_SECONDS)
+                await loop.sock_sendall(supervisor, _line(channel.Heartbeat(status=listener.status())))
 
         ready = channel.Ready(protections=list(listener.protections), status=listener.status())
         await loop.sock_sendall(supervisor, _line(ready))
-        beating = asyncio.create_task(beat())
+        heartbeats = asyncio.create_task(send_heartbeats())
         try:
-            await (listener.hand_over() if await told.get() is channel.HAND_OVER else listener.drain())
+            await (listener.hand_over() if await received.get() is channel.HAND_OVER else listener.drain())
         finally:
-            beating.cancel()
+            heartbeats.cancel()
 
 
 def _adopt(descriptor: int) -> socket.socket:

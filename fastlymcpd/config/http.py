@@ -1,4 +1,4 @@
-"""[http]: where the listener listens, and what it lets in."""
+"""[http] and [metrics]: the listening addresses, and which requests are accepted."""
 
 import re
 from ipaddress import IPv6Address, ip_network
@@ -88,3 +88,7 @@ class HttpSettings(Section):
     @property
     def bind_host(self) -> str:
         return (self.host or ("0.0.0.0" if self.allow_network else "127.0.0.1")).strip("[]")
+
+
+class MetricsSettings(Section):
+    port: Annotated[int, Field(ge=0, le=65535)] | None = None

@@ -4,9 +4,8 @@ from fastlymcpd.config.api import ApiSettings
 from fastlymcpd.config.audit import AuditSettings
 from fastlymcpd.config.base import Section
 from fastlymcpd.config.hardening import HardeningSettings
-from fastlymcpd.config.http import HttpSettings
+from fastlymcpd.config.http import HttpSettings, MetricsSettings
 from fastlymcpd.config.identity import IdentitySettings
-from fastlymcpd.config.metrics import MetricsSettings
 from fastlymcpd.config.output import ResultsSettings, SecretsSettings
 from fastlymcpd.config.policy import PolicySettings
 from fastlymcpd.config.sandbox import AdmissionSettings, SandboxSettings

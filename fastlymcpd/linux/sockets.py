@@ -8,8 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from fastlymcpd.config.base import ConfigError
-from fastlymcpd.config.http import HttpSettings
-from fastlymcpd.config.metrics import MetricsSettings
+from fastlymcpd.config.http import HttpSettings, MetricsSettings
 
 BACKLOG_CONNECTIONS = 1024
 

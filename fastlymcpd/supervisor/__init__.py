@@ -1,1 +1,1 @@
-"""All that runs as root: host checks, the cgroup tree, nftables, the drop. Then the restart loop."""
+"""Keeps one listener serving, as the service user. What runs before the drop is in root/."""

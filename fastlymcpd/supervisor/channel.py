@@ -1,4 +1,7 @@
-"""All that the supervisor and a listener say to each other: lines of JSON on a socket pair, and two signals."""
+"""The protocol between the supervisor and a listener: lines of JSON on a socket pair, and two signals.
+
+After an upgrade an old supervisor starts new listeners, so field names and `kind` values must not change.
+"""
 
 import signal
 from pathlib import Path
@@ -13,13 +16,13 @@ from fastlymcpd.config.settings import Settings
 DRAIN = signal.SIGTERM  # The service is stopping.
 HAND_OVER = signal.SIGUSR2  # A newer listener is serving.
 
-BEAT_SECONDS = 1
+HEARTBEAT_SECONDS = 1
 MAX_REPORT_BYTES = 65536
 MAX_REASON_CHARACTERS = 8000
 
 
-class Orders(BaseModel, frozen=True, ser_json_bytes="hex", val_json_bytes="hex", hide_input_in_errors=True):
-    """The supervisor's one message. A listener reads no config, so a replacement runs on the last good one."""
+class ListenerConfig(BaseModel, frozen=True, ser_json_bytes="hex", val_json_bytes="hex", hide_input_in_errors=True):
+    """The supervisor's only message. A listener reads no config file, so a replacement gets the last good one."""
 
     settings: Settings
     credentials: Credentials
@@ -37,19 +40,19 @@ class Ready(BaseModel, frozen=True):
     status: str
 
 
-class Beat(BaseModel, frozen=True):
-    """Sent from the listener's event loop, so it stops when that does."""
+class Heartbeat(BaseModel, frozen=True):
+    """Sent from the listener's event loop, so it stops if that loop hangs."""
 
     kind: Literal["beat"] = "beat"
     status: str
 
 
-class Refused(BaseModel, frozen=True):
+class StartFailed(BaseModel, frozen=True):
     """The listener can't start with these settings on this host."""
 
     kind: Literal["refused"] = "refused"
     reason: str
 
 
-Report = Ready | Beat | Refused
+Report = Ready | Heartbeat | StartFailed
 REPORTS: TypeAdapter[Report] = TypeAdapter(Annotated[Report, Field(discriminator="kind")])

@@ -1,29 +1,29 @@
-"""The supervisor's life after the drop: keep one listener serving.
+"""The supervisor's main loop, which runs as the service user and keeps one listener serving.
 
-Signals only wake the loop. Each pass takes in what has happened, then compares what runs with what should.
+Signals only wake the loop. Each pass handles new events, then compares what runs with what should.
 """
 
 import logging
 import os
 import select
 import signal
+import time
 from collections.abc import Callable
 
 from fastlymcpd.config.base import ConfigError
 from fastlymcpd.config.hardening import Protection
 from fastlymcpd.config.settings import Settings
 from fastlymcpd.supervisor import channel
-from fastlymcpd.supervisor.listeners import Listeners
+from fastlymcpd.supervisor.control import ServiceRecord
+from fastlymcpd.supervisor.listeners import ListenerProcess, Listeners
 from fastlymcpd.supervisor.notify import Notifier
-from fastlymcpd.supervisor.process import ListenerProcess
-from fastlymcpd.supervisor.reloads import Reloads
-from fastlymcpd.supervisor.root import Host
-from fastlymcpd.supervisor.runtime import ServiceRecord
-from fastlymcpd.supervisor.source import ConfigSource
+from fastlymcpd.supervisor.reloads import ConfigReloader, ReloadRequests
+from fastlymcpd.supervisor.root.prepare import PreparedHost
+from fastlymcpd.supervisor.root.source import ConfigSource
 
 log = logging.getLogger(__name__)
 
-PASS_SECONDS = 0.5
+POLL_SECONDS = 0.5
 FIRST_BACKOFF_SECONDS = 0.5
 MAX_BACKOFF_SECONDS = 30
 STABLE_SECONDS = 60  # A listener that lived this long is replaced at once.
@@ -32,7 +32,17 @@ DRAIN_MARGIN_SECONDS = 60  # For looking up a token and sending the answer.
 
 
 class BootFailure(Exception):
-    """A listener ended before it was ready, and the settings are not to blame."""
+    """A listener ended before it was ready, for a reason other than its settings."""
+
+
+def run(source: ConfigSource, host: PreparedHost, signals: int) -> int:
+    """Returns the exit status, after a stop or when no listener can start."""
+    try:
+        Supervisor(source, host, Listeners(host, os.environ), time.monotonic).run(signals)
+    except BootFailure as error:
+        log.error("%s", error)
+        return os.EX_TEMPFAIL
+    return 0
 
 
 def next_backoff(previous_seconds: float, lived_seconds: float) -> float:
@@ -41,25 +51,18 @@ def next_backoff(previous_seconds: float, lived_seconds: float) -> float:
     return min(max(2 * previous_seconds, FIRST_BACKOFF_SECONDS), MAX_BACKOFF_SECONDS)
 
 
-def catch_signals() -> int:
-    """Returns a descriptor from which each byte read is a signal's number."""
-    caught, wake_up = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
-    signal.set_wakeup_fd(wake_up, warn_on_full_buffer=False)
-    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGCHLD):
-        signal.signal(number, lambda *_: None)
-    return caught
-
-
 class Supervisor:
     """A listener is booting, then serving, then draining. At most one boots and one serves."""
 
-    def __init__(self, source: ConfigSource, host: Host, listeners: Listeners, clock: Callable[[], float]) -> None:
-        self._source = source
+    def __init__(
+        self, source: ConfigSource, host: PreparedHost, listeners: Listeners, clock: Callable[[], float]
+    ) -> None:
+        self._config = ConfigReloader(source, host.settings)
         self._host = host
         self._listeners = listeners
         self._clock = clock
         self._notifier = Notifier()
-        self._reloads = Reloads(self._notifier)
+        self._reloads = ReloadRequests(self._notifier)
         self._settings = host.settings
         self._booting: ListenerProcess | None = None
         self._serving: ListenerProcess | None = None
@@ -71,7 +74,7 @@ class Supervisor:
         """Returns after a stop. Raises ConfigError or BootFailure when there is no listener and none will start."""
         while self._listeners.alive or not self._stopping:
             if not self._booting and not self._stopping:
-                self._start_what_is_due()
+                self._start_listener_if_due()
             self._notifier.status(self._status())
             self._wait(signals)
             for listener in self._listeners.alive.values():
@@ -83,22 +86,22 @@ class Supervisor:
         control = self._host.runtime.control if self._host.runtime and not self._stopping else None
         sockets = [control, *(listener.socket for listener in self._listeners.alive.values())]
         descriptors = [each.fileno() for each in sockets if each and each.fileno() >= 0]
-        readable, _, _ = select.select([signals, *descriptors], [], [], PASS_SECONDS)
+        readable, _, _ = select.select([signals, *descriptors], [], [], POLL_SECONDS)
         if control and control.fileno() in readable:
             self._reloads.accept(control)
         for number in os.read(signals, 256) if signals in readable else b"":
             if number == signal.SIGHUP:
-                self._reloads.wanted = True
+                self._reloads.requested = True
             elif number != signal.SIGCHLD:
                 self._stop()
 
-    def _start_what_is_due(self) -> None:
-        if self._serving and self._reloads.wanted:
+    def _start_listener_if_due(self) -> None:
+        if self._serving and self._reloads.requested:
             self._reloads.begin()
             try:
                 if len(self._listeners.alive) >= MAX_LISTENERS:
                     raise ConfigError("Too many old listeners are still draining. Try again when they are done.")
-                settings = self._source.reloaded(self._settings, self._host.credential_stamps)
+                settings = self._config.read()
                 self._booting = self._listeners.start(settings, self._clock())
             except (ConfigError, OSError) as error:
                 self._reloads.finish(str(error))
@@ -113,8 +116,8 @@ class Supervisor:
         if listener is self._booting and listener.protections is not None:
             self._promote(listener, listener.protections)
         if listener is self._serving and answered:
-            listener.expect("answer", self._settings.supervisor.hang_seconds, self._clock())
-            self._notifier.alive()
+            listener.set_deadline("answer", self._settings.supervisor.hang_seconds, self._clock())
+            self._notifier.feed_watchdog()
         listener.enforce_deadline(self._clock())
 
     def _promote(self, listener: ListenerProcess, protections: list[Protection]) -> None:
@@ -123,30 +126,32 @@ class Supervisor:
         self._booting, self._serving, self._settings = None, listener, listener.settings
         self._has_served = True
         if self._host.runtime:
-            self._host.runtime.publish(ServiceRecord(pid=os.getpid(), uid=os.getuid(), protections=protections))
-        if self._reloads.under_way:
+            record = ServiceRecord(pid=os.getpid(), uid=os.getuid(), protections=protections)
+            self._host.runtime.publish(record.model_dump_json().encode())
+        if self._reloads.in_progress:
             self._reloads.finish(None)
         else:
             self._notifier.ready()
 
     def _drain(self, listener: ListenerProcess, how: signal.Signals) -> None:
         listener.signal(how)
-        listener.expect("drain", _drain_seconds(listener.settings), self._clock())
+        listener.set_deadline("drain", _drain_seconds(listener.settings), self._clock())
 
     def _ended(self, listener: ListenerProcess, how: str) -> None:
         if listener is self._booting:
             self._booting = None
-            failure = listener.refusal or f"The new listener {how}. See the log for what it said."
-            if not self._reloads.under_way:
-                # Settings that have served are not at fault, so what stops them now may pass: let systemd try again.
-                raise ConfigError(failure) if listener.refusal and not self._has_served else BootFailure(failure)
+            failure = listener.start_error or f"The new listener {how}. See the log for what it said."
+            if not self._reloads.in_progress:
+                # If these settings worked before, the failure may be temporary, so let systemd try again.
+                bad_config = listener.start_error and not self._has_served
+                raise ConfigError(failure) if bad_config else BootFailure(failure)
             self._reloads.finish(failure)
         elif listener is self._serving:
             self._serving = None
             self._backoff_seconds = next_backoff(self._backoff_seconds, self._clock() - listener.started)
             self._next_start = self._clock() + self._backoff_seconds
             log.error("the listener %s; another starts in %g s", how, self._backoff_seconds)
-        elif listener.killed_for:
+        elif listener.kill_reason:
             log.warning("an old listener %s", how)
 
     def _stop(self) -> None:
@@ -156,7 +161,7 @@ class Supervisor:
         for listener in filter(None, (self._booting, self._serving)):
             self._drain(listener, channel.DRAIN)
         self._stopping, self._booting, self._serving = True, None, None
-        self._reloads.abandon()
+        self._reloads.cancel_all()
         last_deadline = max((listener.deadline for listener in self._listeners.alive.values()), default=0)
         self._notifier.stopping(max(last_deadline - self._clock(), 0) + DRAIN_MARGIN_SECONDS)
         # Once the listener has closed its copies too, a client is refused, not left waiting in the backlog.

@@ -1,4 +1,4 @@
-"""What systemd is told. Without systemd, these calls do nothing."""
+"""Notifications to systemd; see sd_notify(3). Without systemd, these calls do nothing."""
 
 import time
 
@@ -28,5 +28,5 @@ class Notifier:
     def stopping(self, within_seconds: float) -> None:
         self._send(f"STOPPING=1\nEXTEND_TIMEOUT_USEC={int(within_seconds * 1_000_000)}")
 
-    def alive(self) -> None:
+    def feed_watchdog(self) -> None:
         self._send("WATCHDOG=1")

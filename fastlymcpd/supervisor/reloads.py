@@ -1,24 +1,70 @@
-"""Those who have asked for a reload, from their asking to their answer."""
+"""ReloadRequests: the queue of requests for one, and the check that the new config needs no restart."""
 
 import logging
 import socket
 from contextlib import suppress
+from operator import attrgetter
+from pathlib import Path
 
+from fastlymcpd.config.base import ConfigError
+from fastlymcpd.config.settings import Settings
+from fastlymcpd.supervisor.control import RELOADED
 from fastlymcpd.supervisor.notify import Notifier
-from fastlymcpd.supervisor.runtime import MAX_WAITING_RELOADS, RELOADED
+from fastlymcpd.supervisor.root.runtime import MAX_WAITING_RELOADS
+from fastlymcpd.supervisor.root.source import UNIT_TOKEN_FILE, ConfigSource
+
+# These are applied before root is dropped, so changing them needs a restart.
+RESTART_SETTINGS = (
+    *("http.bind_host", "http.port", "http.socket", "http.socket_mode", "http.auth_token_file"),
+    *("metrics.port", "supervisor.user", "supervisor.blocked_addresses", "supervisor.block_forwarded"),
+)
 
 log = logging.getLogger(__name__)
 
 
-class Reloads:
+class ConfigReloader:
+    def __init__(self, source: ConfigSource, initial: Settings) -> None:
+        self._source = source
+        self._initial = initial
+        # The service user can't read a credential's file, but can usually see that it was replaced or edited.
+        files = filter(None, (initial.http.auth_token_file, UNIT_TOKEN_FILE))
+        self._credential_files = {file: _inode_and_mtime(file) for file in files}
+
+    def read(self) -> Settings:
+        """The settings as they are now. Raises ConfigError if they are wrong, or only a restart can apply them."""
+        settings = self._source.settings()
+        changes = [
+            name.replace("bind_host", "host")
+            for name in RESTART_SETTINGS
+            if attrgetter(name)(settings) != attrgetter(name)(self._initial)
+        ]
+        changes += [
+            f"the credential in {file}"
+            for file, at_start in self._credential_files.items()
+            if _inode_and_mtime(file) != at_start
+        ]
+        if changes:
+            raise ConfigError(f"A change of {' and '.join(changes)} needs a restart: systemctl restart fastlymcpd.")
+        return settings
+
+
+def _inode_and_mtime(file: Path) -> tuple[int, int] | None:
+    try:
+        status = file.stat()
+    except OSError:
+        return None
+    return status.st_ino, status.st_mtime_ns
+
+
+class ReloadRequests:
     """Requests that come during a reload share the next one, which reads the config anew."""
 
     def __init__(self, notifier: Notifier) -> None:
         self._notifier = notifier
         self._waiting: list[socket.socket] = []
-        self._being_served: list[socket.socket] = []
-        self.wanted = False
-        self.under_way = False
+        self._current: list[socket.socket] = []
+        self.requested = False
+        self.in_progress = False
         self.last_failure: str | None = None
 
     def accept(self, control: socket.socket) -> None:
@@ -26,28 +72,28 @@ class Reloads:
             caller, _ = control.accept()
             if len(self._waiting) < MAX_WAITING_RELOADS:
                 self._waiting.append(caller)
-                self.wanted = True
+                self.requested = True
             else:
                 _answer(caller, "Too many reloads are waiting. Try again when they are done.")
 
     def begin(self) -> None:
-        self._being_served, self._waiting = self._waiting, []
-        self.wanted, self.under_way = False, True
+        self._current, self._waiting = self._waiting, []
+        self.requested, self.in_progress = False, True
         self._notifier.reloading()
 
     def finish(self, failure: str | None) -> None:
-        self.under_way, self.last_failure = False, failure
+        self.in_progress, self.last_failure = False, failure
         if failure:
             log.error("the reload failed, and the old settings stay in force: %s", failure)
         else:
             log.info("reloaded")
         self._notifier.ready()
-        while self._being_served:
-            _answer(self._being_served.pop(), failure or RELOADED)
+        while self._current:
+            _answer(self._current.pop(), failure or RELOADED)
 
-    def abandon(self) -> None:
-        self.wanted = self.under_way = False
-        for callers in (self._being_served, self._waiting):
+    def cancel_all(self) -> None:
+        self.requested = self.in_progress = False
+        for callers in (self._current, self._waiting):
             while callers:
                 _answer(callers.pop(), "The service is stopping.")
 

@@ -18,7 +18,7 @@ from fastlymcpd.cli.main import COMMANDS, bare_parser, command_parser
 from fastlymcpd.config.hardening import Layer
 from fastlymcpd.config.policy import RuleSettings
 from fastlymcpd.config.settings import Settings
-from fastlymcpd.supervisor.process import INHERITED_VARIABLES
+from fastlymcpd.supervisor.listeners import INHERITED_VARIABLES
 from tests.support.tracing import require
 
 CHECKOUT = Path(__file__).parents[2]

@@ -14,7 +14,7 @@ from pydantic import ValidationError
 
 from fastlymcpd.config.supervisor import SupervisorSettings
 from fastlymcpd.linux.nftables import Nftables
-from fastlymcpd.supervisor import firewall
+from fastlymcpd.supervisor.root import firewall
 from tests.support.knock import knock
 from tests.support.namespaces import private_network
 

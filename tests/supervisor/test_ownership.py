@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from fastlymcpd.config.base import ConfigError
-from fastlymcpd.supervisor.ownership import require_root_only
+from fastlymcpd.supervisor.root.ownership import require_root_only
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to own files")
 OTHER = 64001

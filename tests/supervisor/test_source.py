@@ -7,8 +7,8 @@ import pytest
 from fastlymcpd.config import load
 from fastlymcpd.config.base import ConfigError
 from fastlymcpd.config.settings import Settings
-from fastlymcpd.supervisor import source
-from fastlymcpd.supervisor.source import PLACEHOLDER, ConfigSource
+from fastlymcpd.supervisor.root import source
+from fastlymcpd.supervisor.root.source import PLACEHOLDER, ConfigSource
 
 
 @pytest.fixture

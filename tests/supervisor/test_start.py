@@ -12,7 +12,7 @@ import pytest
 from fastlymcpd.config.base import ConfigError
 from fastlymcpd.config.hardening import Layer
 from fastlymcpd.linux import proc
-from fastlymcpd.supervisor import firewall, privileges
+from fastlymcpd.supervisor.root import firewall, privileges
 from tests.support.knock import knock
 from tests.support.server import rpc
 from tests.support.supervised import AS_NOBODY, NOBODY, Supervised
@@ -69,7 +69,7 @@ def test_nothing_of_root_is_left(fastly):
 
 def test_the_proof_fails_where_there_was_no_drop():
     with pytest.raises(ConfigError, match="Uid is still"):
-        privileges.prove(privileges.User(os.getuid() + 1, os.getgid()), was_root=True)
+        privileges.verify_drop(privileges.User(os.getuid() + 1, os.getgid()), was_root=True)
 
 
 def test_the_proof_fails_where_root_can_be_regained_whatever_proc_says(monkeypatch):
@@ -77,7 +77,7 @@ def test_the_proof_fails_where_root_can_be_regained_whatever_proc_says(monkeypat
     capabilities = dict.fromkeys(("CapInh", "CapPrm", "CapEff", "CapAmb"), "0")
     monkeypatch.setattr(proc, "status", lambda _: dropped | capabilities)
     with pytest.raises(ConfigError, match="root could be regained"):
-        privileges.prove(privileges.User(7, 7), was_root=False)
+        privileges.verify_drop(privileges.User(7, 7), was_root=False)
 
 
 @pytest.mark.parametrize("name", ["FASTLY_API_TOKEN", "FASTLY_MCP_HTTP_AUTH_TOKEN", "--http-auth-token"])

@@ -1,4 +1,4 @@
-"""Root acts on the config, so nobody else may be able to change it."""
+"""Checks that only root can change a file that root is about to trust."""
 
 import os
 import stat
@@ -14,11 +14,11 @@ def require_root_only(path: Path) -> None:
 
     It does not ask "can the service user write it?", because the file itself names that user.
     """
-    reached, ahead, links = Path("/"), list(path.absolute().parts), 0
-    while ahead:
+    resolved, remaining, links = Path("/"), list(path.absolute().parts), 0
+    while remaining:
         if links > MAX_SYMLINKS:
             raise ConfigError(f"{path} can't be read: too many symbolic links.")
-        step = reached / ahead.pop(0)
+        step = resolved / remaining.pop(0)
         try:
             status = step.lstat()
         except OSError as error:
@@ -33,7 +33,7 @@ def require_root_only(path: Path) -> None:
                 f"and the service user must not be one. Run: {remedy}"
             )
         if stat.S_ISLNK(status.st_mode):
-            ahead[:0] = step.readlink().parts
+            remaining[:0] = step.readlink().parts
             links += 1
         else:
-            reached = step
+            resolved = step

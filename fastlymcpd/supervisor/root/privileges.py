@@ -10,6 +10,7 @@ from types import ModuleType
 
 from fastlymcpd.config.base import ConfigError
 from fastlymcpd.linux import proc
+from fastlymcpd.linux.prctl import drop_capabilities, set_dumpable
 
 # SECBIT_NOROOT, and the locks on it, on NO_SETUID_FIXUP and on KEEP_CAPS.
 SECUREBITS = 0b10_1011
@@ -47,7 +48,10 @@ def _python_prctl() -> ModuleType:
 
 
 def withhold_ptrace() -> None:
-    """CAP_SYS_PTRACE overrides both Yama and being undumpable. Leaving the inheritable set, it leaves the ambient."""
+    """Keeps CAP_SYS_PTRACE, which overrides both Yama and being undumpable, from the programs that we start.
+
+    Removing a capability from the inheritable set also removes it from the ambient set.
+    """
     _python_prctl().cap_inheritable.sys_ptrace = False
 
 
@@ -62,8 +66,7 @@ def drop(user: User) -> None:
                 prctl.capbset_drop(capability)
             prctl.set_securebits(SECUREBITS)
             os.setgroups([])
-        os.setresgid(user.gid, user.gid, user.gid)
-        os.setresuid(user.uid, user.uid, user.uid)
+        _set_ids(user)
     except OSError as error:
         raise ConfigError(
             f"Root can't be dropped: {error}. Allow CAP_SETUID, CAP_SETGID and CAP_SETPCAP, "
@@ -77,11 +80,28 @@ def drop(user: User) -> None:
     prctl.set_child_subreaper(1)
     core_bytes = NO_CORE_BYTES if resource.getrlimit(resource.RLIMIT_CORE)[1] else 0
     resource.setrlimit(resource.RLIMIT_CORE, (core_bytes, core_bytes))
-    prove(user, was_root)
+    verify_drop(user, was_root)
 
 
-def prove(user: User, was_root: bool) -> None:
-    """Reads the drop back from the kernel, then tries to undo it."""
+def drop_for_trial(user: User) -> None:
+    """Like `drop`, for `doctor`, which must work without python-prctl. It leaves the bounding set and securebits."""
+    try:
+        os.setgroups([])
+        _set_ids(user)
+    except OSError as error:
+        raise ConfigError(f"Root can't be dropped: {error}. Run doctor as an ordinary user.") from error
+    drop_capabilities()
+    set_dumpable(False)
+    verify_drop(user, was_root=False)
+
+
+def _set_ids(user: User) -> None:
+    os.setresgid(user.gid, user.gid, user.gid)
+    os.setresuid(user.uid, user.uid, user.uid)
+
+
+def verify_drop(user: User, was_root: bool) -> None:
+    """Checks the ids and capabilities in /proc, then checks that root can't be regained. Raises ConfigError."""
     expected = {"Uid": [user.uid] * 4, "Gid": [user.gid] * 4, "NoNewPrivs": [1]}
     expected |= {name: [0] for name in ("CapInh", "CapPrm", "CapEff", "CapAmb")}
     if was_root:

@@ -1,4 +1,4 @@
-"""All that runs as root, in order. Nothing here reads from the network."""
+"""The steps that `supervise` takes as root, in order. The last one drops root."""
 
 import logging
 import os
@@ -8,31 +8,30 @@ from dataclasses import dataclass
 from fastlymcpd.config.credentials import Credentials
 from fastlymcpd.config.hardening import Protection
 from fastlymcpd.config.settings import Settings
-from fastlymcpd.linux import yama
+from fastlymcpd.linux import systemd, yama
 from fastlymcpd.linux.cgroup import Cgroup
 from fastlymcpd.linux.sockets import bind_http, bind_metrics
-from fastlymcpd.supervisor import activation, cgroups, firewall, privileges, runtime
-from fastlymcpd.supervisor.source import ConfigSource, Stamps
+from fastlymcpd.supervisor.root import cgroups, firewall, privileges, runtime
+from fastlymcpd.supervisor.root.source import ConfigSource
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
-class Host:
-    """What root leaves to the service user."""
+class PreparedHost:
+    """The resources that root set up, which the supervisor keeps after the drop."""
 
     settings: Settings
     credentials: Credentials
-    credential_stamps: Stamps
     runtime: runtime.Runtime | None
-    tree: Cgroup | None
+    cgroup_tree: Cgroup | None
     protections: list[Protection]
     http_sockets: list[socket.socket]
     metrics_socket: socket.socket | None
 
 
-def prepare(source: ConfigSource) -> Host:
-    """Returns as the service user. Raises ConfigError or AddressBusy. What the host lacks is recorded as off."""
+def prepare(source: ConfigSource) -> PreparedHost:
+    """Returns as the service user. Raises ConfigError or AddressBusy. A missing layer is recorded as off."""
     settings = source.settings()
     user = privileges.service_user(settings.supervisor.user)
     credentials = source.credentials(settings)
@@ -42,15 +41,13 @@ def prepare(source: ConfigSource) -> Host:
     privileges.withhold_ptrace()
     tree, cgroup_protection = cgroups.build(user)
     nftables_protection = firewall.load(settings.supervisor, user.uid)
-    http_sockets = activation.inherited_sockets(source.environ) or _bind(settings, user)
+    http_sockets = systemd.inherited_sockets(source.environ) or _bind(settings, user)
     metrics_socket = bind_metrics(settings.metrics)
 
     privileges.drop(user)
 
-    # Stamped as the service user, who is the one to look again at a reload.
-    stamps = source.stamps(settings)
     protections = [cgroup_protection, yama_protection, nftables_protection]
-    return Host(settings, credentials, stamps, runtime_files, tree, protections, http_sockets, metrics_socket)
+    return PreparedHost(settings, credentials, runtime_files, tree, protections, http_sockets, metrics_socket)
 
 
 def _open_runtime(source: ConfigSource) -> runtime.Runtime | None:
@@ -70,6 +67,6 @@ def _open_runtime(source: ConfigSource) -> runtime.Runtime | None:
 def _bind(settings: Settings, user: privileges.User) -> list[socket.socket]:
     sockets = bind_http(settings.http)
     if settings.http.socket:
-        # A proxy is let in by joining the service's group.
+        # A proxy gets access to the socket by joining the service's group.
         os.chown(settings.http.socket, -1, user.gid, follow_symlinks=False)
     return sockets

@@ -82,14 +82,14 @@ def load(settings: SupervisorSettings, uid: int) -> Protection:
     try:
         nftables = Nftables()
         nftables.run(ruleset(settings, uid))
-        return _judge(nftables.run(f"list table {TABLE}"), uid)
+        return _check_listing(nftables.run(f"list table {TABLE}"), uid)
     except NftablesError as error:
         fix = _INSTALL if isinstance(error, NftablesMissing) else _UPGRADE
         return Protection(Layer.NFTABLES, False, f"table {TABLE} can't be loaded: {error}", fix)
 
 
-def what_host_lacks() -> Protection | None:
-    """Why no service on this host can have the layer, if that is so."""
+def check_host_support() -> Protection | None:
+    """Returns the layer as off, with the reason, if this host can't provide it. Otherwise returns None."""
     try:
         Nftables().close()
     except NftablesMissing as error:
@@ -102,12 +102,12 @@ def read_back(uid: int) -> Protection | None:
     try:
         with closing(Nftables()) as nftables:
             loaded = f"table {TABLE}" in nftables.run("list tables").splitlines()
-            return _judge(nftables.run(f"list table {TABLE}") if loaded else "", uid)
+            return _check_listing(nftables.run(f"list table {TABLE}") if loaded else "", uid)
     except NftablesError:
         return None
 
 
-def _judge(listing: str, uid: int) -> Protection:
+def _check_listing(listing: str, uid: int) -> Protection:
     if "flags owner" not in listing or f"meta skuid {uid} " not in listing:
         reason = f"the ruleset has no owned table {TABLE} with rules for uid {uid}"
         return Protection(Layer.NFTABLES, False, reason, "Restart the service.")

@@ -1,4 +1,4 @@
-"""The sockets that systemd's socket unit passes."""
+"""What systemd passes to a service: listening sockets and a stream to the journal. See systemd.exec(5)."""
 
 import os
 import socket
@@ -22,3 +22,12 @@ def inherited_sockets(environ: Mapping[str, str]) -> list[socket.socket]:
         if inherited.type != socket.SOCK_STREAM or not inherited.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN):
             raise ConfigError(f"Descriptor {inherited.fileno()} is not a listening stream socket. {advice}")
     return sockets
+
+
+def stderr_is_journal() -> bool:
+    """The variable alone is not enough: it is inherited by processes whose stderr has since been redirected."""
+    try:
+        stderr = os.fstat(2)
+    except OSError:
+        return False
+    return os.environ.get("JOURNAL_STREAM") == f"{stderr.st_dev}:{stderr.st_ino}"
