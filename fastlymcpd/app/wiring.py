@@ -9,15 +9,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fastlymcpd import __version__
+from fastlymcpd.app.options import RunOptions
 from fastlymcpd.audit.events import Startup
 from fastlymcpd.audit.log import AuditLog
 from fastlymcpd.audit.sinks import open_sink
+from fastlymcpd.auth.own_token import OwnToken
 from fastlymcpd.broker.broker import Broker
 from fastlymcpd.broker.caller import Caller
 from fastlymcpd.broker.client import FastlyClient
 from fastlymcpd.broker.policy import Policy
 from fastlymcpd.catalog.catalog import load_catalog
-from fastlymcpd.cli.mode import Mode
 from fastlymcpd.config.credentials import Credentials
 from fastlymcpd.config.hardening import Layer, Protection
 from fastlymcpd.config.settings import Settings
@@ -27,7 +28,7 @@ from fastlymcpd.sandbox.jail import hardening
 from fastlymcpd.sandbox.sandbox import Sandbox
 from fastlymcpd.shield.shield import Shield
 from fastlymcpd.tools.admission import Admission
-from fastlymcpd.tools.capacity import Host, plan_capacity
+from fastlymcpd.tools.capacity import HostSize, plan_capacity
 from fastlymcpd.tools.execute import Executor
 from fastlymcpd.tools.finder import Finder
 from fastlymcpd.tools.result_files import ResultFiles
@@ -41,6 +42,7 @@ class Parts:
     client: FastlyClient
     audit: AuditLog
     policy: Policy
+    own_token: OwnToken | None  # None where each request brings its token
     protections: list[Protection]
 
 
@@ -48,27 +50,28 @@ class Parts:
 async def assemble(
     settings: Settings,
     credentials: Credentials,
-    mode: Mode,
+    options: RunOptions,
     cgroup: Path | None = None,
     host_protections: Sequence[Protection] = (),
 ) -> AsyncIterator[Parts]:
     """By the time that it yields, a trial execution has passed and `hardening.require` holds."""
-    remote = mode is Mode.REMOTE
     raise_file_limit()  # a child takes three descriptors, and its caller and its calls more
     catalog = load_catalog()
     policy = Policy(settings.policy, catalog)
-    files = ResultFiles.from_settings(settings.results) if mode in (Mode.STDIO, Mode.ONE_TOKEN_HTTP) else None
+    files = ResultFiles.from_settings(settings.results) if options.result_files else None
     setup = child_setup(catalog.classes, settings.results.max_bytes, files)
-    sandbox_settings = settings.sandbox.model_copy(update={"ready_children": 0} if mode is Mode.SHELL else {})
-    capacity = plan_capacity(settings.admission, settings.sandbox.memory_mb, Host.measure(), shared=remote)
+    sandbox_settings = settings.sandbox.model_copy(update={} if options.long_running else {"ready_children": 0})
+    capacity = plan_capacity(
+        settings.admission, settings.sandbox.memory_mb, HostSize.measure(), shared=options.multi_user
+    )
     async with AsyncExitStack() as stack:
-        audit = AuditLog(open_sink(settings.audit, mode.stdout))
+        audit = AuditLog(open_sink(settings.audit, options.stdout))
         stack.callback(audit.close)
         client = await stack.enter_async_context(FastlyClient(settings.api))
         sandbox = await stack.enter_async_context(Sandbox(sandbox_settings, setup, cgroup))
         found = [*sandbox.protections, *host_protections]
         protections = hardening.complete(found)
-        hardening.enforce(settings.hardening, protections, expected=protections if remote else found)
+        hardening.enforce(settings.hardening, protections, expected=protections if options.multi_user else found)
 
         admission = Admission(capacity)
         executor = Executor(
@@ -77,25 +80,32 @@ async def assemble(
             admission,
             Shaper(settings.results.max_bytes, files),
             audit,
-            needs_customer=remote,
+            needs_customer=options.multi_user,
             seal_fields=settings.secrets.seal_fields,
         )
         stack.push_async_callback(executor.close)
         finder = Finder(catalog, policy, settings.results.max_bytes)
-        if mode is not Mode.SHELL:
+        if options.long_running:
             finder.prepare()
         if files:
             stack.callback(asyncio.create_task(files.keep_swept()).cancel)
-        toolbox = Toolbox(finder, executor, admission, sandbox.pool, _shields(settings, credentials, mode))
+        toolbox = Toolbox(
+            finder.handlers | executor.handlers, admission, sandbox.pool, _shields(settings, credentials, options)
+        )
         audit.emit(_startup(settings, credentials, sandbox.node.version, protections, capacity.total.running))
-        yield Parts(toolbox, client, audit, policy, protections)
+        own_token = None if options.multi_user else OwnToken(client, credentials.api_token)
+        if own_token:
+            stack.push_async_callback(own_token.close)
+        yield Parts(toolbox, client, audit, policy, own_token, protections)
 
 
-def _shields(settings: Settings, credentials: Credentials, mode: Mode) -> Callable[[Caller], Shield | None]:
-    if mode is Mode.REMOTE:
-        return lambda caller: Shield.for_caller(caller.token, None, None)
+def _shields(settings: Settings, credentials: Credentials, options: RunOptions) -> Callable[[Caller], Shield | None]:
+    if options.multi_user:
+        return lambda caller: Shield.for_caller(caller.principal.wrapper_secret, None, None)
     if settings.secrets.encrypt:
-        return lambda caller: Shield.for_caller(caller.token, credentials.encrypt_key, settings.secrets.tweak)
+        return lambda caller: Shield.for_caller(
+            caller.principal.wrapper_secret, credentials.encrypt_key, settings.secrets.tweak
+        )
     return lambda caller: None
 
 

@@ -3,17 +3,16 @@
 import json
 import math
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from fastlymcpd.broker.caller import Caller
+from fastlymcpd.auth.refusal import Category, Refusal
 from fastlymcpd.broker.client import FastlyClient, TransportError
 from fastlymcpd.broker.numbers import retry_after
-from fastlymcpd.broker.request.build import Request
+from fastlymcpd.broker.request.call import Request
 from fastlymcpd.catalog.model import Origin
 from fastlymcpd.config.base import KIB
 from fastlymcpd.config.identity import FASTLY_ID
-from fastlymcpd.listener.http.refusal import Category, Refusal
 
 MAX_ANSWER_BYTES = 64 * KIB
 DEFAULT_RETRY_SECONDS = 60
@@ -26,9 +25,6 @@ class Identity:
     user_id: str | None  # automation tokens belong to no person
     customer_id: str | None
     expires_at: float  # Unix time; infinite for never
-
-    def named(self, caller: Caller) -> Caller:
-        return replace(caller, token_id=self.token_id, user_id=self.user_id, customer_id=self.customer_id)
 
 
 async def look_up(client: FastlyClient, token: str, timeout_seconds: float) -> Identity:

@@ -1,12 +1,13 @@
 """The broker: makes every Fastly call, so that a child needs neither the token nor the network."""
 
 from fastlymcpd.audit.log import AuditLog
+from fastlymcpd.broker.call_log import CallLog
 from fastlymcpd.broker.caller import Caller
 from fastlymcpd.broker.client import FastlyClient
+from fastlymcpd.broker.locks import WriteLocks
 from fastlymcpd.broker.policy import Policy
-from fastlymcpd.broker.session import Session, Shared
-from fastlymcpd.broker.trail import Trail
-from fastlymcpd.broker.turns import Turns
+from fastlymcpd.broker.sender import FastlySender
+from fastlymcpd.broker.session import Session
 from fastlymcpd.catalog.catalog import Catalog
 from fastlymcpd.config.settings import Settings
 from fastlymcpd.shield.fields import FieldCipher
@@ -16,11 +17,16 @@ class Broker:
     def __init__(
         self, settings: Settings, catalog: Catalog, policy: Policy, client: FastlyClient, audit: AuditLog
     ) -> None:
-        self._shared = Shared(settings.api, catalog, policy, client, Turns())
+        self._settings = settings
+        self._catalog = catalog
+        self._policy = policy
+        self._client = client
         self._audit = audit
-        self._audit_required = settings.audit.required
+        self._locks = WriteLocks()
 
     def session(self, caller: Caller, *, deadline: float, fields: FieldCipher | None) -> Session:
         """One for each execution. `deadline` is in the loop's time. With no `fields`, nothing is sealed or opened."""
-        trail = Trail(self._audit, caller, required=self._audit_required)
-        return Session(self._shared, caller, trail, deadline=deadline, fields=fields)
+        api = self._settings.api
+        log = CallLog(self._audit, caller, required=self._settings.audit.required)
+        sender = FastlySender(api, self._client, self._locks, caller, log, deadline)
+        return Session(api, self._catalog, self._policy, caller, log, sender, fields)

@@ -13,7 +13,7 @@ import aiohttp
 from yarl import URL
 
 from fastlymcpd import __version__
-from fastlymcpd.broker.request.build import Request
+from fastlymcpd.broker.request.call import Request
 from fastlymcpd.catalog.model import Origin
 from fastlymcpd.config.api import ApiSettings
 from fastlymcpd.config.base import ConfigError

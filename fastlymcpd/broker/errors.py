@@ -1,6 +1,7 @@
 """How a call fails, in the terms that the snippet sees."""
 
 MAX_QUOTED_CHARS = 60
+OPERATOR_HINT = "The server's operator set this rule, and no other spelling of the call gets round it. Tell the user."
 
 
 class CallError(Exception):
@@ -20,6 +21,14 @@ class CallError(Exception):
         self.status = status
         self.body = body
         self.rate_limit = rate_limit
+
+
+class Refused(CallError):
+    """`rule` is the setting that refused the call, as the audit trail names it."""
+
+    def __init__(self, name: str, rule: str, why: str, hint: str = OPERATOR_HINT) -> None:
+        super().__init__(f"{name} is refused by {rule}: {why}.", hint=hint)
+        self.rule = rule
 
 
 def shown(name: str) -> str:

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from fastlymcpd.broker import paging
 from fastlymcpd.broker.client import Response
 from fastlymcpd.broker.errors import CallError
-from fastlymcpd.broker.replies import Answer
 from fastlymcpd.broker.request.call import Call
 from fastlymcpd.broker.request.fields import query_fields
 from fastlymcpd.catalog.model import Operation
+from fastlymcpd.sandbox.protocol import Reply
 
 
 @dataclass(slots=True)
@@ -64,7 +64,7 @@ class Listings:
             listing.more_seen |= following is not None and following.certain
             listing.end_seen |= following is None
 
-    def page(self, call: Call, response: Response, answer: Answer) -> Answer:
+    def page(self, call: Call, response: Response, answer: Reply) -> Reply:
         """`{items, next}`, where `next` is the options that get the next page."""
         try:
             document = json.loads(answer.data) if answer.type == "json" else ""
@@ -73,7 +73,7 @@ class Listings:
             options = None
             if call.operation and call.operation.paging:
                 items, options = self._turn_page(call, call.operation, response, document, items)
-            return Answer("json", json.dumps({"items": items, "next": options}, allow_nan=False).encode())
+            return Reply("json", json.dumps({"items": items, "next": options}, allow_nan=False).encode())
         except (ValueError, RecursionError):
             raise CallError(
                 f"The reply of {call.name} is not a list, so fastly.paginate can't go through it.",

@@ -6,26 +6,25 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from fastlymcpd.broker.caller import Caller
-from fastlymcpd.broker.errors import CallError
-from fastlymcpd.broker.named_services import named_services
+from fastlymcpd.broker.errors import OPERATOR_HINT, Refused
 from fastlymcpd.broker.request.call import Call
-from fastlymcpd.broker.request.fields import has_unreadable_json
+from fastlymcpd.broker.request.fields import all_fields, has_unreadable_json
 from fastlymcpd.catalog.catalog import Catalog
 from fastlymcpd.catalog.model import Location, Operation
 from fastlymcpd.catalog.suggest import nearest
 from fastlymcpd.config.base import ConfigError
 from fastlymcpd.config.policy import PolicySettings, Restrictions, RuleSettings
 
-OPERATOR_HINT = "The server's operator set this rule, and no other spelling of the call gets round it. Tell the user."
 CALLER_HINT = "To write, use the execute tool rather than execute_read_only, and no Fastly-MCP-Read-Only header."
 
+# service_id, services, service_ids[], filter[service_id], filter[service.id], ...
+_SERVICE_FIELD = re.compile(r"(?:^|\[)\s*services?(?:[._]?ids?)?(?:$|[\[\]])", re.IGNORECASE)
+_SERVICE_IN_PATH = re.compile(r"/services?/\{(\w+)\}")
 
-class Refused(CallError):
-    """`rule` is the setting that refused the call, as the audit trail names it."""
 
-    def __init__(self, name: str, rule: str, why: str, hint: str = OPERATOR_HINT) -> None:
-        super().__init__(f"{name} is refused by {rule}: {why}.", hint=hint)
-        self.rule = rule
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    refusal: Refused | None = None  # what the snippet is told, if the call is not allowed
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,36 +36,36 @@ class _Rule:
     services: frozenset[str] | None = None
     hint: str = OPERATOR_HINT
 
-    def check_operation(self, operation: Operation) -> None:
+    def refuse_operation(self, operation: Operation) -> Refused | None:
         if self.read_only and operation.writes:
-            raise self._refuse(operation.name, "read_only", "it writes")
+            return self._refuse(operation.name, "read_only", "it writes")
         for pattern, names in self.denied:
             if operation.name in names:
-                raise self._refuse(operation.name, "deny", f'it matches "{pattern}"')
+                return self._refuse(operation.name, "deny", f'it matches "{pattern}"')
         if self.allowed is not None and operation.name not in self.allowed:
-            raise self._refuse(operation.name, "allow", "it matches none of the allowed patterns")
+            return self._refuse(operation.name, "allow", "it matches none of the allowed patterns")
         # A service id in a write's body does not say whose resource is changed, so only one in the path counts.
         if self.services is not None and operation.writes and not _has_service_in_path(operation):
-            raise self._refuse(operation.name, "services", "it is a write that is not confined to one service")
+            return self._refuse(operation.name, "services", "it is a write that is not confined to one service")
+        return None
 
-    def check_call(self, call: Call) -> None:
-        if call.operation:
-            self.check_operation(call.operation)
-        else:
-            self._check_unmatched(call)
-        if self.services is None:
-            return
+    def refuse_call(self, call: Call) -> Refused | None:
+        refusal = self.refuse_operation(call.operation) if call.operation else self._refuse_unmatched(call)
+        if refusal or self.services is None:
+            return refusal
         if has_unreadable_json(call.request):
-            raise self._refuse(call.name, "services", "its body is not valid JSON, so the rule can't judge it")
+            return self._refuse(call.name, "services", "its body is not valid JSON, so the rule can't judge it")
         if not named_services(call) <= self.services:
-            raise self._refuse(call.name, "services", "it names a service that is not on the list")
+            return self._refuse(call.name, "services", "it names a service that is not on the list")
+        return None
 
-    def _check_unmatched(self, call: Call) -> None:
+    def _refuse_unmatched(self, call: Call) -> Refused | None:
         if self.read_only and call.writes:
-            raise self._refuse(call.name, "read_only", "it writes")
+            return self._refuse(call.name, "read_only", "it writes")
         for setting, value in (("deny", self.denied), ("allow", self.allowed), ("services", self.services)):
             if value:
-                raise self._refuse(call.name, setting, "it matches no known method, so the rule can't judge it")
+                return self._refuse(call.name, setting, "it matches no known method, so the rule can't judge it")
+        return None
 
     def _refuse(self, name: str, setting: str, why: str) -> Refused:
         return Refused(name, f"{self.name}.{setting}", why, self.hint)
@@ -87,21 +86,14 @@ class Policy:
 
     def refusal(self, operation: Operation, caller: Caller) -> str | None:
         """Why this caller can never use the operation, whatever its options."""
-        try:
-            self.check_operation(operation, caller)
-        except Refused as refused:
-            return str(refused)
-        return None
+        refusal = self.judge_operation(operation, caller).refusal
+        return str(refusal) if refusal else None
 
-    def check_operation(self, operation: Operation, caller: Caller) -> None:
-        """Raises Refused."""
-        for rule in self._rules(caller):
-            rule.check_operation(operation)
+    def judge_operation(self, operation: Operation, caller: Caller) -> Verdict:
+        return Verdict(next(filter(None, (rule.refuse_operation(operation) for rule in self._rules(caller))), None))
 
-    def check_call(self, call: Call, caller: Caller) -> None:
-        """Raises Refused."""
-        for rule in self._rules(caller):
-            rule.check_call(call)
+    def judge(self, call: Call, caller: Caller) -> Verdict:
+        return Verdict(next(filter(None, (rule.refuse_call(call) for rule in self._rules(caller))), None))
 
     def _rules(self, caller: Caller) -> Iterator[_Rule]:
         yield self._for_everyone
@@ -114,7 +106,7 @@ def _may_name(rule: RuleSettings, caller: Caller) -> bool:
     """An id that Fastly would not tell could be any, so its caller is held to every rule that goes by such ids."""
     return any(
         listed and (known is None or known in listed)
-        for known, listed in ((caller.customer_id, rule.customers), (caller.token_id, rule.tokens))
+        for known, listed in ((caller.principal.customer_id, rule.customers), (caller.principal.token_id, rule.tokens))
     )
 
 
@@ -142,3 +134,28 @@ def _expand(setting: str, pattern: str, names: Sequence[str]) -> frozenset[str]:
         f'{setting}: "{pattern}" matches no method. Patterns are globs on Class.method, such as "PurgeApi.*" or '
         f'"*.delete*".' + (f' Did you mean "{meant}"?' if meant else "")
     )
+
+
+def named_services(call: Call) -> set[str]:
+    """The services that a call names, wherever in the request it does so."""
+    in_path = ["service_id", *_SERVICE_IN_PATH.findall(call.operation.path if call.operation else "")]
+    named = {value for name, value in call.path_values.items() if name in in_path}
+    for name, value in all_fields(call.request):
+        if _SERVICE_FIELD.search(name):
+            named.update(_ids(value))
+    return named
+
+
+def _ids(value: object) -> Iterator[str]:
+    """Takes a list with commas, an array, or a JSON:API relationship."""
+    pending = [value]
+    while pending:
+        match item := pending.pop():
+            case None:
+                pass
+            case list():
+                pending += item
+            case dict():
+                pending += [inner for name, inner in item.items() if name != "type"]
+            case _:
+                yield from filter(None, (part.strip() for part in str(item).split(",")))

@@ -1,11 +1,11 @@
-"""Turns a successful response into what the snippet gets. JSON that is labelled as such is not parsed here."""
+"""WriteLocks a successful response into what the snippet gets. JSON that is labelled as such is not parsed here."""
 
 import json
-from dataclasses import dataclass, field
 from typing import Literal
 
 from fastlymcpd.broker.client import Response
 from fastlymcpd.broker.request.call import Call, Wants
+from fastlymcpd.sandbox.protocol import Reply
 
 DataType = Literal["json", "text", "bytes"]
 
@@ -14,24 +14,17 @@ KV_VALUE = "KvStoreItemApi.kvStoreGetItem"
 HIDDEN_HEADERS = ("set-cookie", "fastly-key", "authorization")
 
 
-@dataclass(frozen=True, slots=True)
-class Answer:
-    type: DataType
-    data: bytes = field(repr=False)
-    response: dict[str, object] | None = None  # status and headers, for a WithHttpInfo twin
-
-
 def is_verbatim(call: Call) -> bool:
     """Whether the body is the user's own content, a KV value or VCL, which is never read as JSON."""
     return call.name == KV_VALUE or bool(call.operation and call.operation.accept == "text/plain")
 
 
-def answer(call: Call, response: Response) -> Answer:
+def answer(call: Call, response: Response) -> Reply:
     data_type, data = _data(call, response)
     if call.wants is not Wants.HTTP_INFO:
-        return Answer(data_type, data)
+        return Reply(data_type, data)
     headers = {name: value for name, value in response.headers.items() if name not in HIDDEN_HEADERS}
-    return Answer(data_type, data, {"status": response.status, "headers": headers})
+    return Reply(data_type, data, {"status": response.status, "headers": headers})
 
 
 def _data(call: Call, response: Response) -> tuple[DataType, bytes]:

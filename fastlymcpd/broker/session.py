@@ -2,28 +2,27 @@
 
 import asyncio
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
 from fastlymcpd.broker import failures, replies
+from fastlymcpd.broker.call_log import CallLog, CallRecord, Write
 from fastlymcpd.broker.caller import Caller
-from fastlymcpd.broker.client import FastlyClient, Response, TransportError
-from fastlymcpd.broker.errors import CallError
+from fastlymcpd.broker.client import Response
+from fastlymcpd.broker.errors import CallError, Refused
 from fastlymcpd.broker.listings import Listings
-from fastlymcpd.broker.policy import Policy, Refused
-from fastlymcpd.broker.replies import Answer
-from fastlymcpd.broker.request.call import Call, Intent, Wants, build_call, read_intent
+from fastlymcpd.broker.policy import Policy
+from fastlymcpd.broker.request.call import Call, Wants
+from fastlymcpd.broker.request.intent import Intent, build_call, read_intent
 from fastlymcpd.broker.request.names import Names
-from fastlymcpd.broker.retries import read_with_retries
 from fastlymcpd.broker.secrets.redact import Screen
 from fastlymcpd.broker.secrets.unseal import OWN_TOKEN_MARK, Opened, open_fields
-from fastlymcpd.broker.trail import Attempt, Trail
-from fastlymcpd.broker.turns import Turns
-from fastlymcpd.broker.writes import Write
+from fastlymcpd.broker.sender import Sender
 from fastlymcpd.catalog.catalog import Catalog
 from fastlymcpd.config.api import ApiSettings
 from fastlymcpd.config.base import KIB, MIB
+from fastlymcpd.sandbox.protocol import Reply
 from fastlymcpd.shield.fields import FieldCipher
 
 MAX_QUEUED_BYTES = 32 * MIB
@@ -36,43 +35,42 @@ NO_TOKEN_HINT = (
 T = TypeVar("T")
 
 
-@dataclass(frozen=True, slots=True)
-class Shared:
-    """What all executions have in common."""
-
-    settings: ApiSettings
-    catalog: Catalog
-    policy: Policy
-    client: FastlyClient
-    turns: Turns
-
-
 class Session:
+    """Builds each call, judges it, unseals its credentials, hands it to the sender, and seals the response."""
+
     def __init__(
-        self, shared: Shared, caller: Caller, trail: Trail, *, deadline: float, fields: FieldCipher | None
+        self,
+        settings: ApiSettings,
+        catalog: Catalog,
+        policy: Policy,
+        caller: Caller,
+        log: CallLog,
+        sender: Sender,
+        fields: FieldCipher | None,
     ) -> None:
-        self._shared = shared
+        self._settings = settings
+        self._catalog = catalog
+        self._policy = policy
         self._caller = caller
-        self._token = caller.token or ""
-        self._trail = trail
-        self._deadline = deadline
+        self._log = log
+        self._sender = sender
         self._fields = fields
-        self._screen = Screen(self._token, fields)
-        self._names = Names(shared.catalog)
+        self._screen = Screen(caller.credential.token if caller.credential else "", fields)
+        self._names = Names(catalog)
         self._listings = Listings()
         self._in_order = asyncio.Lock()
-        self._slots = asyncio.Semaphore(shared.settings.max_concurrent_calls)
-        self._running: dict[asyncio.Task[Answer], Attempt] = {}
+        self._slots = asyncio.Semaphore(settings.max_concurrent_calls)
+        self._running: dict[asyncio.Task[Reply], CallRecord] = {}
         self._queued_bytes = 0
         self._closed = False
         # Calls over the limit are recorded as refused, but only so many: an endless loop must not flood the trail.
-        self._max_recorded = 2 * shared.settings.max_calls
+        self._max_recorded = 2 * settings.max_calls
         self.calls_made = 0
         self.token_rejected = False
 
     @property
     def writes(self) -> list[Write]:
-        return self._trail.writes
+        return self._log.writes
 
     @property
     def hints(self) -> list[str]:
@@ -83,24 +81,19 @@ class Session:
             hints.append(f"Calls after the first {self._max_recorded} were not sent, and are not listed in `writes`.")
         return hints
 
-    async def call(self, api_class: str, method: str, options_json: bytes) -> Answer:
+    async def call(self, api_class: str, method: str, options_json: bytes) -> Reply:
         """Raises CallError. If it is cancelled, the call is given up, unless it is a write that has been sent."""
         if self._closed:
             raise CallError("The execution has ended.")
         self.calls_made += 1
         if self.calls_made > self._max_recorded:
             raise self._too_many()
-        attempt = Attempt(self.calls_made, asyncio.get_running_loop().time())
-        try:
-            task = self._start(attempt, read_intent(self._names, api_class, method, options_json))
-        except CallError as error:
-            attempt.refuse(error)
-            self._trail.end(attempt)
-            raise
+        record = CallRecord(self.calls_made, asyncio.get_running_loop().time())
+        task = self._start(record, api_class, method, options_json)
         try:
             await asyncio.wait([task])
         except asyncio.CancelledError:
-            _give_up(task, attempt)
+            _give_up(task, record)
             raise
         if task.cancelled():
             raise CallError("The execution has ended.")
@@ -109,114 +102,89 @@ class Session:
     async def close(self) -> None:
         """Gives up reads and unsent writes, and waits for sent writes, each for api.write_timeout_seconds at most."""
         self._closed = True
-        for task, attempt in self._running.items():
-            _give_up(task, attempt)
+        for task, record in self._running.items():
+            _give_up(task, record)
         if self._running:
             await asyncio.wait(list(self._running))
 
-    def _start(self, attempt: Attempt, intent: Intent) -> asyncio.Task[Answer]:
-        def finished(task: asyncio.Task[Answer]) -> None:
+    def _start(self, record: CallRecord, api_class: str, method: str, options_json: bytes) -> asyncio.Task[Reply]:
+        size = len(options_json)
+
+        def finished(task: asyncio.Task[Reply]) -> None:
             del self._running[task]
-            self._queued_bytes -= len(intent.options_json)
-            self._trail.end(attempt)
+            self._queued_bytes -= size
+            self._log.end(record)
             # A write may fail when nobody is left to hear of it. Its status is on record.
             if not task.cancelled():
                 task.exception()
 
-        self._trail.describe(attempt, intent)
-        if attempt.id > self._shared.settings.max_calls:
-            raise self._too_many()
-        if self._queued_bytes > MAX_QUEUED_BYTES:
-            why = f"more than {MAX_QUEUED_BYTES // MIB} MiB of calls are waiting for their turn"
-            raise Refused(intent.name, "api.max_concurrent_calls", why, "Await large calls a few at a time.")
-        task = asyncio.create_task(self._perform(attempt, intent))
-        self._running[task] = attempt
-        self._queued_bytes += len(intent.options_json)
+        try:
+            # Large options are parsed later, off the event loop. Until then the call is known by its name alone.
+            intent = read_intent(self._names, api_class, method, options_json if size <= ON_LOOP_BYTES else None)
+            self._log.describe(record, intent)
+            if record.id > self._settings.max_calls:
+                raise self._too_many()
+            if self._queued_bytes > MAX_QUEUED_BYTES:
+                why = f"more than {MAX_QUEUED_BYTES // MIB} MiB of calls are waiting for their turn"
+                raise Refused(intent.name, "api.max_concurrent_calls", why, "Await large calls a few at a time.")
+        except CallError as error:
+            record.refuse(error)
+            self._log.end(record)
+            raise
+        parse = partial(read_intent, self._names, api_class, method, options_json)
+        task = asyncio.create_task(self._perform(record, size, parse if size > ON_LOOP_BYTES else lambda: intent))
+        self._running[task] = record
+        self._queued_bytes += size
         task.add_done_callback(finished)
         return task
 
     def _too_many(self) -> Refused:
-        why = f"one execution may make {self._shared.settings.max_calls} calls"
+        why = f"one execution may make {self._settings.max_calls} calls"
         return Refused("The call", "api.max_calls", why, "Use batch methods or larger pages, or split the work.")
 
-    async def _perform(self, attempt: Attempt, intent: Intent) -> Answer:
+    async def _perform(self, record: CallRecord, size: int, parse: Callable[[], Intent]) -> Reply:
         # A small call must not overtake a large one that is still being built.
         async with self._in_order:
             try:
-                call = await _work(len(intent.options_json), partial(self._build, intent))
-                self._trail.describe(attempt, call)
-                opened = await _work(len(intent.options_json), partial(self._permit, call))
+                call = await _work(size, partial(self._build, record, parse))
+                self._log.describe(record, call)
+                opened = await _work(size, partial(self._permit, call))
             except CallError as error:
-                attempt.refuse(error)
+                record.refuse(error)
                 raise
-        attempt.refused_by = None
+        record.refused_by = None
         async with self._slots:
-            try:
-                response = await (self._write(attempt, call, opened) if call.writes else self._read(attempt, opened))
-            except TransportError as error:
-                raise failures.transport_failure(call, error, sent=attempt.status != "not_sent") from None
+            response = await self._sender.send(replace(call, request=opened.request), record)
+            self.token_rejected |= response.status == 401
             response, answer = await _work(len(response.body), partial(self._answer, call, opened, response))
         if call.wants is Wants.PAGE:
             return self._listings.page(call, response, answer)
         self._listings.notice(call, response)
         return answer
 
-    def _build(self, intent: Intent) -> Call:
+    def _build(self, record: CallRecord, parse: Callable[[], Intent]) -> Call:
+        intent = parse()
+        self._log.describe(record, intent)
         try:
-            return build_call(self._shared.catalog, intent)
+            return build_call(self._catalog, intent)
         except CallError:
             # There is no use in mending the options of a call that would be refused anyway.
-            if intent.operation:
-                self._shared.policy.check_operation(intent.operation, self._caller)
+            if intent.operation and (refusal := self._policy.judge_operation(intent.operation, self._caller).refusal):
+                raise refusal from None
             raise
 
     def _permit(self, call: Call) -> Opened:
-        self._shared.policy.check_call(call, self._caller)
-        if not self._token:
+        if refusal := self._policy.judge(call, self._caller).refusal:
+            raise refusal
+        if not self._caller.credential:
             raise Refused(call.name, "api.token_file", "the server has no Fastly API token", NO_TOKEN_HINT)
         return open_fields(call, self._fields)
 
-    def _answer(self, call: Call, opened: Opened, response: Response) -> tuple[Response, Answer]:
+    def _answer(self, call: Call, opened: Opened, response: Response) -> tuple[Response, Reply]:
         response = self._screen.response(call, response, opened.wrappers)
         if response.status >= 300:
             raise failures.http_failure(call, response)
         return response, replies.answer(call, response)
-
-    async def _read(self, attempt: Attempt, opened: Opened) -> Response:
-        return await read_with_retries(partial(self._send, attempt, opened), self._deadline)
-
-    async def _write(self, attempt: Attempt, call: Call, opened: Opened) -> Response:
-        try:
-            async with (
-                asyncio.timeout_at(self._deadline) as until_deadline,
-                self._shared.turns.turn(call, self._caller, self._token),
-            ):
-                if not await self._trail.begin(attempt):
-                    attempt.refused_by = "audit.required"
-                    why = "the audit trail can't be written, so the write was not sent"
-                    raise Refused(call.name, attempt.refused_by, why, "Reads still work. Tell the server's operator.")
-                if asyncio.get_running_loop().time() >= self._deadline:
-                    raise TimeoutError
-                until_deadline.reschedule(None)
-                return await self._send(attempt, opened, self._shared.settings.write_timeout_seconds)
-        except TimeoutError:
-            raise TransportError("the execution's time ran out before its turn came") from None
-
-    async def _send(self, attempt: Attempt, opened: Opened, seconds: float) -> Response:
-        try:
-            response = await self._shared.client.send(
-                opened.request,
-                self._token,
-                timeout_seconds=seconds,
-                max_bytes=self._shared.settings.max_response_bytes,
-                on_sent=attempt.mark_sent,
-            )
-        except TransportError as error:
-            attempt.status = error.status or attempt.status
-            raise
-        attempt.status = response.status
-        self.token_rejected |= response.status == 401
-        return response
 
 
 async def _work(size: int, job: Callable[[], T]) -> T:
@@ -224,6 +192,6 @@ async def _work(size: int, job: Callable[[], T]) -> T:
     return await asyncio.to_thread(job) if size > ON_LOOP_BYTES else job()
 
 
-def _give_up(task: asyncio.Task[Answer], attempt: Attempt) -> None:
-    if not attempt.writes or attempt.status == "not_sent":
+def _give_up(task: asyncio.Task[Reply], record: CallRecord) -> None:
+    if not record.writes or record.status == "not_sent":
         task.cancel()

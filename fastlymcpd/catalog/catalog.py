@@ -39,6 +39,11 @@ class Catalog:
         return self._routes.match(verb, path)
 
     @cached_property
+    def realtime_prefixes(self) -> tuple[str, ...]:
+        """A path that starts with one of these belongs to the real-time origin."""
+        return tuple({each.path.partition("{")[0] for each in self.operations if each.origin is Origin.REALTIME})
+
+    @cached_property
     def _models(self) -> dict[str, tuple[Field, ...]]:
         return {name: tuple(Field(**_typed(entry)) for entry in fields) for name, fields in self._read_models().items()}
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
-TWIN_SUFFIX = "WithHttpInfo"  # on a method's name, asks for the status and headers too
+HTTP_INFO_SUFFIX = "WithHttpInfo"  # on a method's name, asks for the status and headers too
 
 
 class Origin(StrEnum):

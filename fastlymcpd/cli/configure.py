@@ -4,11 +4,11 @@ import logging
 import os
 from argparse import Namespace
 
+from fastlymcpd.app.options import RunOptions
 from fastlymcpd.cli.flags import overrides
 from fastlymcpd.cli.inline_credentials import INLINE, take_inline_credentials
-from fastlymcpd.cli.mode import Mode
 from fastlymcpd.config.base import ConfigError
-from fastlymcpd.config.credentials import Credential, Credentials, Given, read_credentials
+from fastlymcpd.config.credentials import CredentialName, Credentials, Given, read_credentials
 from fastlymcpd.config.load import load_settings
 from fastlymcpd.config.settings import Settings
 
@@ -16,26 +16,26 @@ log = logging.getLogger(__name__)
 
 
 def configure(args: Namespace) -> tuple[Settings, Credentials]:
-    """For a command whose `args.mode` is set."""
-    mode: Mode = args.mode
+    """For a command whose `args.run_options` is set."""
+    options: RunOptions = args.run_options
     inline = take_inline_credentials(args)
     settings = load_settings(args.config, os.environ, overrides(args))
-    if mode is Mode.REMOTE:
+    if options.multi_user:
         _check_remote(settings, inline)
     for name, given in inline.items():
-        if name in mode.credentials and given.text:
+        if name in options.credentials and given.text:
             log.warning("%s can leak to other processes; prefer %s", given.source, INLINE[name].instead)
     usable = {name: given for name, given in inline.items() if given.text}
-    return settings, read_credentials(settings, os.environ, mode.credentials, usable)
+    return settings, read_credentials(settings, os.environ, options.credentials, usable)
 
 
-def _check_remote(settings: Settings, inline: dict[Credential, Given]) -> None:
-    key = inline.get(Credential.ENCRYPT_KEY)
+def _check_remote(settings: Settings, inline: dict[CredentialName, Given]) -> None:
+    key = inline.get(CredentialName.ENCRYPT_KEY)
     tweak = "FASTLY_MCP_ENCRYPT_TWEAK" in os.environ
     if key or tweak:
         name = key.source if key else "FASTLY_MCP_ENCRYPT_TWEAK"
         raise ConfigError(f"{name} is not for remote mode, where each caller's key comes from its token. Remove it.")
-    if Credential.API_TOKEN in inline or settings.api.token_file:
+    if CredentialName.API_TOKEN in inline or settings.api.token_file:
         name = "api.token_file" if settings.api.token_file else "FASTLY_API_TOKEN"
         log.warning("%s is ignored in remote mode: each request brings its own token", name)
     if not settings.secrets.encrypt or settings.secrets.key_file or settings.secrets.tweak is not None:

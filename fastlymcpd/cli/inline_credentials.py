@@ -4,7 +4,7 @@ import os
 from argparse import Namespace
 from dataclasses import dataclass
 
-from fastlymcpd.config.credentials import Credential, Given
+from fastlymcpd.config.credentials import CredentialName, Given
 from fastlymcpd.linux import proc
 
 
@@ -16,13 +16,15 @@ class _Inline:
 
 
 INLINE = {
-    Credential.API_TOKEN: _Inline("FASTLY_API_TOKEN", None, "--token-file"),
-    Credential.DEPLOYMENT_TOKEN: _Inline("FASTLY_MCP_HTTP_AUTH_TOKEN", "--http-auth-token", "--http-auth-token-file"),
-    Credential.ENCRYPT_KEY: _Inline("FASTLY_MCP_ENCRYPT_KEY", "--encrypt-key", "secrets.key_file"),
+    CredentialName.API_TOKEN: _Inline("FASTLY_API_TOKEN", None, "--token-file"),
+    CredentialName.DEPLOYMENT_TOKEN: _Inline(
+        "FASTLY_MCP_HTTP_AUTH_TOKEN", "--http-auth-token", "--http-auth-token-file"
+    ),
+    CredentialName.ENCRYPT_KEY: _Inline("FASTLY_MCP_ENCRYPT_KEY", "--encrypt-key", "secrets.key_file"),
 }
 
 
-def take_inline_credentials(args: Namespace) -> dict[Credential, Given]:
+def take_inline_credentials(args: Namespace) -> dict[CredentialName, Given]:
     """Takes them out of the environment, and out of what /proc and `ps` show of this process."""
     taken = {}
     for name, inline in INLINE.items():

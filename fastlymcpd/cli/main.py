@@ -11,8 +11,8 @@ from difflib import get_close_matches
 from types import ModuleType
 
 from fastlymcpd import __version__
+from fastlymcpd.app.options import ONE_TOKEN_HTTP, REMOTE, SHELL, STDIO, RunOptions
 from fastlymcpd.cli.flags import add_flags
-from fastlymcpd.cli.mode import Mode
 from fastlymcpd.cli.streams import open_standard_streams, set_up_logging
 from fastlymcpd.config.base import ConfigError, UsageError
 from fastlymcpd.linux import prctl
@@ -30,21 +30,21 @@ class Command:
     """Its module in this package has `run(args)` and, if it has arguments of its own, `add_arguments(parser)`."""
 
     help: str
-    mode: Mode | None  # None takes no settings flags
+    options: RunOptions | None  # None takes no settings flags
 
 
 COMMANDS = {
-    "serve": Command("serve MCP over HTTP; each request brings its Fastly token", Mode.REMOTE),
-    "stdio": Command("serve MCP on stdin and stdout, for one user", Mode.STDIO),
-    "exec": Command("run JavaScript against the Fastly API", Mode.SHELL),
-    "search": Command("find API methods", Mode.SHELL),
-    "inspect": Command("describe one API method", Mode.SHELL),
-    "supervise": Command("prepare the host as root, drop privilege, and keep a listener running", Mode.REMOTE),
+    "serve": Command("serve MCP over HTTP; each request brings its Fastly token", REMOTE),
+    "stdio": Command("serve MCP on stdin and stdout, for one user", STDIO),
+    "exec": Command("run JavaScript against the Fastly API", SHELL),
+    "search": Command("find API methods", SHELL),
+    "inspect": Command("describe one API method", SHELL),
+    "supervise": Command("prepare the host as root, drop privilege, and keep a listener running", REMOTE),
     "reload": Command("have the running supervisor reload its config", None),
-    "check-config": Command("check the settings", Mode.REMOTE),
-    "doctor": Command("show which protections this host gives", Mode.REMOTE),
-    "audit": Command("read the audit trail", Mode.SHELL),
-    "reveal": Command("decrypt a wrapper with your own token", Mode.SHELL),
+    "check-config": Command("check the settings", REMOTE),
+    "doctor": Command("show which protections this host gives", REMOTE),
+    "audit": Command("read the audit trail", SHELL),
+    "reveal": Command("decrypt a wrapper with your own token", SHELL),
 }
 
 
@@ -70,11 +70,11 @@ def main(argv: Sequence[str] | None = None) -> int:
 def command_parser(name: str) -> ArgumentParser:
     command = COMMANDS[name]
     parser = ArgumentParser(prog=f"fastlymcpd {name}", description=command.help, allow_abbrev=False)
-    parser.set_defaults(mode=command.mode)
+    parser.set_defaults(run_options=command.options)
     if add_arguments := getattr(_module(name), "add_arguments", None):
         add_arguments(parser)
-    if command.mode:
-        add_flags(parser, http=command.mode.serves_http)
+    if command.options:
+        add_flags(parser, http=command.options.serves_http)
     return parser
 
 
@@ -112,13 +112,11 @@ def _run(argv: list[str]) -> int:
         raise UsageError(f"options go after the command: fastlymcpd {rest[0]} [options]")
     if rest:
         raise UsageError(f"unknown argument {rest[0].partition('=')[0]}; `fastlymcpd --help` lists the options")
-    args.mode = _bare_mode(args)
-    if args.mode is Mode.ONE_TOKEN_HTTP:
-        return int(_module("serve").run_one_token(args))
-    return int(_module("serve" if args.mode is Mode.REMOTE else "stdio").run(args))
+    args.run_options = _bare_options(args)
+    return int(_module("serve" if args.run_options.serves_http else "stdio").run(args))
 
 
-def _bare_mode(args: Namespace) -> Mode:
+def _bare_options(args: Namespace) -> RunOptions:
     given = args.transport if args.transport is not None else os.environ.get("FASTLY_MCP_TRANSPORT") or None
     transport = given if given is None else given.strip().lower()
     if transport not in (None, "stdio", "http"):
@@ -126,8 +124,8 @@ def _bare_mode(args: Namespace) -> Mode:
     if args.remote_http:
         if transport == "stdio":
             raise UsageError("--remote-http serves HTTP, but --transport or FASTLY_MCP_TRANSPORT says stdio")
-        return Mode.REMOTE
+        return REMOTE
     for dest in _REMOTE_ONLY_FLAGS:
         if getattr(args, dest) is not None:
             raise UsageError(f"--{dest.replace('_', '-')} needs --remote-http, or a command such as `stdio`")
-    return Mode.ONE_TOKEN_HTTP if transport == "http" else Mode.STDIO
+    return ONE_TOKEN_HTTP if transport == "http" else STDIO

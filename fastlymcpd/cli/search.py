@@ -2,13 +2,13 @@
 
 from argparse import ArgumentParser, Namespace
 
-from fastlymcpd.cli.shell_tools import look_up
+from fastlymcpd.cli.shell_tools import print_lookup
 from fastlymcpd.tools.definitions import SEARCH
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("query", metavar="QUERY", nargs="+", help=SEARCH.argument_description)
+    parser.add_argument("query", metavar="QUERY", nargs="+", help=SEARCH.arguments[0].description)
 
 
 def run(args: Namespace) -> int:
-    return look_up(SEARCH, " ".join(args.query), args)
+    return print_lookup(SEARCH, " ".join(args.query), args)

@@ -5,22 +5,16 @@ import os
 import sys
 from argparse import Namespace
 
-from fastlymcpd.broker.caller import Caller
-from fastlymcpd.broker.policy import Policy
-from fastlymcpd.catalog.catalog import load_catalog
+from fastlymcpd.app.lookup import look_up
 from fastlymcpd.cli.flags import overrides
 from fastlymcpd.config.load import load_settings
-from fastlymcpd.tools.definitions import ToolDefinition
-from fastlymcpd.tools.finder import Finder
 from fastlymcpd.tools.result import ToolResult
+from fastlymcpd.tools.tool import ToolDefinition
 
 
-def look_up(tool: ToolDefinition, text: str, args: Namespace) -> int:
-    """Needs no Node, token or network."""
+def print_lookup(tool: ToolDefinition, text: str, args: Namespace) -> int:
     settings = load_settings(args.config, os.environ, overrides(args))
-    catalog = load_catalog()
-    finder = Finder(catalog, Policy(settings.policy, catalog), settings.results.max_bytes)
-    return print_result(asyncio.run(finder.run(tool, text, Caller(request_id="", token=None), shield=None)))
+    return print_result(asyncio.run(look_up(settings, tool, {tool.arguments[0].name: text})))
 
 
 def print_result(result: ToolResult) -> int:

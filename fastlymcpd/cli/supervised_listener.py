@@ -5,7 +5,7 @@ import os
 import signal
 import socket
 
-from fastlymcpd.cli.serve import listening
+from fastlymcpd.app.http import listening
 from fastlymcpd.cli.streams import set_up_logging
 from fastlymcpd.config.base import ConfigError
 from fastlymcpd.supervisor import channel

@@ -14,7 +14,7 @@ _TOKEN = re.compile(r"[\x21-\x7e]{1,4096}")
 _NOT_A_BARE_TOKEN = re.compile(r"""["'].*|\$[{(A-Z_].*|\{env:.*|[A-Z_]*(TOKEN|KEY)=.+""")
 
 
-class Credential(StrEnum):
+class CredentialName(StrEnum):
     """By its name for systemd's LoadCredential=."""
 
     API_TOKEN = "fastly-api-token"
@@ -40,14 +40,14 @@ class Given:
 def read_credentials(
     settings: Settings,
     environ: Mapping[str, str],
-    wanted: Collection[Credential] = frozenset(Credential),
-    inline: Mapping[Credential, Given] | None = None,
+    wanted: Collection[CredentialName] = frozenset(CredentialName),
+    inline: Mapping[CredentialName, Given] | None = None,
 ) -> Credentials:
     """A file named in the settings comes first, then a systemd credential, then one given `inline`."""
     files = {
-        Credential.API_TOKEN: settings.api.token_file,
-        Credential.DEPLOYMENT_TOKEN: settings.http.auth_token_file,
-        Credential.ENCRYPT_KEY: settings.secrets.key_file,
+        CredentialName.API_TOKEN: settings.api.token_file,
+        CredentialName.DEPLOYMENT_TOKEN: settings.http.auth_token_file,
+        CredentialName.ENCRYPT_KEY: settings.secrets.key_file,
     }
     directory = environ.get("CREDENTIALS_DIRECTORY")
     found = {name: given for name, given in (inline or {}).items() if name in wanted}
@@ -57,7 +57,7 @@ def read_credentials(
             path = Path(directory, name)
         if path is not None:
             found[name] = Given(read_text(path, f"the {name} file"), str(path))
-    token, deployment, key = (found.get(name) for name in Credential)
+    token, deployment, key = (found.get(name) for name in CredentialName)
     return Credentials(
         api_token=_only(token) if token else None,
         deployment_tokens=_tokens(deployment) if deployment else (),

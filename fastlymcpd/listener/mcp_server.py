@@ -16,16 +16,16 @@ from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 
 from fastlymcpd import __version__
 from fastlymcpd.audit.log import AuditLog
+from fastlymcpd.auth.callers import RequestContext
+from fastlymcpd.auth.own_token import OwnToken
 from fastlymcpd.broker.policy import Policy
-from fastlymcpd.listener.callers import Visit
 from fastlymcpd.listener.faults import report_fault
-from fastlymcpd.listener.own_token import OwnToken
 from fastlymcpd.listener.probes import PROBE_MESSAGE, PROBED_TOOL
-from fastlymcpd.tools.definitions import EXECUTE, EXECUTE_READ_ONLY, INSTRUCTIONS, TOOLS
+from fastlymcpd.tools.definitions import INSTRUCTIONS, TOOLS
 from fastlymcpd.tools.result import ToolResult
 from fastlymcpd.tools.toolbox import Toolbox, UnknownTool
 
-VISIT = "fastlymcpd.visit"
+REQUEST_CONTEXT = "fastlymcpd.request_context"
 
 Context = ServerRequestContext[Any, Any]
 R = TypeVar("R")
@@ -45,7 +45,7 @@ _LISTED_TOOLS = [
 
 
 class McpServer(Server[Any]):
-    """A transport puts each message's Visit in the request context, under VISIT. No token comes from anywhere else."""
+    """A transport gives each message a RequestContext, under REQUEST_CONTEXT. No token comes from anywhere else."""
 
     def __init__(self, toolbox: Toolbox, audit: AuditLog, policy: Policy, own_token: OwnToken | None) -> None:
         super().__init__(
@@ -67,9 +67,7 @@ class McpServer(Server[Any]):
         self._audit = audit
         self._own_token = own_token
         # Under rules by id, search and inspect need the ids too, to mark what the caller may not use.
-        self._tools_with_ids = {
-            tool.name for tool in (TOOLS if policy.needs_identity else (EXECUTE, EXECUTE_READ_ONLY))
-        }
+        self._tools_with_ids = {tool.name for tool in TOOLS if tool.open_world or policy.needs_identity}
         self._calls: set[asyncio.Task[ToolResult]] = set()
 
     def get_capabilities(self, *args: Any, **kwargs: Any) -> types.ServerCapabilities:
@@ -79,13 +77,11 @@ class McpServer(Server[Any]):
         """Waits for cancelled calls, which still see their sent writes to the end and record them."""
         if self._calls:
             await asyncio.wait(self._calls)
-        if self._own_token:
-            await self._own_token.close()
 
     async def _on_call_tool(self, context: Context, params: types.CallToolRequestParams) -> types.CallToolResult:
-        visit: Visit = context.request[VISIT]  # type: ignore[index]
-        # A task of its own is cancelled once. Under the SDK's scopes, every await of its clean-up would be too.
-        call = asyncio.create_task(self._call(context, params, visit))
+        request_context: RequestContext = context.request[REQUEST_CONTEXT]  # type: ignore[index]
+        # Use a separate task: anyio would also cancel the awaits in its clean-up.
+        call = asyncio.create_task(self._call(context, params, request_context))
         self._calls.add(call)
         call.add_done_callback(self._calls.discard)
         try:
@@ -95,11 +91,13 @@ class McpServer(Server[Any]):
             raise
         return types.CallToolResult(content=[types.TextContent(text=result.text)], is_error=result.is_error)
 
-    async def _call(self, context: Context, params: types.CallToolRequestParams, visit: Visit) -> ToolResult:
+    async def _call(
+        self, context: Context, params: types.CallToolRequestParams, request_context: RequestContext
+    ) -> ToolResult:
         async def progress(done: float, message: str) -> None:
             await context.session.report_progress(done, None, message)
 
-        caller = visit.caller
+        caller = request_context.caller
         wants_progress = "progress_token" in (context.meta or {})
         try:
             if self._own_token and params.name in self._tools_with_ids:
@@ -113,7 +111,7 @@ class McpServer(Server[Any]):
         except Exception as error:
             raise MCPError(types.INTERNAL_ERROR, report_fault(self._audit, caller.request_id, error)) from None
         if result.token_rejected:
-            visit.on_token_rejected()
+            request_context.on_token_rejected()
         return result
 
 

@@ -8,7 +8,7 @@ import pydantic_core
 from mcp_types import PROTOCOL_VERSION_META_KEY
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 
-from fastlymcpd.listener.http.refusal import Category, Refusal
+from fastlymcpd.auth.refusal import Category, Refusal
 from fastlymcpd.listener.probes import PROBE_MESSAGE, PROBED_TOOL
 from fastlymcpd.tools.definitions import TOOLS
 

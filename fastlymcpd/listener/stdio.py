@@ -2,9 +2,16 @@
 
 The SDK's own stdio transport takes lines of any length, says nothing to a batch or to garbage, can't be stopped by a
 signal, and at the end of input drops the requests that it has read. This one feeds the same server loop.
+
+The streams may be pipes, sockets, files or a terminal. They stay in blocking mode, which a shell or stderr may share,
+and no thread reads them, since it could not be cancelled.
 """
 
+import os
+import select
 import uuid
+from collections.abc import AsyncIterator
+from contextlib import suppress
 
 import anyio
 import mcp_types as types
@@ -15,18 +22,19 @@ from pydantic import ValidationError
 
 from fastlymcpd.audit.events import Probe
 from fastlymcpd.audit.log import AuditLog
-from fastlymcpd.broker.caller import Caller
-from fastlymcpd.config.base import MIB
-from fastlymcpd.listener import pipes
-from fastlymcpd.listener.callers import Visit
-from fastlymcpd.listener.http.refusal import Category, Refusal
-from fastlymcpd.listener.mcp_server import VISIT, McpServer
+from fastlymcpd.auth.callers import RequestContext
+from fastlymcpd.auth.own_token import OwnToken
+from fastlymcpd.auth.refusal import Category, Refusal
+from fastlymcpd.config.base import KIB, MIB
+from fastlymcpd.listener.mcp_server import REQUEST_CONTEXT, McpServer
 from fastlymcpd.listener.message import Message, parse_message
 from fastlymcpd.listener.probes import PROBED_TOOL
 
 MAX_LINE_BYTES = 4 * MIB
 MAX_UNANSWERED = 512
 POLL_SECONDS = 0.1
+STDIN, STDOUT = 0, 1
+READ_BYTES = 64 * KIB
 
 Inbox = MemoryObjectSendStream[SessionMessage | Exception]
 
@@ -35,10 +43,10 @@ _INITIALIZED = types.JSONRPCNotification(jsonrpc="2.0", method="notifications/in
 
 
 class StdioTransport:
-    def __init__(self, server: McpServer, audit: AuditLog, token: str | None) -> None:
+    def __init__(self, server: McpServer, audit: AuditLog, own_token: OwnToken) -> None:
         self._server = server
         self._audit = audit
-        self._token = token
+        self._own_token = own_token
         self._unanswered = 0
         self._answered = anyio.Event()
 
@@ -61,7 +69,7 @@ class StdioTransport:
         return inbox
 
     async def _read(self, legacy: Inbox, modern: Inbox, to_client: MemoryObjectSendStream[SessionMessage]) -> None:
-        async for line in pipes.read_lines(MAX_LINE_BYTES):
+        async for line in _read_lines(MAX_LINE_BYTES):
             if line is not None and not line.strip():
                 continue
             try:
@@ -81,7 +89,7 @@ class StdioTransport:
 
     async def _finish_answering(self) -> None:
         """The end of input may be a pipeline's, so go on while anyone reads. Every call has a deadline of its own."""
-        while self._unanswered and not pipes.reader_is_gone():
+        while self._unanswered and not _reader_is_gone():
             with anyio.move_on_after(POLL_SECONDS):
                 await self._next_answer()
 
@@ -110,7 +118,7 @@ class StdioTransport:
         is_notification = isinstance(decoded, types.JSONRPCNotification)
         if decoded is None or (is_notification and not (message.method or "").startswith("notifications/")):
             raise Refusal(Category.MESSAGE_INVALID, "The message is not a JSON-RPC 2.0 request with a valid id.")
-        context = {VISIT: Visit(Caller(request_id, self._token))}
+        context = {REQUEST_CONTEXT: RequestContext(self._own_token.caller(request_id))}
         return message, SessionMessage(
             decoded, ServerMessageMetadata(request_context=context, on_request_unanswered=self._settle)
         )
@@ -119,7 +127,7 @@ class StdioTransport:
         async with from_server:
             async for outgoing in from_server:
                 try:
-                    await pipes.write(
+                    await _write_stdout(
                         outgoing.message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n"
                     )
                 except OSError:
@@ -135,3 +143,46 @@ class StdioTransport:
 def _error(refusal: Refusal) -> SessionMessage:
     error = types.ErrorData(code=refusal.category.code, message=str(refusal))
     return SessionMessage(types.JSONRPCError(jsonrpc="2.0", id=None, error=error))
+
+
+async def _read_lines(max_bytes: int) -> AsyncIterator[bytes | None]:
+    """None stands for a line that was too long."""
+    line, too_long = bytearray(), False
+    while chunk := await _read_stdin():
+        *ends, rest = chunk.split(b"\n")
+        for end in ends:
+            yield None if too_long or len(line) + len(end) > max_bytes else bytes(line + end)
+            line, too_long = bytearray(), False
+        line += rest
+        if len(line) > max_bytes:
+            line, too_long = bytearray(), True
+    if line or too_long:
+        yield None if too_long else bytes(line)
+
+
+async def _read_stdin() -> bytes:
+    with suppress(PermissionError):  # epoll refuses a regular file, which is always ready
+        await anyio.wait_readable(STDIN)
+    try:
+        return os.read(STDIN, READ_BYTES)
+    except OSError:
+        return b""
+
+
+async def _write_stdout(data: bytes) -> None:
+    """Raises OSError once the reader has gone."""
+    unsent = memoryview(data)
+    while unsent:
+        if not _poll_stdout(select.POLLOUT):
+            await anyio.wait_writable(STDOUT)
+        unsent = unsent[os.write(STDOUT, unsent[: select.PIPE_BUF]) :]  # as much as is sure not to block
+
+
+def _reader_is_gone() -> bool:
+    return _poll_stdout(select.POLLERR | select.POLLHUP)
+
+
+def _poll_stdout(events: int) -> bool:
+    poller = select.poll()
+    poller.register(STDOUT, events)
+    return bool(poller.poll(0))

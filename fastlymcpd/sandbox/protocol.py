@@ -3,7 +3,7 @@
 import asyncio
 import json
 import struct
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue, TypeAdapter, ValidationError
@@ -46,8 +46,8 @@ class Setup:
 @dataclass(frozen=True, slots=True)
 class Reply:
     type: Literal["json", "text", "bytes"]
-    data: bytes
-    response: object = None
+    data: bytes = field(repr=False)
+    response: dict[str, object] | None = None  # the status and headers, for a WithHttpInfo variant
 
 
 @dataclass(frozen=True, slots=True)

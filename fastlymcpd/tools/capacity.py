@@ -30,19 +30,19 @@ class Capacity:
 
 
 @dataclass(frozen=True, slots=True)
-class Host:
+class HostSize:
     cores: int
     memory_bytes: int
 
     @staticmethod
-    def measure() -> "Host":
+    def measure() -> "HostSize":
         cgroup = Cgroup.of(os.getpid())
         limit = cgroup.memory_limit_bytes() if cgroup else None
         installed = psutil.virtual_memory().total
-        return Host(len(os.sched_getaffinity(0)), min(installed, limit or installed))
+        return HostSize(len(os.sched_getaffinity(0)), min(installed, limit or installed))
 
 
-def plan_capacity(settings: AdmissionSettings, child_memory_mb: int, host: Host, *, shared: bool) -> Capacity:
+def plan_capacity(settings: AdmissionSettings, child_memory_mb: int, host: HostSize, *, shared: bool) -> Capacity:
     """With `shared`, no one customer or token can take all of it."""
     # Room for half of the children to be at their limit at once. Beyond that the OOM killer takes a child, never us.
     fits = host.memory_bytes // (child_memory_mb * MIB // 2)

@@ -2,7 +2,7 @@
 
 import asyncio
 import hashlib
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Coroutine
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -19,10 +19,10 @@ from fastlymcpd.sandbox.protocol import Failure, Reply
 from fastlymcpd.sandbox.sandbox import Sandbox
 from fastlymcpd.shield.shield import Shield
 from fastlymcpd.tools.admission import Admission, NotAdmitted
+from fastlymcpd.tools.definitions import EXECUTE, EXECUTE_READ_ONLY
 from fastlymcpd.tools.result import ToolResult
 from fastlymcpd.tools.shaping import Report, Shaper
-
-Progress = Callable[[float, str], Awaitable[None]]
+from fastlymcpd.tools.tool import Handler, Progress, ToolCall, ToolDefinition
 
 PROGRESS_SECONDS = 1.0
 LAST_WRITE_SECONDS = 10.0  # how long a result waits for a write that outlives its snippet; then its status is "unknown"
@@ -70,9 +70,17 @@ class Executor:
         self._needs_customer = needs_customer
         self._seal_fields = seal_fields
         self._loop = asyncio.get_running_loop()
-        self._loose_ends: set[asyncio.Task[None]] = set()
+        self._background: set[asyncio.Task[None]] = set()
 
-    async def run(self, code: str, caller: Caller, shield: Shield | None, progress: Progress | None) -> ToolResult:
+    @property
+    def handlers(self) -> dict[ToolDefinition, Handler]:
+        return {
+            EXECUTE: self._run,
+            EXECUTE_READ_ONLY: lambda call: self._run(replace(call, caller=replace(call.caller, read_only=True))),
+        }
+
+    async def _run(self, call: ToolCall) -> ToolResult:
+        code, caller, shield, progress = await call.opened("code"), call.caller, call.shield, call.progress
         run = _Run(code, caller, shield, ConsoleLog(self._shaper.max_bytes), self._loop.time())
         reporter = asyncio.create_task(self._report_progress(run, progress)) if progress else None
         try:
@@ -92,14 +100,14 @@ class Executor:
 
     async def close(self) -> None:
         """Waits for writes that are still on their way, and for the last audit records."""
-        while self._loose_ends:
-            await asyncio.wait(self._loose_ends)
+        while self._background:
+            await asyncio.wait(self._background)
 
     async def _admit_and_execute(self, run: _Run) -> Ending:
-        if self._needs_customer and run.caller.customer_id is None:
+        if self._needs_customer and run.caller.principal.customer_id is None:
             return _NO_CUSTOMER
         try:
-            async with self._admission.slot(run.caller.customer_id or "", run.caller.token_id or ""):
+            async with self._admission.slot(run.caller.principal.customer_id or "", run.caller.principal.id):
                 run.admitted = self._loop.time()
                 return await self._execute(run) if run.code.strip() else _BLANK
         except NotAdmitted as refusal:
@@ -136,8 +144,8 @@ class Executor:
         self._audit.emit(
             events.Execution(
                 request_id=caller.request_id,
-                token_id=caller.token_id,
-                customer_id=caller.customer_id,
+                token_id=caller.principal.token_id,
+                customer_id=caller.principal.customer_id,
                 execution_runtime="node",
                 execution_runtime_version=self._sandbox.node.version,
                 decision="refused" if admitted is None else "admitted",
@@ -153,26 +161,25 @@ class Executor:
             self._audit.emit(
                 events.SandboxViolation(
                     request_id=caller.request_id,
-                    token_id=caller.token_id,
-                    customer_id=caller.customer_id,
+                    token_id=caller.principal.token_id,
+                    customer_id=caller.principal.customer_id,
                     code_sha256=digest,
                 )
             )
 
     def _detach(self, work: Coroutine[None, None, None]) -> asyncio.Task[None]:
         task = asyncio.create_task(work)
-        self._loose_ends.add(task)
-        task.add_done_callback(self._loose_ends.discard)
+        self._background.add(task)
+        task.add_done_callback(self._background.discard)
         return task
 
 
 async def _answer(session: Session, api_class: str, method: str, options: bytes) -> Reply | Failure:
     try:
-        answer = await session.call(api_class, method, options)
+        return await session.call(api_class, method, options)
     except CallError as error:
         properties = {"hint": error.hint, "status": error.status, "body": error.body, "rateLimit": error.rate_limit}
         return Failure({"message": str(error)} | {name: value for name, value in properties.items() if value})
-    return Reply(answer.type, answer.data, answer.response)
 
 
 def _ms(seconds: float) -> int:

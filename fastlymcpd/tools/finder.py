@@ -2,16 +2,15 @@
 
 from functools import cached_property
 
-from fastlymcpd.broker.caller import Caller
 from fastlymcpd.broker.policy import Policy
 from fastlymcpd.catalog.catalog import Catalog
 from fastlymcpd.shield.errors import BudgetError, WrapperError
-from fastlymcpd.shield.shield import Shield
 from fastlymcpd.tools.answers import failure
-from fastlymcpd.tools.definitions import SEARCH, ToolDefinition
+from fastlymcpd.tools.definitions import INSPECT, SEARCH
 from fastlymcpd.tools.inspect import InspectTool
 from fastlymcpd.tools.result import ToolResult, encode
 from fastlymcpd.tools.search import SearchTool
+from fastlymcpd.tools.tool import Handler, ToolCall, ToolDefinition
 
 
 class Finder:
@@ -33,11 +32,18 @@ class Finder:
         """Builds the index now, so that no request waits for it."""
         self.search.run("service", lambda _: None)
 
-    async def run(self, tool: ToolDefinition, text: str, caller: Caller, shield: Shield | None) -> ToolResult:
+    @property
+    def handlers(self) -> dict[ToolDefinition, Handler]:
+        return {
+            SEARCH: lambda call: self._run(self.search, call, "query"),
+            INSPECT: lambda call: self._run(self.inspect, call, "method"),
+        }
+
+    async def _run(self, tool: SearchTool | InspectTool, call: ToolCall, argument: str) -> ToolResult:
+        shield = call.shield
         try:
-            text = await shield.open(text, tool.argument) if shield else text
-            finder = self.search if tool is SEARCH else self.inspect
-            answer = finder.run(text, lambda operation: self._policy.refusal(operation, caller))
+            text = await call.opened(argument)
+            answer = tool.run(text, lambda operation: self._policy.refusal(operation, call.caller))
             encoded = (await shield.protect(encode(answer))).json_text if shield else encode(answer)
         except WrapperError as error:
             return _failed(f"{error}. {error.hint}")

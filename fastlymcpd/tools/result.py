@@ -14,3 +14,7 @@ class ToolResult:
 def encode(value: object) -> bytes:
     """Compact JSON in UTF-8. A lone surrogate has no UTF-8 form, and comes out as its JSON escape."""
     return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(errors="backslashreplace")
+
+
+def refusal(error: str, hint: str) -> ToolResult:
+    return ToolResult(encode({"error": error, "hint": hint}).decode(), is_error=True)

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
-from fastlymcpd.broker.writes import Write
+from fastlymcpd.broker.call_log import Write
 from fastlymcpd.config.base import MIB
 from fastlymcpd.sandbox.console import ConsoleLog
 from fastlymcpd.sandbox.outcome import Ending, Outcome, Returned, Stopped, Threw
@@ -61,7 +61,7 @@ class Shaper:
     async def shape(self, report: Report, shield: Shield | None) -> tuple[ToolResult, Outcome]:
         """Whatever else fails or is cut, `writes` is delivered."""
         try:
-            return await _Reply(self.max_bytes, self._files, shield).build(report), report.ending.outcome
+            return await _ResultBuilder(self.max_bytes, self._files, shield).build(report), report.ending.outcome
         except BudgetError as error:
             stopped = Stopped(Outcome.WITHHELD, f"The result was withheld: {error}", error.hint)
         except _TooLarge:
@@ -70,7 +70,7 @@ class Shaper:
         return ToolResult(encode(fields).decode(), is_error=True), stopped.outcome
 
 
-class _Reply:
+class _ResultBuilder:
     """One reply in the making. In order of claim to its room: writes, the error or the result, the console."""
 
     def __init__(self, max_bytes: int, files: ResultFiles | None, shield: Shield | None) -> None:

@@ -1,19 +1,16 @@
-"""The tools behind one door, the same for every transport: check the argument, open its wrappers, run, shield."""
+"""The table of tools that every transport calls: it checks a call's arguments and runs the tool's handler."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from fastlymcpd.broker.caller import Caller
 from fastlymcpd.sandbox.pool import Pool
 from fastlymcpd.shield.errors import WrapperError
 from fastlymcpd.shield.shield import Shield
 from fastlymcpd.tools.admission import Admission
-from fastlymcpd.tools.definitions import EXECUTE, EXECUTE_READ_ONLY, TOOLS
-from fastlymcpd.tools.execute import Executor, Progress
-from fastlymcpd.tools.finder import Finder
-from fastlymcpd.tools.result import ToolResult, encode
-
-_BY_NAME = {tool.name: tool for tool in TOOLS}
+from fastlymcpd.tools.definitions import TOOLS
+from fastlymcpd.tools.result import ToolResult, refusal
+from fastlymcpd.tools.tool import Handler, Progress, ToolCall, ToolDefinition
 
 
 class UnknownTool(Exception):
@@ -30,14 +27,12 @@ class Load:
 class Toolbox:
     def __init__(
         self,
-        finder: Finder,
-        executor: Executor,
+        handlers: Mapping[ToolDefinition, Handler],
         admission: Admission,
         pool: Pool,
         shield_for: Callable[[Caller], Shield | None],
     ) -> None:
-        self._finder = finder
-        self._executor = executor
+        self._table = {tool.name: (tool, handlers[tool]) for tool in TOOLS}
         self._admission = admission
         self._pool = pool
         self._shield_for = shield_for
@@ -53,17 +48,12 @@ class Toolbox:
         self, name: str, arguments: Mapping[str, object], caller: Caller, progress: Progress | None = None
     ) -> ToolResult:
         """Cancelling this cancels the execution."""
-        if (tool := _BY_NAME.get(name)) is None:
+        if name not in self._table:
             raise UnknownTool
-        text = arguments.get(tool.argument)
-        if not isinstance(text, str):
-            return ToolResult(f"Input validation error: {name} needs `{tool.argument}`, a string.", is_error=True)
-        shield = self._shield_for(caller)
-        if tool not in (EXECUTE, EXECUTE_READ_ONLY):
-            return await self._finder.run(tool, text, caller, shield)
+        tool, handler = self._table[name]
+        if problem := tool.invalid(arguments):
+            return ToolResult(problem, is_error=True)
         try:
-            code = await shield.open(text, tool.argument) if shield else text
+            return await handler(ToolCall(arguments, caller, self._shield_for(caller), progress))
         except WrapperError as error:
-            return ToolResult(encode({"error": str(error), "hint": error.hint}).decode(), is_error=True)
-        caller = replace(caller, read_only=True) if tool.read_only else caller
-        return await self._executor.run(code, caller, shield, progress)
+            return refusal(str(error), error.hint)

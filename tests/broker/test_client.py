@@ -12,7 +12,7 @@ import pytest
 import trustme
 
 from fastlymcpd.broker.client import FastlyClient, ResponseTooLarge, TransportError
-from fastlymcpd.broker.request.build import Request
+from fastlymcpd.broker.request.call import Request
 from fastlymcpd.catalog.model import Origin
 from fastlymcpd.config.api import ApiSettings
 from fastlymcpd.config.base import ConfigError

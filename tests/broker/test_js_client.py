@@ -12,12 +12,12 @@ from urllib.parse import parse_qsl
 import pytest
 
 from fastlymcpd.broker.broker import Broker
-from fastlymcpd.broker.caller import Caller
 from fastlymcpd.broker.client import FastlyClient
 from fastlymcpd.broker.policy import Policy
 from fastlymcpd.config.api import ApiSettings
 from fastlymcpd.config.settings import Settings
 from tests.support.audit import AuditTrail
+from tests.support.calls import make_caller
 from tests.support.fastly import ALWAYS, Reply, StandIn, random_text
 from tests.support.options import CALLABLE, CATALOG, all_options, operation, required_options, sample_value
 
@@ -83,7 +83,9 @@ def through_broker(calls, api_url, realtime_url, directory):
     async def make_calls(audit):
         async with FastlyClient(settings.api) as client:
             broker = Broker(settings, CATALOG, Policy(settings.policy, CATALOG), client, audit)
-            session = broker.session(Caller("r", TOKEN), deadline=asyncio.get_running_loop().time() + 250, fields=None)
+            session = broker.session(
+                make_caller("r", TOKEN), deadline=asyncio.get_running_loop().time() + 250, fields=None
+            )
             for name, options in calls:
                 await session.call(*name.split("."), json.dumps(options).encode())
             await session.close()

@@ -5,13 +5,12 @@ import tomllib
 import pytest
 from pydantic import ValidationError
 
-from fastlymcpd.broker.caller import Caller
 from fastlymcpd.broker.policy import Policy
-from fastlymcpd.broker.request.build import build_request
 from fastlymcpd.catalog.catalog import load_catalog
 from fastlymcpd.config.base import ConfigError
 from fastlymcpd.config.policy import PolicySettings
 from tests.support.broker import placeholders
+from tests.support.calls import build_request, make_caller
 from tests.support.fastly import ALWAYS, Reply
 
 OURS = {"services": ["ours", "also"]}
@@ -200,7 +199,7 @@ async def test_rules_for_callers_only_narrow_and_hold_for_unknown_ids(
 ):
     settings, operation = tomllib.loads(RULES), load_catalog().get(*name.split("."))
     ids = {"customer_id": customer_id, "token_id": token_id}
-    refusal = policy(**settings).refusal(operation, Caller("request", "token", **ids))
+    refusal = policy(**settings).refusal(operation, make_caller("request", "token", **ids))
     run = brokers.session(await brokers.broker(policy=settings), **ids)
     if rule:
         assert f"refused by {rule}: " in refusal

@@ -1,9 +1,8 @@
 import pytest
 
 from fastlymcpd.broker.errors import CallError
-from fastlymcpd.broker.request.build import build_request
-from fastlymcpd.broker.request.raw import build_raw_request
 from fastlymcpd.catalog.model import Origin
+from tests.support.calls import build_raw_request, build_request
 from tests.support.options import CALLABLE, required_options
 
 FORM = "application/x-www-form-urlencoded"

@@ -9,9 +9,9 @@ from urllib.parse import parse_qsl
 import pytest
 
 from fastlymcpd.broker.errors import CallError
-from fastlymcpd.broker.request.build import build_request
 from fastlymcpd.broker.request.encoding import scalar_text
 from fastlymcpd.catalog.model import Encoding, Location
+from tests.support.calls import build_request
 from tests.support.options import operation, params_in, required_options
 
 RANGE = {"service_id": "S", "start": "a", "end": "b"}

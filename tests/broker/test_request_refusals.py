@@ -9,9 +9,8 @@ from hypothesis import strategies as st
 from yarl import URL
 
 from fastlymcpd.broker.errors import CallError
-from fastlymcpd.broker.request.build import build_request
-from fastlymcpd.broker.request.raw import build_raw_request
 from fastlymcpd.catalog.model import Location
+from tests.support.calls import build_raw_request, build_request
 from tests.support.options import CALLABLE, CATALOG, operation, params_in, required_options
 
 DOT_SEGMENTS = [

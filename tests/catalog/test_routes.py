@@ -1,7 +1,7 @@
 import pytest
 
-from fastlymcpd.broker.request.build import build_request
 from fastlymcpd.catalog.model import Location
+from tests.support.calls import build_request
 from tests.support.options import CALLABLE, CATALOG, required_options
 
 

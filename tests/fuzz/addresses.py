@@ -2,8 +2,8 @@
 
 import socket
 
-from fastlymcpd.listener.http.address import MAX_CHAIN_CHARACTERS, MAX_CHAIN_ENTRIES, Proxies
-from fastlymcpd.listener.http.refusal import Refusal
+from fastlymcpd.auth.address import MAX_CHAIN_CHARACTERS, MAX_CHAIN_ENTRIES, Proxies
+from fastlymcpd.auth.refusal import Refusal
 
 SEEDS = [b"192.0.2.1", b"192.0.2.1, 10.0.0.2\n10.0.0.3", b"2001:db8::1,\tfd00::2", b"::ffff:10.0.0.1", b"[::1]:80"]
 WORDS = [b",", b"::", b"::ffff:", b"10.0.0.1", b"fd00:", b"%eth0", b"/8", b"0x", "\u0661".encode(), b"\xc2\xa0"]

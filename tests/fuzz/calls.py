@@ -5,7 +5,7 @@ import re
 from urllib.parse import unquote
 
 from fastlymcpd.broker.errors import CallError
-from fastlymcpd.broker.request.call import build_call, read_intent
+from fastlymcpd.broker.request.intent import build_call, read_intent
 from fastlymcpd.broker.request.names import RAW_CLASS, Names
 from fastlymcpd.broker.secrets.unseal import open_fields
 from fastlymcpd.catalog.model import Encoding, Location

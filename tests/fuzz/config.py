@@ -6,12 +6,12 @@ from pathlib import Path
 
 from yarl import URL
 
+from fastlymcpd.auth.address import Proxies
 from fastlymcpd.broker.policy import Policy
 from fastlymcpd.catalog.catalog import load_catalog
 from fastlymcpd.config.base import ConfigError
 from fastlymcpd.config.load import load_settings
 from fastlymcpd.config.settings import Settings
-from fastlymcpd.listener.http.address import Proxies
 
 _KEYS = [f"{name}.{key}" for name, section in Settings() for key in type(section).model_fields]
 

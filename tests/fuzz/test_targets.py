@@ -37,9 +37,9 @@ GET_SERVICE = b'ServiceApi\ngetService\n{"service_id": "%s"}'
     [
         ("frames", "sandbox.protocol.check_json", len, b'{"kind":"result","bytes":1}\t1,"writes":[]'),
         ("shield", "shield.outbound.find_secrets", lambda *_: [], b"AKIA" + b"A" * 16),
-        ("calls", "broker.paths.has_dot_segment", lambda _: False, GET_SERVICE % b".."),
-        ("calls", "broker.paths.escape", str, GET_SERVICE % b"a/b"),
-        ("addresses", "listener.address.reversed", iter, b"192.0.2.1, 192.0.2.2"),
+        ("calls", "broker.request.paths.has_dot_segment", lambda _: False, GET_SERVICE % b".."),
+        ("calls", "broker.request.paths.escape", str, GET_SERVICE % b"a/b"),
+        ("addresses", "auth.address.reversed", iter, b"192.0.2.1, 192.0.2.2"),
         ("config", "config.api._is_loopback", lambda _: True, b'api.url = "http://192.0.2.1"'),
     ],
 )

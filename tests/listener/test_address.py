@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from fastlymcpd.auth.address import ClientAddress, Proxies
+from fastlymcpd.auth.refusal import Category, Refusal
 from fastlymcpd.config.http import HttpSettings
-from fastlymcpd.listener.http.address import ClientAddress, Proxies
-from fastlymcpd.listener.http.refusal import Category, Refusal
 
 TRUSTED = ["10.0.0.0/8", "fd00::/8"]
 PROXY = ("10.0.0.1", 5000)

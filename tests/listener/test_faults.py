@@ -7,7 +7,7 @@ import socket
 import pytest
 from aiohttp import web
 
-from fastlymcpd.cli.serve import listening
+from fastlymcpd.app.http import listening
 from fastlymcpd.config.credentials import Credentials
 from fastlymcpd.config.http import HttpSettings
 from fastlymcpd.config.settings import Settings
@@ -22,7 +22,7 @@ from tests.support.server import Endpoint, tool_call
     ("broken", "audited"),
     [
         ("fastlymcpd.tools.toolbox.Toolbox.call", True),
-        ("fastlymcpd.listener.identity.look_up", True),
+        ("fastlymcpd.auth.token_cache.look_up", True),
         ("mcp.server.runner.ServerRunner._serialize", False),
     ],
 )

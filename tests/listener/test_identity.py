@@ -8,16 +8,17 @@ from contextlib import AsyncExitStack
 import pytest
 from multidict import CIMultiDict, CIMultiDictProxy
 
-from fastlymcpd.broker.caller import Caller
+from fastlymcpd.auth.address import ClientAddress
+from fastlymcpd.auth.buckets import Buckets, take
+from fastlymcpd.auth.callers import RemoteCallers
+from fastlymcpd.auth.own_token import OwnToken
+from fastlymcpd.auth.refusal import Refusal
+from fastlymcpd.auth.token_cache import Identities
 from fastlymcpd.broker.client import FastlyClient
 from fastlymcpd.config.api import ApiSettings
 from fastlymcpd.config.settings import Settings
-from fastlymcpd.listener.callers import RemoteCallers
-from fastlymcpd.listener.http.address import ClientAddress
-from fastlymcpd.listener.http.buckets import Buckets, take
-from fastlymcpd.listener.http.refusal import Refusal
-from fastlymcpd.listener.identity import Identities
-from fastlymcpd.listener.own_token import OwnToken
+from fastlymcpd.listener.http.errors import refusal_response
+from tests.support.calls import make_caller
 from tests.support.fastly import ALWAYS, Reply, Reset, Stall, random_text, rate_limited, redirect
 
 OFFICE, ELSEWHERE = ClientAddress("192.0.2.1", "192.0.2.1"), ClientAddress("192.0.2.2", "192.0.2.2")
@@ -40,7 +41,7 @@ class Door:
     async def visit(self, token, source=OFFICE):
         headers = CIMultiDictProxy(CIMultiDict({"Fastly-Key": getattr(token, "secret", token)}))
         self._callers.charge(headers, source)
-        async with self._callers.visit("request", headers, source) as visit:
+        async with self._callers.authenticate("request", headers, source) as visit:
             return visit
 
     async def knock(self, token, source=OFFICE):
@@ -139,7 +140,7 @@ async def test_one_lookup_serves_all_who_wait_even_if_the_first_leaves(fastly, d
 
 async def test_the_ids_of_each_kind_of_token(fastly, door, make_door):
     async def ids(token):
-        caller = (await door.visit(token)).caller
+        caller = (await door.visit(token)).caller.principal
         return caller.token_id == token.id, caller.user_id, caller.customer_id
 
     person, robot = fastly.add_token(), fastly.add_token(automation=True, shows_customer=False)
@@ -188,7 +189,7 @@ async def test_fastlys_rate_limit_is_passed_on(fastly, door, sent, passed_on):
     token = fastly.add_token()
     fastly.script(rate_limited(sent), *SELF)
     assert [await door.knock(token) for _ in range(2)] == ["validation_rate_limited"] * 2
-    assert door.refusal.response().headers["Retry-After"] == str(passed_on)
+    assert refusal_response(door.refusal).headers["Retry-After"] == str(passed_on)
     assert len(fastly.requests) == 1
 
 
@@ -255,18 +256,20 @@ def test_a_full_table_of_buckets_forgets_the_quiet_and_not_the_flooder(clock):
 
 async def test_the_servers_own_token_is_looked_up_once(fastly, client, clock):
     token = fastly.add_token()
-    own, caller = OwnToken(client, token.secret, clock, patience_seconds=60), Caller("request", token.secret)
+    own, caller = OwnToken(client, token.secret, clock, patience_seconds=60), make_caller("request", token.secret)
     assert fastly.requests == []
-    assert {named.token_id for named in await asyncio.gather(own.identify(caller), own.identify(caller))} == {token.id}
+    assert {named.principal.token_id for named in await asyncio.gather(own.identify(caller), own.identify(caller))} == {
+        token.id
+    }
     clock.now += 1000
-    assert (await own.identify(caller)).customer_id == fastly.customer.id
+    assert (await own.identify(caller)).principal.customer_id == fastly.customer.id
     assert len(fastly.requests) == 1
     assert await OwnToken(client, None).identify(caller) == caller
 
 
 async def test_a_failed_lookup_of_the_own_token_is_retried_rarely_and_unwaited(fastly, client, clock):
     token = fastly.add_token()
-    own, caller = OwnToken(client, token.secret, clock, patience_seconds=60), Caller("request", token.secret)
+    own, caller = OwnToken(client, token.secret, clock, patience_seconds=60), make_caller("request", token.secret)
     fastly.script(Reply(503), *SELF)
     assert [await own.identify(caller) for _ in range(3)] == [caller] * 3
     assert len(fastly.requests) == 1
@@ -275,13 +278,13 @@ async def test_a_failed_lookup_of_the_own_token_is_retried_rarely_and_unwaited(f
     assert await own.identify(caller) == caller
     await fastly.until(*SELF, count=2)
     stall.release()
-    while (await own.identify(caller)).token_id is None:
+    while (await own.identify(caller)).principal.token_id is None:
         await asyncio.sleep(0.005)
     assert len(fastly.requests) == 2
 
 
 async def test_a_silent_fastly_does_not_hold_up_the_own_tokens_call(fastly, client):
     fastly.script(Stall(), *SELF)
-    own, caller = OwnToken(client, "any", patience_seconds=0.01), Caller("request", "any")
+    own, caller = OwnToken(client, "any", patience_seconds=0.01), make_caller("request", "any")
     assert await own.identify(caller) == caller
     await own.close()

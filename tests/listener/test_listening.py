@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from fastlymcpd.cli.serve import listening
+from fastlymcpd.app.http import listening
 from fastlymcpd.config.base import ConfigError
 from fastlymcpd.config.credentials import Credentials
 from fastlymcpd.config.http import HttpSettings

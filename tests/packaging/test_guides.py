@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from fastlymcpd.config.settings import Settings
-from fastlymcpd.tools.capacity import Host, plan_capacity
+from fastlymcpd.tools.capacity import HostSize, plan_capacity
 from tests.support.fastly import StandIn
 from tests.support.server import Server
 
@@ -60,5 +60,5 @@ def test_the_sizing_table_is_what_the_server_would_choose():
     assert rows
     defaults = Settings()
     for cores, gib, total, per_token in (map(int, row) for row in rows):
-        plan = plan_capacity(defaults.admission, defaults.sandbox.memory_mb, Host(cores, gib << 30), shared=True)
+        plan = plan_capacity(defaults.admission, defaults.sandbox.memory_mb, HostSize(cores, gib << 30), shared=True)
         assert (plan.total.running, plan.per_token.running) == (total, per_token)

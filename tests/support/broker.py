@@ -7,7 +7,6 @@ import json
 import pytest
 
 from fastlymcpd.broker.broker import Broker
-from fastlymcpd.broker.caller import Caller
 from fastlymcpd.broker.client import FastlyClient
 from fastlymcpd.broker.errors import CallError
 from fastlymcpd.broker.policy import Policy
@@ -15,6 +14,7 @@ from fastlymcpd.catalog.catalog import load_catalog
 from fastlymcpd.catalog.model import Location
 from fastlymcpd.config.settings import Settings
 from fastlymcpd.shield.fields import FieldCipher
+from tests.support.calls import make_caller
 
 AMPLE_SECONDS = 120
 
@@ -98,7 +98,7 @@ class Brokers:
             "customer_id": token.customer.id,
         }
         session = broker.session(
-            Caller("request-1", **known | caller),
+            make_caller("request-1", **known | caller),
             deadline=asyncio.get_running_loop().time() + seconds,
             fields=FieldCipher.for_token(token.secret) if seal else None,
         )

@@ -8,26 +8,26 @@ import json
 import os
 import uuid
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
+from fastlymcpd.app.options import REMOTE
 from fastlymcpd.app.wiring import Parts, assemble
-from fastlymcpd.broker.caller import Caller
-from fastlymcpd.cli.mode import Mode
 from fastlymcpd.config.credentials import Credentials
 from fastlymcpd.config.settings import Settings
 from fastlymcpd.tools.definitions import TOOLS
+from tests.support.calls import make_caller
 
 
 @dataclass
 class Tools:
     parts: Parts
-    caller: Caller
+    caller: dict  # the arguments of make_caller
     events: list  # audit events since the start
 
     async def call(self, name, text, progress=None, **caller):
         """The ToolResult. Keywords replace fields of the Caller."""
-        argument = next(tool.argument for tool in TOOLS if tool.name == name)
-        caller = replace(self.caller, request_id=str(uuid.uuid4()), **caller)
+        argument = next(tool.arguments[0].name for tool in TOOLS if tool.name == name)
+        caller = make_caller(str(uuid.uuid4()), **self.caller | caller)
         return await self.parts.toolbox.call(name, {argument: text}, caller, progress)
 
     async def execute(self, code, **caller):
@@ -35,7 +35,7 @@ class Tools:
 
 
 @asynccontextmanager
-async def open_tools(fastly, token=None, mode=Mode.REMOTE, credentials=None, **sections):
+async def open_tools(fastly, token=None, mode=REMOTE, credentials=None, **sections):
     """`sections` are tables of the config file."""
     defaults = {
         "api": {"url": fastly.url, "realtime_url": fastly.url},
@@ -46,4 +46,4 @@ async def open_tools(fastly, token=None, mode=Mode.REMOTE, credentials=None, **s
     async with assemble(Settings.model_validate(tables), credentials or Credentials(), mode) as parts:
         events = []
         parts.audit.observe(events.append)
-        yield Tools(parts, Caller("", token, token_id="token", customer_id="customer"), events)
+        yield Tools(parts, {"token": token, "token_id": "token", "customer_id": "customer"}, events)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from fastlymcpd.config.sandbox import AdmissionSettings
 from fastlymcpd.sandbox.outcome import Outcome
 from fastlymcpd.tools.admission import Admission, NotAdmitted
-from fastlymcpd.tools.capacity import Capacity, Host, Limit, plan_capacity
+from fastlymcpd.tools.capacity import Capacity, HostSize, Limit, plan_capacity
 
 GIB = 1 << 30
 
@@ -102,12 +102,12 @@ async def test_limits_hold_and_no_slot_is_lost_whoever_leaves_when(steps):
     [(1, GIB // 2, 2, 1), (2, 2 * GIB, 8, 4), (2, 24 * GIB, 32, 8), (64, 512 * GIB, 256, 64)],
 )
 def test_defaults_follow_the_host_and_always_take_eight_parallel_calls(cores, memory, running, per_token):
-    capacity = plan_capacity(AdmissionSettings(), 512, Host(cores, memory), shared=True)
+    capacity = plan_capacity(AdmissionSettings(), 512, HostSize(cores, memory), shared=True)
     assert (capacity.total.running, capacity.per_token.running) == (running, per_token)
     assert capacity.per_token.running + capacity.per_token.waiting >= 8
     assert capacity.per_token.running <= capacity.per_customer.running < running
 
 
 def test_one_user_has_the_whole_server():
-    capacity = plan_capacity(AdmissionSettings(max_executions=8), 512, Host(1, GIB), shared=False)
+    capacity = plan_capacity(AdmissionSettings(max_executions=8), 512, HostSize(1, GIB), shared=False)
     assert capacity.per_token == capacity.total == Limit(8, 256)

@@ -12,6 +12,7 @@ import pytest
 from fastlymcpd.audit import events
 from fastlymcpd.tools import execute
 from fastlymcpd.tools.toolbox import UnknownTool
+from tests.support.calls import make_caller
 from tests.support.fastly import Reply, Stall, random_text
 from tests.support.tools import open_tools
 from tests.support.waiting import until
@@ -45,14 +46,14 @@ async def test_an_error_has_upstreams_fields(tools):
 
 @pytest.mark.parametrize("arguments", [{}, {"code": 1}, {"code": None}, {"command": "ls"}])
 async def test_a_bad_argument_gets_plain_text(tools, arguments):
-    result = await tools.parts.toolbox.call("execute", arguments, tools.caller)
+    result = await tools.parts.toolbox.call("execute", arguments, make_caller("", **tools.caller))
     assert result.is_error
     assert result.text.startswith("Input validation error")
 
 
 async def test_an_unknown_tool(tools):
     with pytest.raises(UnknownTool):
-        await tools.parts.toolbox.call("run", {}, tools.caller)
+        await tools.parts.toolbox.call("run", {}, make_caller("", **tools.caller))
 
 
 async def test_blank_code(tools):

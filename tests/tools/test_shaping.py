@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from fastlymcpd.cli.mode import Mode
+from fastlymcpd.app.options import SHELL, STDIO
 from fastlymcpd.config.credentials import Credentials
 from fastlymcpd.tools.result_files import MAX_AGE_SECONDS, MAX_FILES, ResultFiles
 from tests.support.fastly import random_text
@@ -85,7 +85,7 @@ async def test_writes_too_many_to_list_are_counted(fastly, token):
 async def test_no_part_of_a_reply_shows_a_secret(fastly, token, tools, secret, code):
     code = code.replace("SECRET", repr(secret))
     assert secret[4:24] not in await text_of(tools, code)
-    async with open_tools(fastly, token, Mode.SHELL, secrets={"encrypt": False}) as plain:
+    async with open_tools(fastly, token, SHELL, secrets={"encrypt": False}) as plain:
         assert secret in await text_of(plain, code)
 
 
@@ -107,7 +107,7 @@ async def test_remote_mode_encrypts_whatever_the_settings_say(fastly, token, sec
 async def test_a_configured_key_and_tweak_decide_the_wrapper(fastly, secret):
     key, wrappers = Credentials(encrypt_key=os.urandom(16)), []
     for tweak in ("a", "a", "b"):
-        async with open_tools(fastly, fastly.add_token().secret, Mode.SHELL, key, secrets={"tweak": tweak}) as tools:
+        async with open_tools(fastly, fastly.add_token().secret, SHELL, key, secrets={"tweak": tweak}) as tools:
             wrappers.append((await tools.execute(f"return '{secret}'"))["result"])
     assert wrappers[0] == wrappers[1] != wrappers[2]
 
@@ -133,7 +133,7 @@ async def test_a_result_that_its_own_note_pushes_over_becomes_a_preview(tools, f
 
 async def test_stdio_puts_an_oversized_result_in_a_private_file(fastly, token, secret, tmp_path):
     code = f"return ['{secret}', ...Array(5e4).fill('word')]"
-    async with open_tools(fastly, token, Mode.STDIO, results={"directory": str(tmp_path / "results")}) as tools:
+    async with open_tools(fastly, token, STDIO, results={"directory": str(tmp_path / "results")}) as tools:
         reply = json.loads(await text_of(tools, code))
     file = Path(reply["resultFile"])
     whole = json.loads(file.read_text())
@@ -148,7 +148,7 @@ async def test_without_a_safe_directory_there_is_only_the_preview(fastly, token,
     (tmp_path / "open to all").mkdir()
     (tmp_path / "open to all").chmod(0o777)
     directory = where if where == "off" else str(tmp_path / where)
-    async with open_tools(fastly, token, Mode.STDIO, results={"directory": directory}) as tools:
+    async with open_tools(fastly, token, STDIO, results={"directory": directory}) as tools:
         reply = await tools.execute("return Array(5e4).fill('word')")
     assert (reply["truncated"], "resultFile" in reply, list(tmp_path.glob("**/*.json"))) == (True, False, [])
 

@@ -1,35 +1,19 @@
-"""Turns an operation and its options into the request to send. Whatever is refused here was never sent."""
+"""WriteLocks an operation and its options into the request to send. Whatever is refused here was never sent."""
 
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 
 from fastlymcpd.broker.errors import CallError
+from fastlymcpd.broker.request.call import Call, Request
 from fastlymcpd.broker.request.encoding import BYTES, Pairs, json_bytes, option_pairs, urlencoded, utf8
 from fastlymcpd.broker.request.kv_batch import kv_batch
 from fastlymcpd.broker.request.options import checked_options
 from fastlymcpd.broker.request.paths import check_length, fill_path
-from fastlymcpd.catalog.model import Encoding, Location, Operation, Origin, Param
+from fastlymcpd.catalog.catalog import Catalog
+from fastlymcpd.catalog.model import Encoding, Location, Operation, Param
 
 MAX_HEADER_CHARS = 32_768
-
-
-@dataclass(frozen=True, slots=True)
-class Request:
-    verb: str
-    origin: Origin
-    target: str  # the path and query, already percent-encoded
-    headers: dict[str, str]
-    body: bytes | None = field(repr=False)
-
-    @property
-    def path(self) -> str:
-        return self.target.partition("?")[0]
-
-    @property
-    def query(self) -> str:
-        return self.target.partition("?")[2]
 
 
 def _header(name: str, value: str) -> tuple[str, str]:
@@ -77,13 +61,13 @@ def join_target(path: str, query: str) -> str:
     return target
 
 
-def build_request(operation: Operation, options: Mapping[str, object]) -> Request:
+def build_method_call(catalog: Catalog, operation: Operation, options: Mapping[str, object]) -> Call:
     if operation.unavailable:
         raise CallError(operation.unavailable)
     path_values: dict[str, object] = {}
     pairs: dict[Location, Pairs] = {Location.QUERY: [], Location.HEADER: [], Location.FORM: []}
     body = None
-    for param, value in checked_options(operation, options):
+    for param, value in checked_options(catalog, operation, options):
         if param.location is Location.PATH:
             path_values[param.name] = value
         elif param.location is Location.BODY:
@@ -96,4 +80,15 @@ def build_request(operation: Operation, options: Mapping[str, object]) -> Reques
     headers.update(_header(name, value) for name, value in pairs[Location.HEADER])
     if pairs[Location.FORM]:
         body = urlencoded(pairs[Location.FORM]).encode()
-    return Request(operation.verb, operation.origin, target, headers, body)
+    return routed(catalog, operation, Request(operation.verb, operation.origin, target, headers, body))
+
+
+def routed(catalog: Catalog, operation: Operation, request: Request) -> Call:
+    """Some values are routes of their own: revoking the token "self" would be revokeTokenCurrent."""
+    call = Call.of(catalog, request)
+    if (meant := call.operation) and meant.path != operation.path:
+        raise CallError(
+            f"With these values, the path of {operation.name} would be that of {meant.name}.",
+            hint=f"If that is what you want, call {meant.snippet_name}().",
+        )
+    return call

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from urllib.parse import unquote_plus
 
-from fastlymcpd.broker.request.build import Request
+from fastlymcpd.broker.request.call import Request
 from fastlymcpd.broker.request.encoding import FORM, NDJSON
 
 

@@ -2,7 +2,7 @@
 
 from fastlymcpd.broker.errors import CallError, shown
 from fastlymcpd.catalog.catalog import Catalog
-from fastlymcpd.catalog.model import TWIN_SUFFIX, Operation
+from fastlymcpd.catalog.model import HTTP_INFO_SUFFIX, Operation
 from fastlymcpd.catalog.suggest import nearest
 from fastlymcpd.catalog.suggest_method import meant_method
 
@@ -21,7 +21,7 @@ class Names:
 
     def find(self, api_class: str, method: str) -> Operation:
         """A twin's name gives the same operation. Raises CallError."""
-        plain = method.removesuffix(TWIN_SUFFIX)
+        plain = method.removesuffix(HTTP_INFO_SUFFIX)
         if operation := self._catalog.get(api_class, plain):
             return operation
         hint = SEARCH_HINT

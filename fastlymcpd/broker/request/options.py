@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from itertools import islice
 
 from fastlymcpd.broker.errors import CallError, shown
-from fastlymcpd.catalog.catalog import load_catalog
+from fastlymcpd.catalog.catalog import Catalog
 from fastlymcpd.catalog.model import Encoding, Field, Location, Operation, Param
 from fastlymcpd.catalog.suggest import fold, nearest
 
@@ -60,26 +60,28 @@ def _flattened(name: str, value: object, params: Sequence[Param]) -> list[str]:
     return [right for right in spelt if right]
 
 
-def _route_to_field(name: str, model: str) -> list[str] | None:
-    level: list[tuple[list[str], Field]] = [([], field) for field in load_catalog().fields(model)]
+def _route_to_field(catalog: Catalog, name: str, model: str) -> list[str] | None:
+    level: list[tuple[list[str], Field]] = [([], field) for field in catalog.fields(model)]
     for _ in range(MAX_FIELD_DEPTH):
         for parents, field in level:
             if fold(field.name) == fold(name):
                 return [*parents, field.name]
-        level = [([*up, field.name], inner) for up, field in level for inner in load_catalog().fields(field.type)]
+        level = [([*up, field.name], inner) for up, field in level for inner in catalog.fields(field.type)]
     return None
 
 
-def _nested(name: str, params: Sequence[Param]) -> str | None:
+def _nested(catalog: Catalog, name: str, params: Sequence[Param]) -> str | None:
     for param in params:
         bare = name.removeprefix(param.name) if param.encoding is Encoding.BRACKETS else name
-        if route := _route_to_field(bare, param.type):
+        if route := _route_to_field(catalog, bare, param.type):
             example = "".join(f"{{ {key}: " for key in [param.name, *route]) + "..." + " }" * (len(route) + 1)
             return f"It goes under the option `{param.name}`: {example}."
     return None
 
 
-def _advice(name: str, operation: Operation, params: Sequence[Param], given: Mapping[str, object]) -> str:
+def _advice(
+    catalog: Catalog, name: str, operation: Operation, params: Sequence[Param], given: Mapping[str, object]
+) -> str:
     unused = [param for param in params if given.get(param.name) is None]
     body = next((param for param in params if param.location is Location.BODY), None)
     if flat := _flattened(name, given[name], params):
@@ -90,11 +92,11 @@ def _advice(name: str, operation: Operation, params: Sequence[Param], given: Map
         return f"Did you mean `{operation.page_size_option}`?"
     if right := _by_suffix(name, [param for param in unused if param.required]):
         return f"Did you mean `{right}`?"
-    if nested := _nested(name, params):
+    if nested := _nested(catalog, name, params):
         return nested
     if body and fold(name) in BODY_NAMES:
         return f"The body goes under the option `{body.name}`."
-    if operation.writes and any(field.name == name for field in load_catalog().fields(operation.return_type)):
+    if operation.writes and any(field.name == name for field in catalog.fields(operation.return_type)):
         return "That is a field of the reply. Pass only the fields to set, not a whole object that you read."
     if right := _by_suffix(name, unused) or _by_word(name, unused) or nearest(name, (param.name for param in unused)):
         return f"Did you mean `{right}`?"
@@ -128,7 +130,9 @@ def _given(param: Param, options: Mapping[str, object]) -> object:
     return None if param.strict and param.required and value == "" else value
 
 
-def checked_options(operation: Operation, options: Mapping[str, object]) -> list[tuple[Param, object]]:
+def checked_options(
+    catalog: Catalog, operation: Operation, options: Mapping[str, object]
+) -> list[tuple[Param, object]]:
     """The options that have a value, in the catalog's order. Null counts as absent."""
     subject, params = operation.name, operation.params
     for case in operation.cases:
@@ -139,7 +143,7 @@ def checked_options(operation: Operation, options: Mapping[str, object]) -> list
     known |= {param.name for param in operation.params if options.get(param.name) is None}
     for name in options:
         if name not in known:
-            hint = f"{_advice(name, operation, params, options)} {_listing(params)}".lstrip()
+            hint = f"{_advice(catalog, name, operation, params, options)} {_listing(params)}".lstrip()
             raise CallError(f"{subject} has no option {shown(name)}.", hint=hint)
 
     values = [(param, _given(param, options)) for param in params]

@@ -6,7 +6,6 @@ from urllib.parse import quote, unquote
 
 from fastlymcpd.broker.errors import CallError
 from fastlymcpd.broker.request.encoding import escape, scalar_text
-from fastlymcpd.catalog.catalog import load_catalog
 from fastlymcpd.catalog.model import Encoding, Operation, Param
 from fastlymcpd.catalog.routes import template
 
@@ -81,12 +80,4 @@ def _segment(param: Param, value: object) -> str:
 def fill_path(operation: Operation, values: Mapping[str, object]) -> str:
     """The percent-encoded path. A purged URL brings its query along."""
     parts = template(operation)
-    target = "/" + "/".join(_segment(part, values[part.name]) if isinstance(part, Param) else part for part in parts)
-    # Some values are routes of their own: revoking the token "self" would be revokeTokenCurrent.
-    for meant, _ in load_catalog().match(operation.verb, target.partition("?")[0])[:1]:
-        if meant.path != operation.path:
-            raise CallError(
-                f"With these values, the path of {operation.name} would be that of {meant.name}.",
-                hint=f"If that is what you want, call {meant.snippet_name}().",
-            )
-    return target
+    return "/" + "/".join(_segment(part, values[part.name]) if isinstance(part, Param) else part for part in parts)

@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Iterator
-from functools import cache
 from itertools import islice
 from urllib.parse import unquote
 
 from fastlymcpd.broker.errors import CallError, shown
-from fastlymcpd.broker.request.build import Request, join_target, media_headers
+from fastlymcpd.broker.request.build import join_target, media_headers, routed
+from fastlymcpd.broker.request.call import READ_VERBS, Call, Request
 from fastlymcpd.broker.request.encoding import (
     BITS,
     BYTES,
@@ -24,10 +24,9 @@ from fastlymcpd.broker.request.encoding import (
 from fastlymcpd.broker.request.fields import json_fields, urlencoded_fields
 from fastlymcpd.broker.request.kv_batch import check_item_count
 from fastlymcpd.broker.request.paths import check_length, fill_path, has_dot_segment, quote_url_path
-from fastlymcpd.catalog.catalog import load_catalog
+from fastlymcpd.catalog.catalog import Catalog
 from fastlymcpd.catalog.model import Encoding, Location, Operation, Origin
 
-READ_VERBS = ("GET", "HEAD")
 VERBS = (*READ_VERBS, "POST", "PUT", "PATCH", "DELETE")
 MAX_BRACKET_DEPTH = 3
 MAX_KEY_BYTES = 200
@@ -59,13 +58,13 @@ def _plain_path(path: object) -> str:
     return quote_url_path(path)
 
 
-def _resolve(verb: str, path: str) -> tuple[Operation | None, str]:
+def _resolve(catalog: Catalog, verb: str, path: str) -> tuple[Operation | None, dict[str, str], str]:
     """A path that fits an operation is spelt as that operation spells it, so Fastly gets what policy judged."""
-    matches = load_catalog().match(verb, path)
+    matches = catalog.match(verb, path)
     if not matches:
         if "//" in path:
             raise CallError("`path` has an empty segment.", hint="Check where the value between the slashes came from.")
-        return None, path
+        return None, {}, path
     operation, values = matches[0]
     if operation.unavailable:
         raise CallError(operation.unavailable)
@@ -75,13 +74,7 @@ def _resolve(verb: str, path: str) -> tuple[Operation | None, str]:
             f"`path` is that of {operation.name} but for its slashes.",
             hint=f"Write it as {operation.path}, or call {operation.snippet_name}().",
         )
-    return operation, canonical
-
-
-@cache
-def _realtime_prefixes() -> tuple[str, ...]:
-    operations = load_catalog().operations
-    return tuple({each.path.partition("{")[0] for each in operations if each.origin is Origin.REALTIME})
+    return operation, values, canonical
 
 
 def _free_pairs(name: str, value: object, location: Location, depth: int = 0) -> Iterator[tuple[str, str]]:
@@ -139,10 +132,11 @@ def _refuse_verb_override(request: Request) -> None:
         raise CallError("A `_method` field could change what the request does.", hint="Give the verb as `method`.")
 
 
-def build_raw_request(method: object, path: object, params: object, body: object) -> Request:
+def build_raw_call(catalog: Catalog, method: object, path: object, params: object, body: object) -> Call:
     """The arguments are as the snippet gave them, and None where it gave none."""
     verb = _verb(method)
-    operation, plain_path = _resolve(verb, _plain_path(path))
+    given_path = _plain_path(path)
+    operation, path_values, plain_path = _resolve(catalog, verb, given_path)
     if params is not None and not isinstance(params, dict):
         raise CallError("`params` must be an object of query parameters.", hint="Write it as { limit: 10 }.")
     if body is not None and verb in READ_VERBS:
@@ -150,8 +144,10 @@ def build_raw_request(method: object, path: object, params: object, body: object
 
     query = _urlencoded(params or {}, Location.QUERY, operation)
     content_type, data = ("", None) if body is None else _body(body, operation)
-    origin = Origin.REALTIME if plain_path.startswith(_realtime_prefixes()) else Origin.API
+    origin = Origin.REALTIME if plain_path.startswith(catalog.realtime_prefixes) else Origin.API
     headers = media_headers(content_type, operation.accept if operation else JSON)
     request = Request(verb, origin, join_target(plain_path, query), headers, data)
     _refuse_verb_override(request)
-    return request
+    if operation and plain_path != given_path:
+        return routed(catalog, operation, request)  # policy must judge the path as it was respelt
+    return Call(request, operation, path_values)

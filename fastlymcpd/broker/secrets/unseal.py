@@ -7,8 +7,7 @@ from dataclasses import dataclass, field, replace
 from urllib.parse import unquote_plus
 
 from fastlymcpd.broker.errors import CallError
-from fastlymcpd.broker.request.build import Request
-from fastlymcpd.broker.request.call import Call
+from fastlymcpd.broker.request.call import Call, Request
 from fastlymcpd.broker.request.encoding import escape, json_bytes, utf8
 from fastlymcpd.broker.request.fields import all_fields, is_form, is_json
 from fastlymcpd.broker.request.paths import fill_path

@@ -3,11 +3,11 @@
 import re
 
 from fastlymcpd.catalog.catalog import Catalog
-from fastlymcpd.catalog.model import TWIN_SUFFIX, Operation
+from fastlymcpd.catalog.model import HTTP_INFO_SUFFIX, Operation
 from fastlymcpd.catalog.suggest import MAX_WORD_CHARS, fold
 
 VERBS = ("GET", "POST", "PUT", "PATCH", "DELETE")
-TWIN = fold(TWIN_SUFFIX)
+TWIN = fold(HTTP_INFO_SUFFIX)
 
 _CALL = re.compile(r"(?:return |await |(?:new )?Fastly\.)*([\w. -]+?)(?:\(\)(\.\w+))?(?:\(.*)?;?", re.ASCII | re.DOTALL)
 _CAMEL_CASE = re.compile(r"[A-Za-z][a-z]+[A-Z][A-Za-z0-9]*")

@@ -7,20 +7,20 @@ from contextlib import suppress
 
 from fastlymcpd import __version__
 from fastlymcpd.listener.http.hosts import reaches_network
-from fastlymcpd.listener.http.listener import Listening
+from fastlymcpd.listener.http.listener import ListenerParts
 
 log = logging.getLogger(__name__)
 
 
-def announce(given: Listening) -> None:
-    http = given.settings.http
-    if reaches_network(given.sockets):
+def announce(parts: ListenerParts) -> None:
+    http = parts.settings.http
+    if reaches_network(parts.sockets):
         log.warning("tokens cross the network in plain HTTP here. Put a TLS proxy in front, and let only it connect.")
-    mode = "remote http" if given.remote else "one-token http"
+    mode = "one-token http" if parts.own_token else "remote http"
     lines = [f"fastlymcpd ({mode}) version={__version__} response-mode={http.response_mode}"]
-    if given.metrics_socket:
-        lines.append(f"metrics at {_url(given.metrics_socket, '/metrics')}")
-    lines += [f"listening on {_url(sock, http.path)}" for sock in given.sockets]
+    if parts.metrics_socket:
+        lines.append(f"metrics at {_url(parts.metrics_socket, '/metrics')}")
+    lines += [f"listening on {_url(sock, http.path)}" for sock in parts.sockets]
     # Not through logging: scripts wait for the last line, exactly as it is.
     with suppress(OSError):
         print("\n".join(lines) + "\n", end="", file=sys.stderr, flush=True)

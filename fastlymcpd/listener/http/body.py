@@ -5,8 +5,8 @@ import asyncio
 from aiohttp import HttpVersion11, web
 from aiohttp.http_exceptions import HttpProcessingError
 
+from fastlymcpd.auth.refusal import Category, Refusal
 from fastlymcpd.config.http import HttpSettings
-from fastlymcpd.listener.http.refusal import Category, Refusal
 
 
 async def read_body(request: web.BaseRequest, settings: HttpSettings) -> bytes:

@@ -16,12 +16,12 @@ from mcp.shared.inbound import (
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS, MODERN_PROTOCOL_VERSIONS
 from starlette.types import Message as AsgiMessage
 
+from fastlymcpd.auth.callers import RequestContext
+from fastlymcpd.auth.headers import Headers
+from fastlymcpd.auth.refusal import Category, Refusal
 from fastlymcpd.config.http import HttpSettings
-from fastlymcpd.listener.callers import Visit
 from fastlymcpd.listener.http.connection import SEND_SECONDS
-from fastlymcpd.listener.http.headers import Headers
-from fastlymcpd.listener.http.refusal import Category, Refusal
-from fastlymcpd.listener.mcp_server import VISIT, McpServer
+from fastlymcpd.listener.mcp_server import REQUEST_CONTEXT, McpServer
 from fastlymcpd.listener.message import Message
 
 _STREAM_HEADERS = {"Content-Type": "text/event-stream", "X-Accel-Buffering": "no"}
@@ -46,7 +46,7 @@ class Bridge:
             yield
 
     async def answer(
-        self, request: web.BaseRequest, message: Message, visit: Visit, headers: Mapping[str, str]
+        self, request: web.BaseRequest, message: Message, context: RequestContext, headers: Mapping[str, str]
     ) -> web.StreamResponse:
         """`headers` are for a stream, whose head is sent before this returns. Raises Refusal."""
         accepted = _accepted_types(request.headers)
@@ -61,7 +61,7 @@ class Bridge:
             "path": "/",
             "query_string": b"",
             "headers": _sdk_headers(request.headers, message),
-            VISIT: visit,
+            REQUEST_CONTEXT: context,
         }
         exchange = _Exchange(request, message.raw, headers, must_stream=must_stream)
         await (self._sse if streams else self._json).handle_request(scope, exchange.receive, exchange.send)

@@ -8,9 +8,9 @@ from typing import Protocol
 from aiohttp import EMPTY_PAYLOAD, StreamReader, web
 from aiohttp.http_exceptions import HttpProcessingError, LineTooLong
 
+from fastlymcpd.auth.refusal import Category, Refusal
 from fastlymcpd.config.base import KIB
 from fastlymcpd.config.http import HttpSettings
-from fastlymcpd.listener.http.refusal import Category, Refusal
 
 MAX_HEAD_BYTES = 64 * KIB
 MAX_LINE_BYTES = 8190

@@ -10,16 +10,17 @@ from aiohttp import web
 
 from fastlymcpd.audit.events import McpRequest, Probe, RequestRejected
 from fastlymcpd.audit.log import AuditLog
+from fastlymcpd.auth.address import ClientAddress, Proxies
+from fastlymcpd.auth.buckets import Clock
+from fastlymcpd.auth.callers import Callers, RequestContext
+from fastlymcpd.auth.headers import DeploymentTokens, wants_read_only
+from fastlymcpd.auth.refusal import Category, Refusal
 from fastlymcpd.config.http import HEALTH_PATH, READY_PATH, HttpSettings
-from fastlymcpd.listener.callers import Callers, Visit
 from fastlymcpd.listener.faults import report_fault
-from fastlymcpd.listener.http.address import ClientAddress, Proxies
 from fastlymcpd.listener.http.body import read_body
 from fastlymcpd.listener.http.bridge import Bridge
-from fastlymcpd.listener.http.buckets import Clock
-from fastlymcpd.listener.http.headers import DeploymentTokens, wants_read_only
+from fastlymcpd.listener.http.errors import error_response, refusal_response
 from fastlymcpd.listener.http.hosts import Hosts
-from fastlymcpd.listener.http.refusal import Category, Refusal, error_response
 from fastlymcpd.listener.http.rejections import Rejections
 from fastlymcpd.listener.http.target import Target, parse_target
 from fastlymcpd.listener.message import Message, parse_message
@@ -70,7 +71,7 @@ class Guards:
             if request.headers.get("Mcp-Name") == PROBED_TOOL:
                 attempt.probe = attempt.probe or "fastly_cli_tool"
             self._record_refusal(attempt, refusal.category)
-            response = refusal.response()
+            response = refusal_response(refusal)
         except Exception as error:
             response = error_response(500, 500, report_fault(self.audit, attempt.id, error))
         if not response.prepared:
@@ -80,7 +81,7 @@ class Guards:
     def refuse_unparsed(self, refusal: Refusal, peername: object, request_line: str) -> web.Response:
         attempt = _Attempt(self.proxies.peer(peername), probe_in_target(request_line), self.clock())
         self._record_refusal(attempt, refusal.category)
-        response = refusal.response()
+        response = refusal_response(refusal)
         response.headers.update(attempt.response_headers)
         return response
 
@@ -118,20 +119,20 @@ class Guards:
         if not is_mcp:
             raise Refusal(Category.NOT_FOUND, f"Nothing is here. The MCP endpoint is {self.settings.path}.")
         read_only = wants_read_only(request.headers)
-        async with self.callers.visit(attempt.id, request.headers, source) as visit:
-            attempt.token_id = visit.caller.token_id
+        async with self.callers.authenticate(attempt.id, request.headers, source) as context:
+            attempt.token_id = context.caller.principal.token_id
             if read_only:
-                visit = replace(visit, caller=replace(visit.caller, read_only=True))
-            return await self._serve(request, visit, attempt)
+                context = replace(context, caller=replace(context.caller, read_only=True))
+            return await self._serve(request, context, attempt)
 
-    async def _serve(self, request: web.BaseRequest, visit: Visit, attempt: _Attempt) -> web.StreamResponse:
+    async def _serve(self, request: web.BaseRequest, context: RequestContext, attempt: _Attempt) -> web.StreamResponse:
         message: Message | None = None
         status = 500
         try:
             message = parse_message(await read_body(request, self.settings))
             if message.tool == PROBED_TOOL:
                 self._record_refusal(attempt, Category.PROBE)  # the MCP layer refuses it, as any unknown tool
-            response = await self.bridge.answer(request, message, visit, attempt.response_headers)
+            response = await self.bridge.answer(request, message, context, attempt.response_headers)
             status = response.status
             return response
         except Refusal as refusal:
@@ -141,7 +142,7 @@ class Guards:
             status = CLIENT_CLOSED_STATUS
             raise asyncio.CancelledError from None
         finally:
-            self.audit.emit(_mcp_request(visit, message, status, self.clock() - attempt.started))
+            self.audit.emit(_mcp_request(context, message, status, self.clock() - attempt.started))
 
     def _client(self, request: web.BaseRequest) -> ClientAddress:
         return self.proxies.client(request.protocol.peername, request.headers.getall("X-Forwarded-For", ()))
@@ -159,16 +160,16 @@ class Guards:
             )
 
 
-def _mcp_request(visit: Visit, message: Message | None, status: int, seconds: float) -> McpRequest:
+def _mcp_request(context: RequestContext, message: Message | None, status: int, seconds: float) -> McpRequest:
     return McpRequest(
-        request_id=visit.caller.request_id,
-        source_ip=visit.source_ip,
-        token_id=visit.caller.token_id,
-        customer_id=visit.caller.customer_id,
+        request_id=context.caller.request_id,
+        source_ip=context.source_ip,
+        token_id=context.caller.principal.token_id,
+        customer_id=context.caller.principal.customer_id,
         era=message.era if message else None,
         method=message.audited_method if message else None,
         tool=message.audited_tool if message else None,
-        validation_cache=visit.cache_use,
+        validation_cache=context.cache_use,
         status=status,
         outcome="disconnected" if status == CLIENT_CLOSED_STATUS else "completed",
         duration_ms=round(seconds * 1000),

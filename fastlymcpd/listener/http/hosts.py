@@ -4,10 +4,10 @@ import socket
 from collections.abc import Sequence
 from contextlib import suppress
 
+from fastlymcpd.auth.address import parse_ip
+from fastlymcpd.auth.refusal import Category, Refusal
 from fastlymcpd.config.base import ConfigError
 from fastlymcpd.config.http import HttpSettings, split_authority
-from fastlymcpd.listener.http.address import parse_ip
-from fastlymcpd.listener.http.refusal import Category, Refusal
 
 _LOOPBACK_HOSTS = ("127.0.0.1", "[::1]", "localhost")
 _CORS_HEADERS = {

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from fastlymcpd.audit.events import Probe, RequestRejected
 from fastlymcpd.audit.log import AuditLog
-from fastlymcpd.listener.http.buckets import Buckets, Clock, take
+from fastlymcpd.auth.buckets import Buckets, Clock, take
 
 FOLD_SECONDS = 1
 MAX_FOLDED_SOURCES = 32

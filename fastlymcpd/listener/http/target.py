@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from fastlymcpd.listener.http.refusal import Category, Refusal
+from fastlymcpd.auth.refusal import Category, Refusal
 
 _CHARACTER = r"(?:[A-Za-z0-9._~!$&'()*+,;=:@/-]|%[0-9A-Fa-f]{2})"
 _TARGET = re.compile(

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from fastlymcpd.config.credentials import Credential, Credentials, read_credentials
+from fastlymcpd.config.credentials import CredentialName, Credentials, read_credentials
 from fastlymcpd.config.load import DEFAULT_PATH, config_path, load_settings
 from fastlymcpd.config.settings import Settings
 from fastlymcpd.config.sources import Override
@@ -44,7 +44,7 @@ class ConfigSource:
     def credentials(self, settings: Settings) -> Credentials:
         """Only deployment tokens: each request brings its own Fastly token, and the key is derived from that."""
         environ = dict(self.environ)
-        given = Path(environ.get("CREDENTIALS_DIRECTORY", "")) / Credential.DEPLOYMENT_TOKEN
+        given = Path(environ.get("CREDENTIALS_DIRECTORY", "")) / CredentialName.DEPLOYMENT_TOKEN
         from_systemd = "CREDENTIALS_DIRECTORY" in environ and given.is_file() and given.read_bytes() != PLACEHOLDER
         file = settings.http.auth_token_file or (UNIT_TOKEN_FILE if os.path.lexists(UNIT_TOKEN_FILE) else None)
         self._check_owner(file)
@@ -54,7 +54,7 @@ class ConfigSource:
             # Read the file ourselves, as in a container. If it exists but can't be read, the start fails.
             environ.pop("CREDENTIALS_DIRECTORY", None)
             settings = settings.model_copy(update={"http": settings.http.model_copy(update={"auth_token_file": file})})
-        return read_credentials(settings, environ, [Credential.DEPLOYMENT_TOKEN])
+        return read_credentials(settings, environ, [CredentialName.DEPLOYMENT_TOKEN])
 
     def _check_owner(self, file: Path | None) -> None:
         if file and self.root_only:

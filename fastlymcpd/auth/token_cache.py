@@ -11,12 +11,12 @@ import time
 from collections import OrderedDict
 from typing import Generic, Literal, TypeVar
 
+from fastlymcpd.auth.address import ClientAddress
+from fastlymcpd.auth.buckets import Buckets, Clock, take
+from fastlymcpd.auth.refusal import Category, Refusal
 from fastlymcpd.auth.token_lookup import Identity, look_up
 from fastlymcpd.broker.client import FastlyClient
 from fastlymcpd.config.identity import IdentitySettings
-from fastlymcpd.listener.http.address import ClientAddress
-from fastlymcpd.listener.http.buckets import Buckets, Clock, take
-from fastlymcpd.listener.http.refusal import Category, Refusal
 
 MAX_TOKENS = 10_000
 REFUSAL_SECONDS = 10

@@ -6,20 +6,22 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass
 from typing import Protocol
 
+from fastlymcpd.auth.address import ClientAddress
+from fastlymcpd.auth.buckets import Buckets, Clock, take
+from fastlymcpd.auth.headers import Headers, fastly_key
+from fastlymcpd.auth.own_token import OwnToken
+from fastlymcpd.auth.principals import token_caller
+from fastlymcpd.auth.refusal import Category, Refusal
+from fastlymcpd.auth.token_cache import CacheUse, Identities
 from fastlymcpd.broker.caller import Caller
 from fastlymcpd.config.settings import Settings
-from fastlymcpd.listener.http.address import ClientAddress
-from fastlymcpd.listener.http.buckets import Buckets, Clock, take
-from fastlymcpd.listener.http.headers import Headers, fastly_key
-from fastlymcpd.listener.http.refusal import Category, Refusal
-from fastlymcpd.listener.identity import CacheUse, Identities
 
 BURST_SECONDS = 10
 
 
 @dataclass(frozen=True, slots=True)
-class Visit:
-    """A request that has been let in."""
+class RequestContext:
+    """What is known of a request once it is authenticated."""
 
     caller: Caller
     source_ip: str | None = None
@@ -33,20 +35,24 @@ class Callers(Protocol):
     def charge(self, headers: Headers, source: ClientAddress) -> None:
         """Spends the request's budget."""
 
-    def visit(self, request_id: str, headers: Headers, source: ClientAddress) -> AbstractAsyncContextManager[Visit]:
+    def authenticate(
+        self, request_id: str, headers: Headers, source: ClientAddress
+    ) -> AbstractAsyncContextManager[RequestContext]:
         """Identifies the caller, who counts as in flight until the block ends."""
 
 
 class OneTokenCallers:
-    def __init__(self, token: str | None) -> None:
-        self._token = token
+    def __init__(self, own_token: OwnToken) -> None:
+        self._own_token = own_token
 
     def charge(self, headers: Headers, source: ClientAddress) -> None:
-        """There is one user, and nobody to be fair to."""
+        """With one user there is no rate limit."""
 
     @asynccontextmanager
-    async def visit(self, request_id: str, headers: Headers, source: ClientAddress) -> AsyncIterator[Visit]:
-        yield Visit(Caller(request_id, self._token), source.ip)
+    async def authenticate(
+        self, request_id: str, headers: Headers, source: ClientAddress
+    ) -> AsyncIterator[RequestContext]:
+        yield RequestContext(self._own_token.caller(request_id), source.ip)
 
 
 class RemoteCallers:
@@ -65,11 +71,11 @@ class RemoteCallers:
         )
 
     def charge(self, headers: Headers, source: ClientAddress) -> None:
-        """A flood empties its own token's bucket first, and then spends nothing that its neighbours need."""
+        """A flood empties its own token's bucket first, so it can't drain the buckets that others share."""
         try:
             digest = self._identities.digest(fastly_key(headers, from_bearer=self._from_bearer))
         except Refusal:
-            digest = None  # visit() says what is wrong with it, once the guards between have passed
+            digest = None  # authenticate() says what is wrong with it, once the guards between have passed
         own = (self._token_requests, digest or source.network)
         if digest and self._identities.is_familiar(digest):
             seconds = take(own)
@@ -80,7 +86,9 @@ class RemoteCallers:
             raise Refusal(Category.REQUEST_BUDGET, message, retry_after_seconds=seconds)
 
     @asynccontextmanager
-    async def visit(self, request_id: str, headers: Headers, source: ClientAddress) -> AsyncIterator[Visit]:
+    async def authenticate(
+        self, request_id: str, headers: Headers, source: ClientAddress
+    ) -> AsyncIterator[RequestContext]:
         token = fastly_key(headers, from_bearer=self._from_bearer)
         digest = self._identities.digest(token)
         if self._in_flight[digest] >= self._max_in_flight:
@@ -89,8 +97,8 @@ class RemoteCallers:
         self._in_flight[digest] += 1
         try:
             identity, cache_use = await self._identities.identify(token, digest, source)
-            caller = identity.named(Caller(request_id, token))
-            yield Visit(caller, source.ip, cache_use, lambda: self._identities.evict(digest))
+            caller = token_caller(request_id, token, identity)
+            yield RequestContext(caller, source.ip, cache_use, lambda: self._identities.evict(digest))
         finally:
             self._in_flight[digest] -= 1
             if not self._in_flight[digest]:

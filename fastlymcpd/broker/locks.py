@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import hashlib
 import re
 from weakref import WeakValueDictionary
 
@@ -12,16 +11,16 @@ from fastlymcpd.broker.request.call import Call
 _OWNING_RESOURCE = re.compile(r"/(?:services?|workspaces|stores/[^/]+)/([^/]+)")
 
 
-class Turns:
+class WriteLocks:
     def __init__(self) -> None:
         # A lock lives only while a write holds it or waits for it.
-        self._locks: WeakValueDictionary[tuple[str | bytes, str], asyncio.Lock] = WeakValueDictionary()
+        self._locks: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
 
-    def turn(self, call: Call, caller: Caller, token: str) -> contextlib.AbstractAsyncContextManager[None]:
+    def lock(self, call: Call, caller: Caller) -> contextlib.AbstractAsyncContextManager[None]:
         if call.operation and call.operation.api_class == "PurgeApi":
             return contextlib.nullcontext()
         # Anyone can name any service id, so each account has queues of its own.
-        account = caller.customer_id or hashlib.sha256(token.encode(errors="replace")).digest()
+        account = caller.principal.customer_id or caller.principal.id
         return self._locks.setdefault((account, _resource(call)), asyncio.Lock())
 
 

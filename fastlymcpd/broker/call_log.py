@@ -10,10 +10,9 @@ from urllib.parse import unquote
 from fastlymcpd.audit.events import ApiCall
 from fastlymcpd.audit.log import AuditLog
 from fastlymcpd.broker.caller import Caller
-from fastlymcpd.broker.errors import CallError
-from fastlymcpd.broker.policy import Refused
-from fastlymcpd.broker.request.call import Call, Intent
-from fastlymcpd.broker.writes import Status, Write
+from fastlymcpd.broker.errors import CallError, Refused
+from fastlymcpd.broker.request.call import Call
+from fastlymcpd.broker.request.intent import Intent
 from fastlymcpd.shield.scanner import holds_secret
 from fastlymcpd.shield.shapes import OPENER
 
@@ -26,8 +25,20 @@ OPTIONAL_RECORD_SECONDS = 0.5
 _SERVICE_IN_PATH = re.compile(r"/(?i:services?)/(?P<service_id>[0-9A-Za-z]{16,24})(?![0-9A-Za-z_-])")
 
 
+# The HTTP status; "unknown" if the request left and no answer came.
+Status = int | Literal["unknown", "not_sent"]
+
+
+@dataclass(frozen=True, slots=True)
+class Write:
+    """One entry of a result's `writes`."""
+
+    call: str
+    status: Status
+
+
 @dataclass(slots=True)
-class Attempt:
+class CallRecord:
     """One `call` frame. It is filled in as the call goes on, and holds nothing that may not be logged."""
 
     id: int
@@ -46,33 +57,30 @@ class Attempt:
         self.status = "unknown"
 
 
-class Trail:
+class CallLog:
     def __init__(self, audit: AuditLog, caller: Caller, *, required: bool) -> None:
         self._audit = audit
         self._caller = caller
         self._required = required
         self._sink_is_slow = False
-        self._writes: dict[int, Attempt] = {}
+        self._records: dict[int, CallRecord] = {}
 
     @property
     def writes(self) -> list[Write]:
-        return [Write(attempt.name, attempt.status) for attempt in self._writes.values()]
+        return [Write(record.name, record.status) for record in self._records.values() if record.writes]
 
-    def describe(self, attempt: Attempt, known: Intent | Call) -> None:
-        attempt.name, attempt.writes = known.name, known.writes
+    def describe(self, record: CallRecord, known: Intent | Call) -> None:
+        record.name, record.writes = known.name, known.writes
         if isinstance(known, Call):
-            attempt.verb = known.request.verb
-            attempt.resources = {name: self._loggable(value) for name, value in _resources(known).items()}
+            record.verb = known.request.verb
+            record.resources = {name: self._loggable(value) for name, value in _resources(known).items()}
         else:
-            attempt.verb = known.verb
-        if known.writes:
-            self._writes[attempt.id] = attempt
-        else:
-            self._writes.pop(attempt.id, None)  # a raw POST that turns out only to read
+            record.verb = known.verb
+        self._records[record.id] = record
 
-    async def begin(self, attempt: Attempt) -> bool:
+    async def begin(self, record: CallRecord) -> bool:
         """Records a write that is about to be sent. False if it must not be."""
-        event = self._event(attempt, "begin")
+        event = self._event(record, "begin")
         if self._required:
             return await self._audit.record(event)
         if self._sink_is_slow or self._audit.failing:
@@ -85,31 +93,31 @@ class Trail:
             self._sink_is_slow = True
         return True
 
-    def end(self, attempt: Attempt) -> None:
-        self._audit.emit(self._event(attempt, "end"))
+    def end(self, record: CallRecord) -> None:
+        self._audit.emit(self._event(record, "end"))
 
-    def _event(self, attempt: Attempt, phase: Literal["begin", "end"]) -> ApiCall:
+    def _event(self, record: CallRecord, phase: Literal["begin", "end"]) -> ApiCall:
         ended = phase == "end"
         return ApiCall(
             request_id=self._caller.request_id,
-            call_id=attempt.id,
+            call_id=record.id,
             phase=phase,
-            token_id=self._caller.token_id,
-            user_id=self._caller.user_id,
-            customer_id=self._caller.customer_id,
-            operation=attempt.name,
-            verb=attempt.verb,
-            write=attempt.writes,
-            service_id=attempt.resources.get("service_id"),
-            resources=attempt.resources,
-            decision="refused" if attempt.refused_by else "allowed",
-            rule=attempt.refused_by,
-            status=attempt.status if ended else None,
-            duration_ms=round((asyncio.get_running_loop().time() - attempt.started) * 1000) if ended else None,
+            token_id=self._caller.principal.token_id,
+            user_id=self._caller.principal.user_id,
+            customer_id=self._caller.principal.customer_id,
+            operation=record.name,
+            verb=record.verb,
+            write=record.writes,
+            service_id=record.resources.get("service_id"),
+            resources=record.resources,
+            decision="refused" if record.refused_by else "allowed",
+            rule=record.refused_by,
+            status=record.status if ended else None,
+            duration_ms=round((asyncio.get_running_loop().time() - record.started) * 1000) if ended else None,
         )
 
     def _loggable(self, value: str) -> str:
-        token = self._caller.token
+        token = self._caller.credential and self._caller.credential.token
         hidden = len(value) > MAX_VALUE_CHARS or (token and token in value) or OPENER in value or holds_secret(value)
         return WITHHELD if hidden else value
 

@@ -1,11 +1,8 @@
-"""Why a request is turned away, and the one place where that becomes a response."""
+"""The reasons for which a request is turned away."""
 
 from enum import StrEnum
 
-from aiohttp import web
 from mcp_types import INVALID_REQUEST, PARSE_ERROR
-
-from fastlymcpd.tools.result import encode
 
 _SERVER_ERROR = -32000  # JSON-RPC's code for a server's own errors
 
@@ -69,21 +66,3 @@ class Refusal(Exception):
     def copy(self) -> "Refusal":
         """For raising again: an exception that is reused keeps every frame that it passed through."""
         return Refusal(self.category, str(self), retry_after_seconds=self.retry_after_seconds)
-
-    def response(self) -> web.Response:
-        response = error_response(self.category.status, self.category.code, str(self))
-        if self.retry_after_seconds is not None:
-            response.headers["Retry-After"] = str(self.retry_after_seconds)
-        if self.category.status == 401:
-            scheme = "Bearer" if self.category is Category.DEPLOYMENT_TOKEN else "FastlyKey"
-            response.headers["WWW-Authenticate"] = scheme
-        if self.category is Category.METHOD_NOT_ALLOWED:
-            response.headers["Allow"] = "POST"
-        return response
-
-
-def error_response(status: int, code: int, message: str) -> web.Response:
-    body = {"jsonrpc": "2.0", "error": {"code": code, "message": message}, "id": None}
-    response = web.json_response(text=encode(body).decode(), status=status)
-    response.force_close()
-    return response

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 
-from fastlymcpd.listener.http.refusal import Category, Refusal
+from fastlymcpd.auth.refusal import Category, Refusal
 
 MAX_CHAIN_CHARACTERS = 1024
 MAX_CHAIN_ENTRIES = 32

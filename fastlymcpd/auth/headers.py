@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from multidict import CIMultiDictProxy
 
-from fastlymcpd.listener.http.refusal import Category, Refusal
+from fastlymcpd.auth.refusal import Category, Refusal
 
 MAX_KEY_CHARACTERS = 4096
 

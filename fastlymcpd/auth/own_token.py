@@ -1,14 +1,16 @@
-"""The ids of the server's own token, in the modes that have one, for the audit trail and for policy rules."""
+"""Callers in the modes where the server has one token of its own, with its ids for audit records and policy rules."""
 
 import asyncio
 import logging
 import time
+from dataclasses import replace
 
+from fastlymcpd.auth.buckets import Clock
+from fastlymcpd.auth.principals import token_caller
+from fastlymcpd.auth.refusal import Refusal
 from fastlymcpd.auth.token_lookup import Identity, look_up
 from fastlymcpd.broker.caller import Caller
 from fastlymcpd.broker.client import FastlyClient
-from fastlymcpd.listener.http.buckets import Clock
-from fastlymcpd.listener.http.refusal import Refusal
 
 PATIENCE_SECONDS = 2
 LOOKUP_SECONDS = 5
@@ -36,6 +38,10 @@ class OwnToken:
         self._patient_until = 0.0
         self._retry_at = 0.0
 
+    def caller(self, request_id: str) -> Caller:
+        """With the token's ids if they are known already."""
+        return token_caller(request_id, self._token, self._identity)
+
     async def identify(self, caller: Caller) -> Caller:
         """The caller with the token's ids, or as it was if Fastly has not told them."""
         if self._token is None:
@@ -49,7 +55,7 @@ class OwnToken:
                 self._lookup = asyncio.create_task(self._look_up(self._token))
             if now < self._patient_until:
                 await asyncio.wait([self._lookup], timeout=self._patient_until - now)
-        return self._identity.named(caller) if self._identity else caller
+        return replace(caller, principal=self.caller(caller.request_id).principal) if self._identity else caller
 
     async def close(self) -> None:
         if self._lookup:

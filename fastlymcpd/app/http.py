@@ -1,0 +1,73 @@
+"""Runs the HTTP listener: in the foreground, or on sockets that the supervisor has bound."""
+
+import logging
+import os
+import socket
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from fastlymcpd.app.options import REMOTE, RunOptions
+from fastlymcpd.app.wiring import assemble
+from fastlymcpd.config.credentials import Credentials
+from fastlymcpd.config.hardening import Protection
+from fastlymcpd.config.settings import Settings
+from fastlymcpd.linux.sockets import AddressBusy, bind_http, bind_metrics, remove_if_stale
+from fastlymcpd.listener.http.announce import announce
+from fastlymcpd.listener.http.hosts import refuse_open_token
+from fastlymcpd.listener.http.listener import Listener, ListenerParts
+from fastlymcpd.listener.signals import Signals, run_until
+
+log = logging.getLogger(__name__)
+
+
+@asynccontextmanager
+async def listening(
+    settings: Settings,
+    credentials: Credentials,
+    sockets: Sequence[socket.socket],
+    metrics_socket: socket.socket | None = None,
+    cgroup: Path | None = None,
+    host_protections: Sequence[Protection] = (),
+    options: RunOptions = REMOTE,
+) -> AsyncIterator[Listener]:
+    """A listener that is ready, on sockets that are already bound. Signals are left to the caller."""
+    if not options.multi_user:
+        refuse_open_token(sockets, credentials.deployment_tokens)
+    async with assemble(settings, credentials, options, cgroup, host_protections) as parts:
+        listener_parts = ListenerParts(
+            settings=settings,
+            credentials=credentials,
+            own_token=parts.own_token,
+            sockets=sockets,
+            metrics_socket=metrics_socket,
+            toolbox=parts.toolbox,
+            client=parts.client,
+            audit=parts.audit,
+            policy=parts.policy,
+            protections=parts.protections,
+        )
+        listener = Listener(listener_parts)
+        async with listener.serving():
+            announce(listener_parts)
+            yield listener
+
+
+async def serve_http(settings: Settings, credentials: Credentials, options: RunOptions) -> int:
+    signals = Signals()
+    try:
+        metrics_socket, sockets = bind_metrics(settings.metrics), bind_http(settings.http)
+    except AddressBusy as busy:
+        log.error("%s", busy)
+        return os.EX_TEMPFAIL
+    try:
+        async with listening(settings, credentials, sockets, metrics_socket, options=options) as listener:
+            signals.on_hangup = listener.reopen_audit
+            await signals.stop.wait()
+            log.info("draining (%s). A second signal stops at once.", listener.status())
+            await run_until(signals.stop_now, listener.drain())
+    finally:
+        if settings.http.socket:
+            sockets[0].close()
+            remove_if_stale(settings.http.socket)
+    return 0

@@ -1,0 +1,24 @@
+"""Runs one tool call for a command in a shell."""
+
+import asyncio
+import signal
+import uuid
+from collections.abc import Mapping
+
+from fastlymcpd.app.options import SHELL
+from fastlymcpd.app.wiring import assemble
+from fastlymcpd.config.credentials import Credentials
+from fastlymcpd.config.settings import Settings
+from fastlymcpd.tools.result import ToolResult
+
+
+async def call_tool(
+    settings: Settings, credentials: Credentials, name: str, arguments: Mapping[str, object]
+) -> ToolResult:
+    if task := asyncio.current_task():
+        # Like Ctrl-C: a write that has been sent still runs to its end, and is recorded.
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
+    async with assemble(settings, credentials, SHELL) as parts:
+        assert parts.own_token
+        caller = await parts.own_token.identify(parts.own_token.caller(str(uuid.uuid4())))
+        return await parts.toolbox.call(name, arguments, caller)

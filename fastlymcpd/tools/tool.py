@@ -1,0 +1,67 @@
+"""What a tool is: a schema, a handler, and the check of a call's arguments against the schema."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from fastlymcpd.broker.caller import Caller
+from fastlymcpd.shield.shield import Shield
+from fastlymcpd.tools.result import ToolResult
+
+Progress = Callable[[float, str], Awaitable[None]]
+
+_PYTHON_TYPES: Mapping[str, tuple[type, ...]] = {"string": (str,), "number": (int, float)}
+
+
+@dataclass(frozen=True, slots=True)
+class Argument:
+    name: str
+    description: str
+    type: Literal["string", "number"] = "string"
+    required: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class ToolDefinition:
+    name: str
+    description: str
+    arguments: tuple[Argument, ...]
+    read_only: bool
+    destructive: bool
+    open_world: bool  # it calls Fastly
+
+    @property
+    def input_schema(self) -> dict[str, object]:
+        return {
+            "$schema": "https://json-schema.org/draft/2020-12/schema",
+            "type": "object",
+            "properties": {each.name: {"type": each.type, "description": each.description} for each in self.arguments},
+            "required": [each.name for each in self.arguments if each.required],
+        }
+
+    def invalid(self, given: Mapping[str, object]) -> str | None:
+        """What is wrong with a call's arguments. Unknown ones are ignored, since some clients add their own."""
+        for argument in self.arguments:
+            value = given.get(argument.name)
+            if type(value) not in _PYTHON_TYPES[argument.type] and (argument.required or value is not None):
+                verb = "needs" if argument.required else "takes"
+                return f"Input validation error: {self.name} {verb} `{argument.name}`, a {argument.type}."
+        return None
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    """A call whose arguments fit its tool's schema."""
+
+    arguments: Mapping[str, object]
+    caller: Caller
+    shield: Shield | None = None
+    progress: Progress | None = None
+
+    async def opened(self, name: str) -> str:
+        """A string argument with its shape wrappers opened. Raises WrapperError."""
+        text = str(self.arguments[name])
+        return await self.shield.open(text, name) if self.shield else text
+
+
+Handler = Callable[[ToolCall], Awaitable[ToolResult]]
