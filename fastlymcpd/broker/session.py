@@ -16,8 +16,8 @@ from fastlymcpd.broker.policy import Policy
 from fastlymcpd.broker.request.call import Call, Wants
 from fastlymcpd.broker.request.intent import Intent, build_call, read_intent
 from fastlymcpd.broker.request.names import Names
-from fastlymcpd.broker.secrets.redact import Screen
-from fastlymcpd.broker.secrets.unseal import OWN_TOKEN_MARK, Opened, open_fields
+from fastlymcpd.broker.secrets.redact import Redactor
+from fastlymcpd.broker.secrets.unseal import OWN_TOKEN_MARK, UnsealedRequest, unseal_request
 from fastlymcpd.broker.sender import Sender
 from fastlymcpd.catalog.catalog import Catalog
 from fastlymcpd.config.api import ApiSettings
@@ -55,7 +55,7 @@ class Session:
         self._log = log
         self._sender = sender
         self._fields = fields
-        self._screen = Screen(caller.credential.token if caller.credential else "", fields)
+        self._redactor = Redactor(caller.credential.token if caller.credential else "", fields)
         self._names = Names(catalog)
         self._listings = Listings()
         self._in_order = asyncio.Lock()
@@ -75,7 +75,7 @@ class Session:
     @property
     def hints(self) -> list[str]:
         hints = self._listings.hints
-        if self._screen.token_was_echoed:
+        if self._redactor.token_was_echoed:
             hints.append(f"A reply held the caller's own API token. The snippet saw {OWN_TOKEN_MARK} in its place.")
         if self.calls_made > self._max_recorded:
             hints.append(f"Calls after the first {self._max_recorded} were not sent, and are not listed in `writes`.")
@@ -173,15 +173,15 @@ class Session:
                 raise refusal from None
             raise
 
-    def _permit(self, call: Call) -> Opened:
+    def _permit(self, call: Call) -> UnsealedRequest:
         if refusal := self._policy.judge(call, self._caller).refusal:
             raise refusal
         if not self._caller.credential:
             raise Refused(call.name, "api.token_file", "the server has no Fastly API token", NO_TOKEN_HINT)
-        return open_fields(call, self._fields)
+        return unseal_request(call, self._fields)
 
-    def _answer(self, call: Call, opened: Opened, response: Response) -> tuple[Response, Reply]:
-        response = self._screen.response(call, response, opened.wrappers)
+    def _answer(self, call: Call, opened: UnsealedRequest, response: Response) -> tuple[Response, Reply]:
+        response = self._redactor.response(call, response, opened.wrappers)
         if response.status >= 300:
             raise failures.http_failure(call, response)
         return response, replies.answer(call, response)

@@ -48,7 +48,7 @@ class FieldCipher:
             return None
         return plain.removeprefix(_VERSION).decode("utf-8", "surrogatepass")
 
-    def is_remains(self, text: str) -> bool:
+    def looks_damaged(self, text: str) -> bool:
         """Whether `text` holds a wrapper of either kind, whole, cut or re-encoded, or is one's bare payload."""
         if any(trace in text for trace in _TRACES):
             return True

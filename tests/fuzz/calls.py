@@ -7,7 +7,7 @@ from urllib.parse import unquote
 from fastlymcpd.broker.errors import CallError
 from fastlymcpd.broker.request.intent import build_call, read_intent
 from fastlymcpd.broker.request.names import RAW_CLASS, Names
-from fastlymcpd.broker.secrets.unseal import open_fields
+from fastlymcpd.broker.secrets.unseal import unseal_request
 from fastlymcpd.catalog.model import Encoding, Location
 from fastlymcpd.shield.fields import FieldCipher
 from tests.support.options import CALLABLE, CATALOG, all_options, params_in, required_options, sample_value
@@ -45,7 +45,7 @@ def check(data):
     try:
         intent = read_intent(_NAMES, api_class.decode(errors="replace"), method.decode(errors="replace"), options)
         call = build_call(CATALOG, intent)
-        opened = open_fields(call, _FIELDS)
+        opened = unseal_request(call, _FIELDS)
     except CallError as error:
         f"{error}{error.hint}".encode()
         return False

@@ -58,11 +58,13 @@ def test_no_other_spelling_opens(text):
     ],
 )
 def test_the_remains_of_a_wrapper_are_recognised(remains):
-    assert CIPHER.is_remains(remains)
+    assert CIPHER.looks_damaged(remains)
 
 
 @pytest.mark.parametrize(
     "text", ["", "hunter2", "BEGIN ENCRYPTED KEY", "Proc-Type: 4,ENCRYPTED\n", "{encrypted: true}"]
 )
 def test_ordinary_text_is_not_taken_for_remains(text):
-    assert not any(CIPHER.is_remains(form) for form in (text, *(in_base64(" " * shift + text) for shift in range(3))))
+    assert not any(
+        CIPHER.looks_damaged(form) for form in (text, *(in_base64(" " * shift + text) for shift in range(3)))
+    )

@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 from fastlymcpd.catalog.model import Operation
 
-# Sealed in replies at any depth. Opened as a form field or a top-level JSON member.
+# Sealed in replies at any depth. UnsealedRequest as a form field or a top-level JSON member.
 READ_AND_WRITTEN: Mapping[str, tuple[str, ...]] = {
     "AiRuntimeControlProviderConnectionsApi": ("api_key",),
     "BackendApi": ("ssl_client_key",),

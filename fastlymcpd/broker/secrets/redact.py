@@ -26,7 +26,7 @@ _ESCAPE = re.compile(rb"\\\\|" + _NEEDLESS_ESCAPE.pattern)
 _PIECE = re.compile(rb"[0-9A-Za-z]{%d}" % PIECE_CHARS)
 
 
-class Screen:
+class Redactor:
     """One for each execution. With no cipher, only the caller's own token is taken out."""
 
     def __init__(self, token: str, cipher: FieldCipher | None) -> None:

@@ -26,16 +26,16 @@ _WRAPPER_TAIL = re.compile(r"[\w:-]{22,}\}", re.ASCII)
 
 
 @dataclass(frozen=True, slots=True)
-class Opened:
+class UnsealedRequest:
     request: Request
     wrappers: dict[str, str] = field(repr=False)  # by each plain value that the request holds
 
 
-def open_fields(call: Call, cipher: FieldCipher | None) -> Opened:
+def unseal_request(call: Call, cipher: FieldCipher | None) -> UnsealedRequest:
     """Raises CallError rather than let a wrapper be stored as a credential. With no cipher, none opens."""
     opener = _Opener(call, cipher)
     try:
-        return Opened(opener.request(), opener.wrappers)
+        return UnsealedRequest(opener.request(), opener.wrappers)
     except RecursionError:
         raise CallError(f"The body of {call.name} is nested too deeply.") from None
 
@@ -125,7 +125,7 @@ class _Opener:
 
     def _is_mangled(self, value: str) -> bool:
         return self._cipher is not None and any(
-            self._cipher.is_remains(text)
+            self._cipher.looks_damaged(text)
             or (len(text) >= MIN_FRONT_CHARS and FIELD_OPENER.startswith(text))
             or _WRAPPER_TAIL.fullmatch(text)
             for text in (value, _from_base64(value))
