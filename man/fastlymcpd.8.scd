@@ -212,6 +212,10 @@ the config file. *fastlymcpd.toml*(5) describes the setting that each names.
 	Holds the systemd credentials _deployment-token_, _fastly-api-token_ and
 	_encrypt-key_. A file that a setting names comes first.
 
+*HOME*
+	Passed to Node once at the start, for a version manager's shim. *supervise*,
+	and *doctor* when run as root, leave it out.
+
 *RUNTIME_DIRECTORY*
 	Where *supervise*, *reload* and *doctor* meet. The default is
 	_/run/fastlymcpd_.

@@ -26,7 +26,7 @@ BOTH = ["tcp", "udp"]
 @pytest.fixture
 def nftables():
     with private_network():
-        if lacking := firewall.what_host_lacks():
+        if lacking := firewall.check_host_support():
             pytest.skip(lacking.reason)
         with closing(Nftables()) as context:
             yield context
