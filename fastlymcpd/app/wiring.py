@@ -22,7 +22,7 @@ from fastlymcpd.catalog.catalog import load_catalog
 from fastlymcpd.config.credentials import Credentials
 from fastlymcpd.config.hardening import Layer, Protection
 from fastlymcpd.config.settings import Settings
-from fastlymcpd.linux import proc
+from fastlymcpd.linux import yama
 from fastlymcpd.linux.rlimit import raise_file_limit
 from fastlymcpd.sandbox.jail import hardening
 from fastlymcpd.sandbox.sandbox import Sandbox
@@ -126,7 +126,7 @@ def _startup(
             "maxRunning": max_running,
         },
         hardening={
-            "yamaPtraceScope": proc.yama_ptrace_scope(),
+            "yamaPtraceScope": yama.ptrace_scope(),
             "prlimit": layers[Layer.PRLIMIT],
             "oomVictim": layers[Layer.OOM_SCORE_ADJ],
             "disconnectDetection": True,

@@ -24,11 +24,11 @@ class _Record(BaseModel):
         return format_time(time)
 
 
-class _Loss(_Record):
+class _DroppedRecord(_Record):
     count: int
 
 
-class Call(_Record):
+class CallRecord(_Record):
     """An `api_call` record. Once joined, `time` is when it began, and `phase` is "begin" only if it never ended."""
 
     request_id: str
@@ -58,24 +58,24 @@ class Query:
     user_id: str | None = None
     customer_id: str | None = None
 
-    def selects(self, call: Call) -> bool:
-        """A write's time is judged later, once its two records have been joined."""
+    def matches(self, call: CallRecord) -> bool:
+        """A write's time is checked later, once its two records have been joined."""
         ids = zip(
             (self.service_id, self.token_id, self.user_id, self.customer_id),
             (call.service_id, call.token_id, call.user_id, call.customer_id),
             strict=True,
         )
-        if not call.write and (self.writes or not self.spans(call.time, call.time)):
+        if not call.write and (self.writes or not self.overlaps(call.time, call.time)):
             return False
         return all(wanted in (None, actual) for wanted, actual in ids)
 
-    def spans(self, began: datetime, ended: datetime) -> bool:
+    def overlaps(self, began: datetime, ended: datetime) -> bool:
         return (self.since is None or ended >= self.since) and (self.until is None or began <= self.until)
 
 
 @dataclass(frozen=True, slots=True)
 class Findings:
-    calls: list[Call]
+    calls: list[CallRecord]
     unreadable_lines: int
     dropped_records: int
 
@@ -90,42 +90,42 @@ def find_calls(lines: Iterable[bytes], query: Query) -> Findings:
         except (ValueError, RecursionError):
             unreadable += 1
             continue
-        if isinstance(record, Call) and query.selects(record):
+        if isinstance(record, CallRecord) and query.matches(record):
             records.append(record)
         # A loss is reported when the outage ends, which may be after `until`.
-        elif isinstance(record, _Loss) and (query.since is None or record.time >= query.since):
+        elif isinstance(record, _DroppedRecord) and (query.since is None or record.time >= query.since):
             dropped += record.count
-    return Findings(_joined(records, query), unreadable, dropped)
+    return Findings(_join_phases(records, query), unreadable, dropped)
 
 
 def _parse(line: bytes) -> _Record | None:
     match json.loads(line):
         case {"event": ApiCall.event}:
-            return Call.model_validate_json(line)
+            return CallRecord.model_validate_json(line)
         case {"event": RecordsDropped.event}:
-            return _Loss.model_validate_json(line)
+            return _DroppedRecord.model_validate_json(line)
         case {"event": str(), "time": str()}:
             return None
     raise ValueError("not an audit record")
 
 
-def _joined(records: list[Call], query: Query) -> list[Call]:
+def _join_phases(records: list[CallRecord], query: Query) -> list[CallRecord]:
     records.sort(key=lambda call: call.time)
-    begun: defaultdict[tuple[object, ...], deque[Call]] = defaultdict(deque)
+    begun: defaultdict[tuple[object, ...], deque[CallRecord]] = defaultdict(deque)
     for begin in records:
         if begin.phase == "begin":
-            begun[_identity(begin)].append(begin)
+            begun[_join_key(begin)].append(begin)
     calls = []
     for end in records:
         if end.phase == "end":
-            waiting = begun.get(_identity(end))
+            waiting = begun.get(_join_key(end))
             began = waiting.popleft().time if waiting else end.time
-            if query.spans(began, end.time):
+            if query.overlaps(began, end.time):
                 calls.append(end.model_copy(update={"time": began}))
-    calls += [begin for waiting in begun.values() for begin in waiting if query.spans(begin.time, begin.time)]
+    calls += [begin for waiting in begun.values() for begin in waiting if query.overlaps(begin.time, begin.time)]
     return sorted(calls, key=lambda call: (call.time, call.request_id, call.call_id))
 
 
-def _identity(call: Call) -> tuple[object, ...]:
+def _join_key(call: CallRecord) -> tuple[object, ...]:
     """The executions in one batch share a request id, and each numbers its calls from the start."""
     return call.request_id, call.call_id, call.operation, call.service_id, *call.resources.items()

@@ -58,7 +58,7 @@ class JournalSink:
             self._send_as_memfd(entry)
 
     def reopen(self) -> None:
-        """Each datagram finds the socket anew."""
+        """There is nothing to reopen: each datagram is addressed by path."""
 
     def close(self) -> None:
         self._socket.close()

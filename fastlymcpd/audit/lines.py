@@ -14,7 +14,7 @@ FILE_MODE = 0o600
 
 
 class StreamSink:
-    """Writes to a descriptor, past Python's buffers, whose locks a stuck write would hold against the event loop."""
+    """Writes to a descriptor, unbuffered: a blocked write would hold a buffer's lock and stall the event loop."""
 
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
@@ -55,7 +55,7 @@ class FileSink(StreamSink):
         self._follow_rotation()
         fcntl.flock(self._descriptor, fcntl.LOCK_EX)
         try:
-            # Ask the file, since a torn line may be another process's.
+            # Check the file itself: another process may have left a partial line.
             size = os.fstat(self._descriptor).st_size
             self._mid_line = size > 0 and os.pread(self._descriptor, 1, size - 1) not in (b"\n", b"")
             super().write(record)
@@ -74,7 +74,7 @@ class FileSink(StreamSink):
         try:
             self.reopen()
         except OSError:
-            # A renamed file still keeps what it is given. A deleted one does not.
+            # Writes to a renamed file are still kept, but writes to a deleted one are lost.
             if held.st_nlink == 0:
                 raise
 

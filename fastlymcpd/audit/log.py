@@ -1,4 +1,4 @@
-"""The audit log: a bounded queue in front of a thread that alone touches the sink, and so alone can be stuck on it."""
+"""The audit log: a bounded queue and one writer thread, so that a blocked sink never blocks the event loop."""
 
 import asyncio
 import contextlib
@@ -16,7 +16,7 @@ from fastlymcpd.audit.record import Record, to_record
 from fastlymcpd.audit.sinks import Sink
 
 MAX_QUEUED_RECORDS = 10_000
-PATIENCE_SECONDS = 3.0
+SINK_TIMEOUT_SECONDS = 3.0
 RETRY_SECONDS = 1.0
 
 log = logging.getLogger(__name__)
@@ -29,7 +29,7 @@ class _Entry:
 
 
 class AuditLog:
-    """`patience_seconds` is how long `record` and `close` wait for the sink. The first event starts the thread."""
+    """`timeout_seconds` is how long `record` and `close` wait for the sink. The first event starts the thread."""
 
     def __init__(
         self,
@@ -37,17 +37,17 @@ class AuditLog:
         *,
         clock: Callable[[], float] = time.time,
         max_queued: int = MAX_QUEUED_RECORDS,
-        patience_seconds: float = PATIENCE_SECONDS,
+        timeout_seconds: float = SINK_TIMEOUT_SECONDS,
     ) -> None:
         self._sink = sink
         self._clock = clock
         self._max_queued = max_queued
-        self._patience_seconds = patience_seconds
+        self._timeout_seconds = timeout_seconds
         self._observers: list[Callable[[Event], None]] = []
         self._writer = threading.Thread(target=self._run, name="audit", daemon=True)
-        self._changed = threading.Condition()  # Guards all that follows.
+        self._changed = threading.Condition()  # Guards the attributes below.
         self._queue: deque[_Entry] = deque()
-        self._in_hand = 0
+        self._being_written = 0
         self._dropped = 0
         self._reported = 0
         self._in_outage = False
@@ -65,7 +65,7 @@ class AuditLog:
         return self._in_outage
 
     def observe(self, callback: Callable[[Event], None]) -> None:
-        """Has `callback` called, on the emitter's thread, with every event, whether or not it gets written."""
+        """`callback` will get every event, on the emitter's thread, whether or not the event is written."""
         self._observers.append(callback)
 
     def emit(self, event: Event) -> None:
@@ -78,15 +78,15 @@ class AuditLog:
         entry = self._submit(event, written)
         if entry is None:
             return False
-        await asyncio.wait([asyncio.wrap_future(written)], timeout=self._patience_seconds)
+        await asyncio.wait([asyncio.wrap_future(written)], timeout=self._timeout_seconds)
         if written.done():
             return written.result()
-        self._withdraw([entry])
-        self._warn("it is not taking records")
+        self._discard([entry])
+        self._start_outage("it is not taking records")
         return False
 
     def reopen(self) -> None:
-        """Has the sink opened again before the next record is written."""
+        """Asks the writer to reopen the sink before the next record is written."""
         with self._changed:
             self._reopen_wanted = True
             self._changed.notify()
@@ -101,50 +101,50 @@ class AuditLog:
         if self._writer.ident is None:
             self._sink.close()
             return
-        self._writer.join(self._patience_seconds)
+        self._writer.join(self._timeout_seconds)
         with self._changed:
-            self._dropped += self._in_hand
-            self._withdraw(list(self._queue))
+            self._dropped += self._being_written
+            self._discard(list(self._queue))
             lost = self._dropped - self._reported
         if lost:
-            _log_unless_stuck(f"{lost} audit records were lost, and the audit trail does not say so.")
+            _warn_without_blocking(f"{lost} audit records were lost, and the audit trail does not say so.")
 
     def _submit(self, event: Event, written: Future[bool] | None) -> _Entry | None:
         for observer in self._observers:
             try:
                 observer(event)
             except Exception as error:
-                _log_unless_stuck(f"An observer of {event.event} records failed with {type(error).__name__}.")
+                _warn_without_blocking(f"An observer of {event.event} records failed with {type(error).__name__}.")
         entry = _Entry(to_record(event, self._clock()), written)
         with self._changed:
-            if not self._closed and len(self._queue) + self._in_hand < self._max_queued:
+            if not self._closed and len(self._queue) + self._being_written < self._max_queued:
                 self._queue.append(entry)
-                if written is not None or not self._in_outage:  # A failed sink is retried early only for a waiter.
+                if written is not None or not self._in_outage:  # In an outage, retry early only if a caller waits.
                     self._changed.notify()
                 if self._writer.ident is None:
                     with contextlib.suppress(RuntimeError):  # Out of threads: the next event tries again.
                         self._writer.start()
                 return entry
             self._dropped += 1
-        self._warn("it is closed" if self._closed else "its queue is full")
+        self._start_outage("it is closed" if self._closed else "its queue is full")
         return None
 
-    def _withdraw(self, entries: list[_Entry]) -> None:
+    def _discard(self, entries: list[_Entry]) -> None:
         with self._changed:
             for entry in entries:
-                with contextlib.suppress(ValueError):  # The writer has it.
+                with contextlib.suppress(ValueError):  # The writer thread has already taken it.
                     self._queue.remove(entry)
                     self._dropped += 1
                     if entry.written is not None:
                         entry.written.set_result(False)
 
-    def _warn(self, reason: str) -> None:
+    def _start_outage(self, reason: str) -> None:
         with self._changed:
             if self._in_outage:
                 return
             self._in_outage = True
             self._changed.notify()
-        _log_unless_stuck(f"The audit sink is failing: {reason}. Records may be lost until it recovers.")
+        _warn_without_blocking(f"The audit sink is failing: {reason}. Records may be lost until it recovers.")
 
     def _run(self) -> None:
         while self._wait_for_work():
@@ -152,9 +152,9 @@ class AuditLog:
                 self._write_next()
                 self._report_recovery()
             except OSError as error:
-                self._warn(error.strerror or type(error).__name__)
+                self._start_outage(error.strerror or type(error).__name__)
                 with self._changed:
-                    self._withdraw([entry for entry in self._queue if entry.written is not None])
+                    self._discard([entry for entry in self._queue if entry.written is not None])
                     if self._closed:
                         break
                     self._changed.wait(RETRY_SECONDS)
@@ -172,22 +172,24 @@ class AuditLog:
             try:
                 self._sink.reopen()
             except OSError as error:
-                _log_unless_stuck(f"The audit file can't be reopened, so the old one stays in use: {error.strerror}.")
+                _warn_without_blocking(
+                    f"The audit file can't be reopened, so the old one stays in use: {error.strerror}."
+                )
         return True
 
     def _write_next(self) -> None:
         with self._changed:
             if not self._queue:
                 return
-            entry, self._in_hand = self._queue.popleft(), 1
+            entry, self._being_written = self._queue.popleft(), 1
         try:
             self._sink.write(entry.record)
         except OSError:
             with self._changed:
                 self._queue.appendleft(entry)
-                self._in_hand = 0
+                self._being_written = 0
             raise
-        self._in_hand = 0
+        self._being_written = 0
         if entry.written is not None:
             entry.written.set_result(True)
 
@@ -204,8 +206,8 @@ class AuditLog:
             self._in_outage = self._dropped > self._reported
 
 
-def _log_unless_stuck(message: str) -> None:
-    """stderr may be the very pipe or journal that is stuck, and a warning must not stall its caller either."""
+def _warn_without_blocking(message: str) -> None:
+    """Skips the warning if stderr is not writable: it may be the same pipe or journal as the blocked sink."""
     poller = select.poll()
     poller.register(2, select.POLLOUT)
     if poller.poll(0):

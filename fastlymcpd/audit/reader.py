@@ -62,7 +62,7 @@ def _lines(path: Path) -> Iterator[bytes]:
 
 
 def journal_lines(unit: str, since: datetime | None, until: datetime | None) -> Iterator[bytes]:
-    """The unit's own records of calls and of losses."""
+    """The unit's own `api_call` and `audit_records_dropped` records."""
     # Anyone can send our fields and ids, but only journald sets these two. The second leaves out stdout and stderr.
     trusted = {"_SYSTEMD_UNIT": unit, "_TRANSPORT": "journal"}
     command = ["journalctl", "--output=json", "--all", f"--output-fields={','.join([JSON_FIELD, *trusted])}"]
@@ -84,7 +84,7 @@ def journal_lines(unit: str, since: datetime | None, until: datetime | None) -> 
 
 
 def _trusted_record(line: bytes, trusted: dict[str, str]) -> bytes:
-    """Or else a line that is no record, for the reader to count."""
+    """The record in a journal entry. A bad or forged entry gives a line that is counted as unreadable."""
     with contextlib.suppress(ValueError):
         entry = json.loads(line)
         if isinstance(entry, dict) and trusted.items() <= entry.items() and JSON_FIELD in entry:

@@ -58,7 +58,7 @@ def _value(value: object, level: int) -> Value:
 def _clean(text: str) -> str:
     if len(text) > MAX_STRING_CHARS:
         kept = text[: MAX_STRING_CHARS - len(CUT_MARK)]
-        # The front of a token is a secret that no scanner would recognise, so a word that could be one goes whole.
+        # No scanner would recognise a truncated token, so drop the whole word if it could be one.
         word_start = len(kept.rstrip(_TOKEN_SYMBOLS))
         text = (kept[:word_start] if _TOKEN_SIZED_WORD.match(text, word_start) else kept) + CUT_MARK
     return text if text.isprintable() else _UNSAFE.sub("?", text)

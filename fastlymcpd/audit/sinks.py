@@ -25,7 +25,10 @@ class Sink(Protocol):
 
 
 def open_sink(settings: AuditSettings, stdout: Literal["free", "output", "mcp"]) -> Sink:
-    """`stdout` is the command's use for it. Records join its output only by a file's name, and never join MCP."""
+    """`stdout` says what the command uses stdout for.
+
+    Records share it with a command's output only if audit.file names it, and never share it with MCP messages.
+    """
     if settings.file is not None and not (stdout == "mcp" and _is_piped_stdout(settings.file)):
         return _open_file(settings.file)
     try:

@@ -1,4 +1,4 @@
-"""What every section of the settings is made of."""
+"""The base class, field types and errors that all sections of the settings share."""
 
 import re
 from pathlib import Path
@@ -28,8 +28,8 @@ class Section(BaseModel):
 
     @field_validator("*")
     @classmethod
-    def _can_be_handed_on(cls, value: object) -> object:
-        """Settings go to a listener as JSON, and from there to the kernel."""
+    def _check_serializable(cls, value: object) -> object:
+        """Values must survive being sent to a listener as JSON, and being passed to system calls."""
         for item in value if isinstance(value, list | tuple) else [value]:
             if isinstance(item, str | Path) and _NOT_TEXT.search(str(item)):
                 raise ValueError("must be UTF-8 text and hold no NUL")

@@ -15,7 +15,7 @@ _NOT_A_BARE_TOKEN = re.compile(r"""["'].*|\$[{(A-Z_].*|\{env:.*|[A-Z_]*(TOKEN|KE
 
 
 class CredentialName(StrEnum):
-    """By its name for systemd's LoadCredential=."""
+    """The values are the names used in systemd's LoadCredential=."""
 
     API_TOKEN = "fastly-api-token"
     DEPLOYMENT_TOKEN = "deployment-token"
@@ -59,7 +59,7 @@ def read_credentials(
             found[name] = Given(read_text(path, f"the {name} file"), str(path))
     token, deployment, key = (found.get(name) for name in CredentialName)
     return Credentials(
-        api_token=_only(token) if token else None,
+        api_token=_single_value(token) if token else None,
         deployment_tokens=_tokens(deployment) if deployment else (),
         encrypt_key=_key(key) if key else None,
     )
@@ -83,7 +83,7 @@ def _tokens(given: Given) -> tuple[str, ...]:
     return tuple(tokens)
 
 
-def _only(given: Given) -> str:
+def _single_value(given: Given) -> str:
     first, *others = _tokens(given)
     if others:
         raise ConfigError(f"{given.source}: must hold one value, and has {len(others) + 1}")
@@ -91,7 +91,7 @@ def _only(given: Given) -> str:
 
 
 def _key(given: Given) -> bytes:
-    text = _only(given)
+    text = _single_value(given)
     if not re.fullmatch("[0-9A-Fa-f]{32}", text):
         raise ConfigError(f"{given.source}: the encryption key must be 32 hex digits; `openssl rand -hex 16` makes one")
     return bytes.fromhex(text)

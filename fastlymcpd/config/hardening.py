@@ -26,7 +26,7 @@ class Layer(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Protection:
-    """One layer as it was found on this host: what was read back and, when it is off, how to turn it on."""
+    """One layer's state on this host, the evidence for it and, when it is off, how to turn it on."""
 
     layer: Layer
     on: bool

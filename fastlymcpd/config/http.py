@@ -16,7 +16,7 @@ _PATH = re.compile(r"/|(/[A-Za-z0-9._~!$&'()*+,;=:@-]+)+/?")
 
 
 def split_authority(authority: str) -> tuple[str, int | None]:
-    """The name or address in `host[:port]`, in one spelling, and the port. Raises ValueError."""
+    """The name or address in `host[:port]`, normalised, and the port. Raises ValueError."""
     found = _AUTHORITY.fullmatch(authority.lower())
     if not found or int(found[3] or 0) > 65535:
         raise ValueError("must be a name or an address, with an optional port: mcp.example.com, [::1]:8231")

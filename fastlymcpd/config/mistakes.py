@@ -1,4 +1,4 @@
-"""Words a mistake in the settings: which key, what is wrong, and the nearest valid one. Values are never quoted."""
+"""Explains a validation error: the key, what is wrong, and the nearest valid key. Values are never quoted."""
 
 import difflib
 from collections.abc import Iterator, Sequence

@@ -13,7 +13,7 @@ def _not_empty(entries: tuple[str, ...]) -> tuple[str, ...]:
     return entries
 
 
-# TOML has only lists, which strict mode would not take for tuples.
+# TOML has only lists, which strict mode would not accept as tuples.
 Patterns = Annotated[tuple[str, ...], Strict(False)]
 Ids = Annotated[tuple[Annotated[str, Field(pattern=r"^[^\s,*]+$")], ...], Strict(False)]
 

@@ -29,7 +29,7 @@ class Override:
     source: str  # the flag or the variable, for messages
 
     def typed(self) -> object:
-        """The value as TOML would have given it. Text that does not convert stays text, for the model to refuse."""
+        """The value as TOML would have given it. Text that does not convert stays text, for validation to refuse."""
         section, _, name = self.key.partition(".")
         field = type(getattr(Settings(), section)).model_fields.get(name)
         if field is None or isinstance(self.value, list):
@@ -66,6 +66,6 @@ def from_environment(environ: Mapping[str, str]) -> Iterator[Override]:
         if key in PolicySettings.model_fields:  # to ignore it would allow what its author meant to forbid
             raise ConfigError(f"{variable}: unknown variable; use {_PREFIX}POLICY_{key.upper()}")
         section, _, name = key.partition("_")
-        # Only a section's name makes it ours: Kubernetes sets FASTLYMCPD_PORT and the like for a service of that name.
+        # Ignore variables that name no section: Kubernetes sets FASTLYMCPD_PORT and others for a service of this name.
         if section in Settings.model_fields and name:
             yield Override(f"{section}.{name}", value, variable)

@@ -1,4 +1,4 @@
-"""[supervisor]: what `fastlymcpd supervise` does to the host before it drops root, and its patience with a listener."""
+"""[supervisor]: what `fastlymcpd supervise` does to the host before it drops root, and its timeouts for a listener."""
 
 from ipaddress import ip_network
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""Reads a small text file as people and their editors save it."""
+"""Reads a small text file, accepting the encodings and line endings that common editors write."""
 
 import codecs
 from pathlib import Path

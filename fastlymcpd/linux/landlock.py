@@ -1,4 +1,4 @@
-"""Landlock: an unprivileged process gives up all files but some. See landlock(7)."""
+"""Landlock: an unprivileged process limits itself to a list of files. See landlock(7)."""
 
 import errno
 import os
@@ -37,7 +37,7 @@ def create_ruleset(readable: Iterable[str], executable: Iterable[str]) -> int:
 
 
 def restrict_self(ruleset: int) -> None:
-    """Needs no_new_privs. Binds this thread and all that it starts."""
+    """Needs no_new_privs. Applies to this thread and its descendants."""
     libc.call("syscall", _SYS_LANDLOCK_RESTRICT_SELF, ruleset, 0)
 
 

@@ -13,7 +13,7 @@ _SONAMES = {"c": "libc.so.6", "seccomp": "libseccomp.so.2"}
 
 def load() -> Any:
     """Imports pyseccomp. Raises OSError where the library is not installed."""
-    # Left alone, it finds its libraries by running ldconfig, and failing that a compiler. We start nothing but Node.
+    # By default it finds its libraries by running ldconfig or a compiler, and the daemon must start no such program.
     find_library = ctypes.util.find_library
     ctypes.util.find_library = lambda name: _SONAMES.get(name)
     try:

@@ -1,4 +1,4 @@
-"""libnftables, through ctypes. Commands are nft's own syntax: before 1.1 its JSON drops table flags in silence."""
+"""libnftables, through ctypes. Commands are nft's own syntax: before 1.1 its JSON silently drops table flags."""
 
 import ctypes
 import socket

@@ -38,7 +38,7 @@ def set_parent_death_signal(signal: int) -> None:
 
 
 def disable_huge_pages() -> None:
-    """It holds across a fork and an exec."""
+    """The setting is inherited across fork and exec."""
     prctl(PR_SET_THP_DISABLE, 1)
 
 
@@ -47,7 +47,7 @@ def set_no_new_privs() -> None:
 
 
 def drop_capabilities() -> None:
-    """Leaves none, and no way to gain one by an exec, even for uid 0."""
+    """Drops every capability, and prevents gaining any by an exec, even for uid 0."""
     set_no_new_privs()
     # Ends with EINVAL past the last capability, or with EPERM at once for an ordinary user.
     with suppress(OSError):

@@ -1,4 +1,4 @@
-"""What /proc says of a process. See proc(5)."""
+"""Reads and writes a process's files in /proc. See proc(5)."""
 
 import ctypes
 import os
@@ -26,14 +26,6 @@ def oom_score_adj(pid: int) -> int:
 
 def set_oom_score_adj(pid: int, score: int) -> None:
     Path(f"/proc/{pid}/oom_score_adj").write_text(str(score))
-
-
-def yama_ptrace_scope() -> int | None:
-    """None where the kernel has no Yama."""
-    try:
-        return int(Path("/proc/sys/kernel/yama/ptrace_scope").read_text())
-    except OSError:
-        return None
 
 
 def cores_are_piped() -> bool:

@@ -13,6 +13,6 @@ class _SockFprog(ctypes.Structure):
 
 
 def install(program: bytes) -> None:
-    """Needs no_new_privs. Binds this thread and all that it starts."""
+    """Needs no_new_privs. Applies to this thread and its descendants."""
     fprog = _SockFprog(len(program) // _INSTRUCTION_BYTES, program)
     prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, ctypes.byref(fprog))

@@ -14,7 +14,7 @@ BACKLOG_CONNECTIONS = 1024
 
 
 class AddressBusy(Exception):
-    """The address can't be had now. Unlike a ConfigError, this may pass by itself."""
+    """The address is in use or not yet assigned. Unlike a ConfigError, this may be temporary."""
 
 
 def bind_http(settings: HttpSettings) -> list[socket.socket]:
@@ -29,7 +29,7 @@ def bind_metrics(settings: MetricsSettings) -> socket.socket | None:
 
 @contextmanager
 def exact_mode(mode: int) -> Iterator[None]:
-    """For the sockets and directories made inside. A chmod afterwards could be led to another file by a link."""
+    """Sets the umask so that new sockets and directories get `mode`. A later chmod could follow a symlink."""
     previous = os.umask(0o777 & ~mode)
     try:
         yield

@@ -1,11 +1,12 @@
 """Whether the kernel keeps a user's processes from tracing one another."""
 
+from pathlib import Path
+
 from fastlymcpd.config.hardening import Layer, Protection
-from fastlymcpd.linux import proc
 
 
 def check() -> Protection:
-    scope = proc.yama_ptrace_scope()
+    scope = ptrace_scope()
     if scope is None:
         reason = "there is no kernel.yama.ptrace_scope to read"
         return Protection(Layer.YAMA, False, reason, "Boot a kernel that has Yama, and don't set ProcSubset=pid.")
@@ -14,3 +15,11 @@ def check() -> Protection:
         fix = "Put kernel.yama.ptrace_scope = 1 in /etc/sysctl.d/60-ptrace.conf and run sysctl --system."
         return Protection(Layer.YAMA, False, reason, fix)
     return Protection(Layer.YAMA, True, reason)
+
+
+def ptrace_scope() -> int | None:
+    """None where the kernel has no Yama."""
+    try:
+        return int(Path("/proc/sys/kernel/yama/ptrace_scope").read_text())
+    except OSError:
+        return None

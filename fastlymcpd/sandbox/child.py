@@ -1,4 +1,4 @@
-"""One child process, as the listener sees it: three pipes, and the news of its end."""
+"""One child process, as the listener sees it: three pipes and its exit status."""
 
 import asyncio
 import io
@@ -20,12 +20,12 @@ class Exit:
     code: int  # negative for a signal
     cpu_ms: int | None = None
     peak_memory_bytes: int | None = None
-    oom_killed: bool = False  # by its cgroup's memory.events
-    note: str = ""  # where the sandbox was at fault
+    oom_killed: bool = False  # from its cgroup's memory.events
+    note: str = ""  # set when the sandbox, not the snippet, caused the exit
 
     @property
     def violation(self) -> bool:
-        """seccomp killed it."""
+        """Whether seccomp killed it."""
         return self.code == -signal.SIGSYS
 
     def __str__(self) -> str:
@@ -49,15 +49,15 @@ class Child:
         stdin, self._stdin = _pipe()
         self._stdout, stdout = _pipe()
         self._stderr, stderr = _pipe()
-        self._far_ends = (stdin, stdout, stderr)
+        self._child_ends = (stdin, stdout, stderr)
         os.set_blocking(self._stderr.fileno(), False)
 
     @property
-    def far_ends(self) -> list[int]:
-        return [end.fileno() for end in self._far_ends]
+    def child_fds(self) -> list[int]:
+        return [end.fileno() for end in self._child_ends]
 
-    def close_far_ends(self) -> None:
-        for end in self._far_ends:
+    def close_child_fds(self) -> None:
+        for end in self._child_ends:
             end.close()
 
     def started(self, pid: int) -> None:
@@ -65,7 +65,7 @@ class Child:
         self._started.set()
 
     def exited(self, how: Exit) -> None:
-        self.close_far_ends()
+        self.close_child_fds()
         self._started.set()
         self.exit.set_result(how)
 
@@ -89,11 +89,11 @@ class Child:
         return await asyncio.shield(self.exit)
 
     def stderr(self) -> str:
-        """Read only after its end. A child that writes more than a pipe holds stalls itself, and costs us nothing."""
+        """Call this only after it has exited. Until then nothing reads the pipe, so a child that fills it blocks."""
         return (self._stderr.read(_STDERR_BYTES) or b"").decode(errors="replace")
 
     def close(self) -> None:
-        """Kills it if it still runs. `exit` follows."""
+        """Kills it if it still runs. `exit` resolves once the spawner has reaped it."""
         if self._closed:
             return
         self._closed = True

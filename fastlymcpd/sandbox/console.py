@@ -11,27 +11,27 @@ class ConsoleLog:
     """Keeps the first lines and the last, which say the most about a run, and counts those between."""
 
     def __init__(self, keep_bytes: int) -> None:
-        self._first_room = keep_bytes * 4 // 5
-        self._last_room = keep_bytes - self._first_room
-        self._first: list[Console] = []
-        self._last: deque[Console] = deque()
+        self._head_bytes = keep_bytes * 4 // 5
+        self._tail_bytes_left = keep_bytes - self._head_bytes
+        self._head: list[Console] = []
+        self._tail: deque[Console] = deque()
         self.written_bytes = 0
         self.dropped = 0
 
     def add(self, line: Console) -> None:
         self.written_bytes += _size(line)
-        if self.written_bytes <= self._first_room:
-            self._first.append(line)
+        if self.written_bytes <= self._head_bytes:
+            self._head.append(line)
             return
-        self._last.append(line)
-        self._last_room -= _size(line)
-        while self._last_room < 0 and len(self._last) > 1:
-            self._last_room += _size(self._last.popleft())
+        self._tail.append(line)
+        self._tail_bytes_left -= _size(line)
+        while self._tail_bytes_left < 0 and len(self._tail) > 1:
+            self._tail_bytes_left += _size(self._tail.popleft())
             self.dropped += 1
 
     @property
     def lines(self) -> list[Console]:
-        return [*self._first, *self._last]
+        return [*self._head, *self._tail]
 
 
 def _size(line: Console) -> int:

@@ -1,4 +1,4 @@
-"""One snippet in one child, from the code going in to its ending."""
+"""Runs one snippet in one child: sends the code, answers its calls, and works out how it ended."""
 
 import asyncio
 import itertools
@@ -12,21 +12,21 @@ from fastlymcpd.sandbox import protocol
 from fastlymcpd.sandbox.child import Child, Exit
 from fastlymcpd.sandbox.console import ConsoleLog
 from fastlymcpd.sandbox.outcome import Ending, Outcome, Returned, Stopped, Threw
-from fastlymcpd.sandbox.protocol import Call, Console, Error, Failure, ProtocolError, Reply, Result, Setup
+from fastlymcpd.sandbox.protocol import CallFrame, Console, Error, Failure, ProtocolError, Reply, Result, Setup
 
 MAX_CONSOLE_BYTES = 4 * MIB
 MAX_UNREAD_REPLY_BYTES = 48 * MIB
-_FRAMES_PER_TURN = 64  # then the loop gets a turn, so that a chatty child can't hold it
+_FRAMES_PER_YIELD = 64  # Yield to the event loop this often, so that a child's output can't starve it.
 _EXIT_SECONDS = 5
 _STDERR_CHARACTERS = 2000
 _ALLOCATION_FAILURE = re.compile(r"out of memory|allocation failed|bad_alloc|invalid size error|Fatal .*OOM", re.I)
-_SMALLER = "Work on less data at a time: page, filter, and keep only the fields that you need."
+_OOM_HINT = "Work on less data at a time: page, filter, and keep only the fields that you need."
 
-Answerer = Callable[[str, str, bytes], Awaitable[Reply | Failure]]
+CallHandler = Callable[[str, str, bytes], Awaitable[Reply | Failure]]
 """Takes a call's class, method and options (JSON), all as the child wrote them."""
 
 
-class Execution:
+class SnippetRun:
     def __init__(self, child: Child, settings: SandboxSettings, setup: Setup, console: ConsoleLog) -> None:
         self._child = child
         self._settings = settings
@@ -35,10 +35,10 @@ class Execution:
         self._calls: set[asyncio.Task[None]] = set()
         self._ending: asyncio.Future[Ending] = asyncio.get_running_loop().create_future()
 
-    async def run(self, code: str, answer: Answerer, deadline: float) -> Ending:
+    async def run(self, code: str, answer: CallHandler, deadline: float) -> Ending:
         """Whatever happens, cancellation included, the child is killed and its open calls are cancelled."""
         self._child.write(protocol.run_frame(code))
-        self._start(self._converse(answer))
+        self._start(self._read_until_ended(answer))
         timer = asyncio.get_running_loop().call_at(deadline, self._time_out)
         try:
             return await self._ending
@@ -66,19 +66,19 @@ class Execution:
         message = f"Execution timed out after {self._settings.timeout_seconds:g} s."
         self._end(Stopped(Outcome.TIMEOUT, message, "Look for an endless loop, or split the work over several calls."))
 
-    async def _converse(self, answer: Answerer) -> None:
+    async def _read_until_ended(self, answer: CallHandler) -> None:
         try:
             self._end(await self._read_frames(answer))
         except (EOFError, protocol.TruncatedFrame) as error:
-            self._end(await self._post_mortem(wrote_garbage=isinstance(error, ProtocolError)))
+            self._end(await self._explain_exit(truncated_frame=isinstance(error, ProtocolError)))
         except ProtocolError as error:
-            self._end(_garbage(str(error)))
+            self._end(_invalid_output(str(error)))
 
-    async def _read_frames(self, answer: Answerer) -> Ending:
+    async def _read_frames(self, answer: CallHandler) -> Ending:
         for count in itertools.count(1):
             head, body = await protocol.read_frame(self._child.stdout, self._setup)
             match head:
-                case Call():
+                case CallFrame():
                     self._start(self._answer(head, body, answer))
                 case Console():
                     self._console.add(head)
@@ -93,11 +93,11 @@ class Execution:
                     return Threw(head)
                 case _:
                     break
-            if count % _FRAMES_PER_TURN == 0:
+            if count % _FRAMES_PER_YIELD == 0:
                 await asyncio.sleep(0)
         raise ProtocolError("a frame out of turn")
 
-    async def _answer(self, call: Call, options: bytes, answer: Answerer) -> None:
+    async def _answer(self, call: CallFrame, options: bytes, answer: CallHandler) -> None:
         reply = await answer(call.api_class, call.method, options)
         if self._child.unread_bytes > MAX_UNREAD_REPLY_BYTES:
             message = "Execution ran out of memory: API replies piled up faster than the snippet took them."
@@ -105,34 +105,36 @@ class Execution:
         else:
             self._child.write(protocol.answer_frame(call.id, reply))
 
-    async def _post_mortem(self, *, wrote_garbage: bool) -> Stopped:
+    async def _explain_exit(self, *, truncated_frame: bool) -> Stopped:
         try:
             how = await asyncio.wait_for(self._child.wait(), _EXIT_SECONDS)
         except TimeoutError:
-            return _garbage("the end of its output before any result")
-        if wrote_garbage and how.code >= 0:
-            return _garbage("half a frame")
-        return _verdict(how, self._child.stderr(), self._settings)
+            return _invalid_output("the end of its output before any result")
+        if truncated_frame and how.code >= 0:
+            return _invalid_output("half a frame")
+        return _classify_exit(how, self._child.stderr(), self._settings)
 
 
-def _garbage(what: str) -> Stopped:
+def _invalid_output(what: str) -> Stopped:
     return Stopped(Outcome.CRASHED, f"Subprocess wrote invalid output ({what}) and was stopped.")
 
 
-def _verdict(how: Exit, stderr: str, settings: SandboxSettings) -> Stopped:
-    """Why a child died by itself. The kernel's word comes before the child's."""
+def _classify_exit(how: Exit, stderr: str, settings: SandboxSettings) -> Stopped:
+    """Why a child exited without being told to. Its signal and cgroup events are trusted over its stderr."""
     if how.violation:
         return Stopped(Outcome.SANDBOX_VIOLATION, "Subprocess was killed for a system call that the sandbox forbids.")
     if how.code == -signal.SIGXCPU:
         message = f"Execution used more than its {settings.timeout_seconds:g} s of CPU time."
         return Stopped(Outcome.CPU_LIMIT, message, "Look for an endless loop, or compute less.")
-    # Node 20 does not check every allocation, and dies of a failed one without a word.
-    starved = how.code == -signal.SIGSEGV and (how.peak_memory_bytes or 0) > settings.memory_mb * MIB // 2
-    if how.oom_killed or starved or _ALLOCATION_FAILURE.search(stderr):
+    # Node 20 does not check every allocation, so a failed one can be a segfault with no message.
+    allocation_crash = how.code == -signal.SIGSEGV and (how.peak_memory_bytes or 0) > settings.memory_mb * MIB // 2
+    if how.oom_killed or allocation_crash or _ALLOCATION_FAILURE.search(stderr):
         message = f"Execution ran out of memory ({settings.memory_mb} MiB, of which {settings.heap_mb} MiB of heap)."
-        return Stopped(Outcome.OOM, message, _SMALLER)
+        return Stopped(Outcome.OOM, message, _OOM_HINT)
     if how.code == -signal.SIGKILL and not how.note:
-        return Stopped(Outcome.OOM, "Execution was killed from outside, likely as the host is out of memory.", _SMALLER)
+        return Stopped(
+            Outcome.OOM, "Execution was killed from outside, likely as the host is out of memory.", _OOM_HINT
+        )
     # Whole lines only, so that no secret is cut in two.
     shown = stderr if len(stderr) <= _STDERR_CHARACTERS else stderr[:_STDERR_CHARACTERS].rpartition("\n")[0]
     return Stopped(Outcome.CRASHED, f"Subprocess ended with no result ({how}). {shown}".strip())

@@ -1,4 +1,4 @@
-"""The listener's handle on the spawner."""
+"""Starts the spawner, and asks it to start and kill children."""
 
 import asyncio
 import itertools
@@ -30,26 +30,26 @@ class Launcher:
     def __init__(self, jail: Jail) -> None:
         self._jail = jail
         self._ids = itertools.count(1)
-        self._link: _Link | None = None
+        self._spawner: _SpawnerConnection | None = None
 
     @property
     def spawner_is_dumpable(self) -> bool:
-        return self._link is None or self._link.dumpable
+        return self._spawner is None or self._spawner.dumpable
 
     async def launch(self, argv: Sequence[str]) -> Child:
         try:
-            if self._link is None or self._link.lost:
-                self._link = _Link(self._jail)
-            return await self._link.launch(next(self._ids), argv)
+            if self._spawner is None or self._spawner.lost:
+                self._spawner = _SpawnerConnection(self._jail)
+            return await self._spawner.launch(next(self._ids), argv)
         except OSError as error:
             raise LaunchError(str(error)) from error
 
     async def close(self) -> None:
-        if self._link:
-            await self._link.close()
+        if self._spawner:
+            await self._spawner.close()
 
 
-class _Link:
+class _SpawnerConnection:
     """One spawner, and the children that it has been asked for."""
 
     def __init__(self, jail: Jail) -> None:
@@ -59,12 +59,12 @@ class _Link:
         self._gone = asyncio.Event()
         self._closing = False
         self.dumpable = True
-        self._socket, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-        with theirs:
+        self._socket, spawner_end = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        with spawner_end:
             self._process = subprocess.Popen(
                 [sys.executable, "-S", "-P", "-m", "fastlymcpd.sandbox.spawner"],
                 env={"PYTHONPATH": str(Path(fastlymcpd.__file__).parents[1])},
-                stdin=theirs.fileno(),
+                stdin=spawner_end.fileno(),
                 stdout=subprocess.DEVNULL,
                 cwd="/",
                 start_new_session=True,  # Ctrl-C is for the listener, which drains
@@ -78,7 +78,7 @@ class _Link:
         return self._gone.is_set()
 
     async def launch(self, child_id: int, argv: Sequence[str]) -> Child:
-        if self.lost:  # even a new link can be, and then nobody would ever answer
+        if self.lost:  # A new spawner may have died already, and would never answer.
             raise LaunchError("the spawner ended as it started")
         child = self._children[child_id] = Child(kill=lambda: self._kill(child_id))
         self._send(json.dumps(["start", child_id, list(argv)]).encode(), child)
@@ -104,7 +104,7 @@ class _Link:
             child.exit.add_done_callback(lambda _: stuck.cancel())
 
     def _send(self, message: bytes, child: Child | None = None) -> None:
-        self._outbox.append((message, child.far_ends if child else [], child))
+        self._outbox.append((message, child.child_fds if child else [], child))
         if len(self._outbox) == 1:
             self._flush()
 
@@ -122,7 +122,7 @@ class _Link:
                 return
             self._outbox.popleft()
             if child:
-                child.close_far_ends()
+                child.close_child_fds()
 
     def _resume(self) -> None:
         self._loop.remove_writer(self._socket)

@@ -46,7 +46,7 @@ class Node(BaseModel):
     version: str
     flags: list[str]  # the optional ones that it knows
     mapped_files: list[str]
-    data_bytes: int  # at rest. V8's reserved code range counts, and its size depends on the build
+    data_bytes: int  # when idle; it includes V8's reserved code range, whose size depends on the build
 
     def command(self, script: Path, *flags: str) -> list[str]:
         return [self.path, *_FLAGS, *(flag for flag in _OPTIONAL_FLAGS if flag in self.flags), *flags, str(script)]
@@ -57,7 +57,7 @@ class Node(BaseModel):
         return self.command(RUNNER, f"--max-old-space-size={heap_mb}", *grants)
 
     def paths(self) -> Paths:
-        """All that it may open."""
+        """The files that a child may read or execute, for Landlock."""
         files = [file for file in self.mapped_files if Path(file).is_file()]
         extras = [RUNNER.parent, PROBES, _LOADER_CACHE]
         if any(Path(file).name.startswith("libnode.") and file.startswith("/usr/lib/") for file in files):
@@ -67,7 +67,7 @@ class Node(BaseModel):
 
 
 def refuse_inspector(environ: Mapping[str, str]) -> None:
-    """Children never get NODE_OPTIONS. But whoever set this expects a debug port, and must learn that none opens."""
+    """Children never get NODE_OPTIONS. Refuse, so that whoever set it does not expect a debug port."""
     if found := _INSPECTOR_FLAG.search(environ.get("NODE_OPTIONS", "")):
         raise ConfigError(
             f"NODE_OPTIONS has {found[1]}: an Inspector would let others into running snippets. Remove the flag."
@@ -96,15 +96,15 @@ async def find_node(name: str | None) -> Node:
     except OSError as error:
         raise ConfigError(f"sandbox.node: can't run {path}: {error.strerror}. {_INSTALL}") from None
     try:
-        output, complaint = await asyncio.wait_for(process.communicate(), START_SECONDS)
+        output, stderr = await asyncio.wait_for(process.communicate(), START_SECONDS)
     except TimeoutError:
         process.kill()
         raise ConfigError(f"sandbox.node: {path} did not answer in {START_SECONDS} s. {_INSTALL}") from None
     try:
         node = Node.model_validate_json(output)
     except ValidationError:
-        said = complaint.decode(errors="replace").strip()[:500] or "no output"
-        raise ConfigError(f"sandbox.node: {path} does not behave as Node ({said}). {_INSTALL}") from None
+        detail = stderr.decode(errors="replace").strip()[:500] or "no output"
+        raise ConfigError(f"sandbox.node: {path} does not behave as Node ({detail}). {_INSTALL}") from None
     if tuple(map(int, node.version.split(".")[:2])) < OLDEST:
         raise ConfigError(f"sandbox.node: {path} is Node {node.version}, which is too old. {_INSTALL}")
     return node

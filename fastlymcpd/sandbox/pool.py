@@ -9,8 +9,8 @@ from fastlymcpd.sandbox.child import Child, LaunchError
 
 # Starting Node takes a core for longer than most snippets run, so let the execution that took a child go first.
 _REFILL_DELAY_SECONDS = 0.01
-# With most of the pool still ready there is no hurry: the refill waits for that execution to end, or this long.
-_UNHURRIED_SECONDS = 1
+# While most of the pool is ready, the refill waits for that execution to end, or this long.
+_LAZY_REFILL_SECONDS = 1
 _RETRY_SECONDS = 1
 _FAILURES_TOLERATED = 2  # in a row; one lost child or spawner should fail no request
 
@@ -25,7 +25,7 @@ class Pool:
         self._loop = asyncio.get_running_loop()
         self._ready: deque[Child] = deque()
         self._starting: set[asyncio.Task[Child]] = set()
-        self._waiting: deque[asyncio.Future[Child]] = deque()  # admission bounds it
+        self._waiting: deque[asyncio.Future[Child]] = deque()  # bounded by the admission limits
         self._timer: asyncio.TimerHandle | None = None
         self._failures = 0
         self._closed = False
@@ -40,10 +40,10 @@ class Pool:
         return self._failures <= _FAILURES_TOLERATED + self._max_starting
 
     async def take(self) -> Child:
-        """The child is the taker's to close. Raises LaunchError when children can't be started."""
+        """The caller must close the child. Raises LaunchError when children can't be started."""
         while self._ready:
             child = self._ready.popleft()
-            self._refill_in(_UNHURRIED_SECONDS if len(self._ready) > self._size / 2 else _REFILL_DELAY_SECONDS)
+            self._refill_in(_LAZY_REFILL_SECONDS if len(self._ready) > self._size / 2 else _REFILL_DELAY_SECONDS)
             if not (child.exit.done() or child.stdout.at_eof()):
                 return child
             child.close()

@@ -24,7 +24,7 @@ _Json = Annotated[JsonValue, AfterValidator(_finite)]
 
 
 class ProtocolError(Exception):
-    """The child wrote something that is not in the table. The message never quotes it."""
+    """The child wrote something that the protocol does not allow. The message never quotes it."""
 
 
 class TruncatedFrame(ProtocolError):
@@ -33,7 +33,7 @@ class TruncatedFrame(ProtocolError):
 
 @dataclass(frozen=True, slots=True)
 class Setup:
-    """What a child is told before any caller is known."""
+    """The configuration that a child gets at its start, before it is assigned to a caller."""
 
     classes: tuple[str, ...]
     result_bytes: int
@@ -61,16 +61,16 @@ class _Head(BaseModel):
     model_config = ConfigDict(frozen=True, strict=True, extra="forbid", alias_generator=to_camel, allow_inf_nan=False)
 
 
-class Ready(_Head):
+class ReadyFrame(_Head):
     kind: Literal["ready"]
     protocol: Literal[1]  # after an upgrade, a listener that still runs may meet a newer runner
-    # A trial child's alone.
+    # Only a trial child sends these.
     permission_model: bool = False
     vm_context: bool = False
     heap_limit_bytes: int = 0
 
 
-class Call(_Head):
+class CallFrame(_Head):
     kind: Literal["call"]
     id: Annotated[int, Field(ge=0, lt=2**53)]
     api_class: _Name = Field(alias="class")
@@ -110,7 +110,7 @@ class Error(_Head):
     line: Line | None = None
 
 
-Head = Ready | Call | Console | Result | Error
+Head = ReadyFrame | CallFrame | Console | Result | Error
 _HEAD: TypeAdapter[Head] = TypeAdapter(Annotated[Head, Field(discriminator="kind")])
 
 

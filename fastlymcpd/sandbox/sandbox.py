@@ -1,4 +1,4 @@
-"""The sandbox as its users see it: proved by a trial at the start, then a source of ready children."""
+"""The sandbox's interface: it runs a trial execution at the start, then supplies ready children."""
 
 import asyncio
 import json
@@ -14,14 +14,14 @@ from fastlymcpd.linux import proc
 from fastlymcpd.sandbox import protocol
 from fastlymcpd.sandbox.child import Child, LaunchError
 from fastlymcpd.sandbox.console import ConsoleLog
-from fastlymcpd.sandbox.execution import Answerer, Execution
+from fastlymcpd.sandbox.execution import CallHandler, SnippetRun
 from fastlymcpd.sandbox.jail import layers
 from fastlymcpd.sandbox.jail.verify import Trial, read_back
 from fastlymcpd.sandbox.launcher import Launcher
 from fastlymcpd.sandbox.node import PROBES, START_SECONDS, Node, find_node, refuse_inspector
 from fastlymcpd.sandbox.outcome import Ending, Returned
 from fastlymcpd.sandbox.pool import Pool
-from fastlymcpd.sandbox.protocol import ProtocolError, Ready, Reply, Setup
+from fastlymcpd.sandbox.protocol import ProtocolError, ReadyFrame, Reply, Setup
 
 _STARTING_PER_CORE = 2
 _TRIAL_CODE = "return 6 * 7"
@@ -61,21 +61,21 @@ class Sandbox:
     async def __aexit__(self, *_: object) -> None:
         await self._cleanup.aclose()
 
-    async def run(self, child: Child, code: str, answer: Answerer, console: ConsoleLog, deadline: float) -> Ending:
-        """Spends a child from the pool on a snippet. `deadline` is on the loop's clock."""
-        return await Execution(child, self.settings, self._setup, console).run(code, answer, deadline)
+    async def run(self, child: Child, code: str, answer: CallHandler, console: ConsoleLog, deadline: float) -> Ending:
+        """Runs a snippet in a child from the pool, which is then killed. `deadline` is on the loop's clock."""
+        return await SnippetRun(child, self.settings, self._setup, console).run(code, answer, deadline)
 
     async def _start_child(self) -> Child:
         child, _ = await self._boot(self._setup_frame)
         return child
 
-    async def _boot(self, setup_frame: bytes) -> tuple[Child, Ready]:
+    async def _boot(self, setup_frame: bytes) -> tuple[Child, ReadyFrame]:
         try:
             async with asyncio.timeout(START_SECONDS), AsyncExitStack() as cleanup:
                 child = await self._launcher.launch(self._command)
                 cleanup.callback(child.close)
                 child.write(setup_frame)
-                ready = await self._greeting(child)
+                ready = await self._read_ready_frame(child)
                 self._make_oom_victim(child)
                 cleanup.pop_all()
                 return child, ready
@@ -83,33 +83,33 @@ class Sandbox:
             raise LaunchError(f"Node was not ready in {START_SECONDS} s") from None
 
     def _make_oom_victim(self, child: Child) -> None:
-        """Not before the exec: until then the child is undumpable like its parent, and its /proc is root's."""
+        """Must follow the exec: until then the child is undumpable like its parent, so root owns its /proc files."""
         try:
             proc.set_oom_score_adj(child.pid, layers.OOM_SCORE_ADJ)
         except OSError as error:
-            # No child goes without a layer that was reported as on.
+            # If this layer was reported as on, every child must have it.
             if any(found.on and found.layer is Layer.OOM_SCORE_ADJ for found in self.protections):
                 raise LaunchError(f"can't set a child's oom_score_adj: {error.strerror}") from None
 
-    async def _greeting(self, child: Child) -> Ready:
+    async def _read_ready_frame(self, child: Child) -> ReadyFrame:
         try:
             head, _ = await protocol.read_frame(child.stdout, self._setup)
         except EOFError:
-            raise await _why_dead(child) from None
+            raise await _launch_error(child) from None
         except ProtocolError:
             head = None
-        if not isinstance(head, Ready):
+        if not isinstance(head, ReadyFrame):
             raise LaunchError("the runner speaks another protocol; restart the service to finish an upgrade")
         return head
 
     async def _trial(self, plan: layers.Plan) -> list[Protection]:
-        refusals = await self._probe_kernel()
+        denied = await self._probe_kernel()
         child, ready = await self._boot(protocol.setup_frame(self._setup, trial=True))
         try:
-            trial = Trial(child.pid, ready, refusals, self._launcher.spawner_is_dumpable)
+            trial = Trial(child.pid, ready, denied, self._launcher.spawner_is_dumpable)
             protections = read_back(plan, trial, self.settings)
             deadline = asyncio.get_running_loop().time() + START_SECONDS
-            ending = await self.run(child, _TRIAL_CODE, _no_calls, ConsoleLog(0), deadline)
+            ending = await self.run(child, _TRIAL_CODE, _reject_call, ConsoleLog(0), deadline)
         finally:
             child.close()
         if not isinstance(ending, Returned) or ending.json != b"42":
@@ -121,19 +121,19 @@ class Sandbox:
         try:
             if output := await asyncio.wait_for(child.stdout.read(), START_SECONDS):
                 return dict(json.loads(output))
-            raise await _why_dead(child)
+            raise await _launch_error(child)
         except TimeoutError:
             raise LaunchError(f"Node did not answer in {START_SECONDS} s") from None
         finally:
             child.close()
 
 
-async def _why_dead(child: Child) -> LaunchError:
+async def _launch_error(child: Child) -> LaunchError:
     how = await child.wait()
     if how.violation:
         return LaunchError("this build of Node makes a system call that the jail forbids; the kernel log names it")
     return LaunchError(f"Node ended before it was ready ({how}) {child.stderr()[:2000]}".strip())
 
 
-async def _no_calls(api_class: str, method: str, options: bytes) -> Reply:
+async def _reject_call(api_class: str, method: str, options: bytes) -> Reply:
     raise LaunchError("the trial made a call")

@@ -39,7 +39,7 @@ class _Spawner:
         self._jailer = Jailer(jail)
         self._children: dict[int, _Child] = {}
         self._cgroups = Cgroup(Path(jail.cgroup)) if jail.cgroup else None
-        self._spent_cgroups = self._cgroups.children() if self._cgroups else []  # a killed spawner leaves some
+        self._cgroups_to_remove = self._cgroups.children() if self._cgroups else []  # a killed spawner leaves some
 
     def run(self) -> None:
         signals, wake_up = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
@@ -49,19 +49,19 @@ class _Spawner:
         self._send("hello", prctl.is_dumpable())
         while True:
             self._remove_cgroups()
-            timeout = _CGROUP_RETRY_SECONDS if self._spent_cgroups else None
+            timeout = _CGROUP_RETRY_SECONDS if self._cgroups_to_remove else None
             readable, _, _ = select.select([self._listener.fileno(), signals], [], [], timeout)
             if signals in readable:
                 os.read(signals, 4096)
                 self._reap(os.WNOHANG)
-            if self._listener.fileno() in readable and not self._obey():
+            if self._listener.fileno() in readable and not self._handle_request():
                 break
         for pid in self._children:
             os.kill(pid, signal.SIGKILL)
         self._reap(0)
         self._remove_cgroups()
 
-    def _obey(self) -> bool:
+    def _handle_request(self) -> bool:
         try:
             message, fds, _, _ = socket.recv_fds(self._listener, MAX_MESSAGE_BYTES, 3)
         except ConnectionError:
@@ -84,11 +84,11 @@ class _Spawner:
             if self._cgroups:
                 cgroup = self._cgroups.create(f"execution-{child_id}")
                 for file, value in self._jail.cgroup_limits.items():
-                    if cgroup.has(file):  # which limits took hold is read back from the trial child
+                    if cgroup.has(file):  # the trial reports which limits were applied
                         cgroup.write(file, value)
             pid = self._jailer.start(argv, stdio, cgroup)
         except OSError as error:
-            self._spent_cgroups += [cgroup] if cgroup else []
+            self._cgroups_to_remove += [cgroup] if cgroup else []
             self._send("failed", child_id, str(error))
         else:
             self._children[pid] = _Child(child_id, cgroup)
@@ -107,12 +107,12 @@ class _Spawner:
             if child.cgroup:
                 with suppress(OSError):
                     oom_killed = child.cgroup.oom_kills() > 0
-                self._spent_cgroups.append(child.cgroup)
+                self._cgroups_to_remove.append(child.cgroup)
             cpu_ms = round((usage.ru_utime + usage.ru_stime) * 1000)
             self._send("exited", child.id, os.waitstatus_to_exitcode(status), cpu_ms, usage.ru_maxrss << 10, oom_killed)
 
     def _remove_cgroups(self) -> None:
-        self._spent_cgroups = [cgroup for cgroup in self._spent_cgroups if not cgroup.destroy()]
+        self._cgroups_to_remove = [cgroup for cgroup in self._cgroups_to_remove if not cgroup.destroy()]
 
     def _send(self, *message: object) -> None:
         with suppress(ConnectionError):  # the next read finds the listener gone
@@ -120,10 +120,10 @@ class _Spawner:
 
 
 def main() -> None:
-    # Children inherit this: should a core handler be run in spite of their limit, it gets none of their memory.
+    # Children inherit this: if a core handler runs despite their limit, it gets none of their memory.
     with suppress(OSError):
         Path("/proc/self/coredump_filter").write_text("0")
-    # And this: where transparent huge pages are always on, as on Debian, one would add 2 MB to each ready child.
+    # They inherit this too. Where transparent huge pages are always on, as on Debian, each child would grow by 2 MB.
     with suppress(OSError):
         prctl.disable_huge_pages()
     prctl.set_dumpable(False)

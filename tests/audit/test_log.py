@@ -25,7 +25,7 @@ try:
         os.write(2, b"x")
 except BlockingIOError:
     os.set_blocking(2, True)
-log = AuditLog(StreamSink(2), max_queued=10, patience_seconds=0.1)
+log = AuditLog(StreamSink(2), max_queued=10, timeout_seconds=0.1)
 for count in range(100):
     log.emit(RecordsDropped(count=count))
 log.close()
@@ -42,7 +42,7 @@ class BrokenFile:
 
     def __init__(self, directory, **options):
         self.path = directory / "audit.jsonl"
-        self.log = AuditLog(FileSink(self.path), patience_seconds=30, **options)
+        self.log = AuditLog(FileSink(self.path), timeout_seconds=30, **options)
         self.break_()
 
     def break_(self):
@@ -139,7 +139,7 @@ def test_what_is_lost_at_shutdown_is_said(tmp_path, caplog):
 
 
 async def test_a_stuck_sink_stalls_neither_emit_nor_record():
-    stuck = StuckPipe(max_queued=3, patience_seconds=0.05)
+    stuck = StuckPipe(max_queued=3, timeout_seconds=0.05)
     stuck.log.emit(api_call(call_id=1))
     assert not await stuck.log.record(api_call(call_id=2))
     assert stuck.log.failing
@@ -149,7 +149,7 @@ async def test_a_stuck_sink_stalls_neither_emit_nor_record():
 
 
 async def test_a_cancelled_wait_loses_no_record():
-    stuck = StuckPipe(patience_seconds=30)
+    stuck = StuckPipe(timeout_seconds=30)
     stuck.log.emit(api_call(call_id=1))
     waiting = asyncio.create_task(stuck.log.record(api_call(call_id=2)))
     await asyncio.sleep(0)

@@ -39,7 +39,7 @@ class FaultySink:
 @pytest.fixture(params=["full", "stuck"])
 def faulty_log(request, tmp_path):
     sink = FaultySink(tmp_path / "faulty.jsonl", request.param)
-    with contextlib.closing(AuditLog(sink, patience_seconds=0.7)) as log:
+    with contextlib.closing(AuditLog(sink, timeout_seconds=0.7)) as log:
         yield log
         sink.mended.set()
 

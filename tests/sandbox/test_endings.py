@@ -13,7 +13,7 @@ import pytest
 
 from fastlymcpd.config.sandbox import SandboxSettings
 from fastlymcpd.sandbox.console import ConsoleLog
-from fastlymcpd.sandbox.execution import Execution
+from fastlymcpd.sandbox.execution import SnippetRun
 from fastlymcpd.sandbox.node import find_node
 from fastlymcpd.sandbox.outcome import Outcome
 from fastlymcpd.sandbox.protocol import Reply
@@ -113,7 +113,7 @@ def frame(head, body=b""):
 async def hostile(tmp_path, output, then, **changes):
     (file := tmp_path / "output").write_bytes(output)
     async with jailed(await find_node("node"), HOSTILE, file, then, readable=[file], **changes) as child:
-        execution = Execution(child, SandboxSettings(), SETUP, ConsoleLog(1000))
+        execution = SnippetRun(child, SandboxSettings(), SETUP, ConsoleLog(1000))
         return await execution.run("", echo, asyncio.get_running_loop().time() + 60)
 
 

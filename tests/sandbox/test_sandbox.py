@@ -144,7 +144,7 @@ async def test_the_pool_refills_and_never_reuses_a_child():
 
 
 async def test_a_pool_that_is_mostly_ready_refills_once_the_execution_has_ended(monkeypatch):
-    monkeypatch.setattr(pool, "_UNHURRIED_SECONDS", 3600)
+    monkeypatch.setattr(pool, "_LAZY_REFILL_SECONDS", 3600)
     async with open_sandbox(ready_children=4) as sandbox:
         spawner = await spawner_of(sandbox)
         await until(lambda: sandbox.pool.ready_children == 4)
@@ -157,7 +157,7 @@ async def test_a_pool_that_is_mostly_ready_refills_once_the_execution_has_ended(
 
 @pytest.mark.parametrize(("taken", "seconds"), [(2, 3600), (1, 0.05)], ids=["half spent", "a long execution"])
 async def test_the_pool_refills_behind_running_children(monkeypatch, taken, seconds):
-    monkeypatch.setattr(pool, "_UNHURRIED_SECONDS", seconds)
+    monkeypatch.setattr(pool, "_LAZY_REFILL_SECONDS", seconds)
     async with open_sandbox(ready_children=4) as sandbox:
         await until(lambda: sandbox.pool.ready_children == 4)
         children = [await sandbox.pool.take() for _ in range(taken)]

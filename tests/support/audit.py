@@ -41,7 +41,7 @@ class AuditTrail:
 
     def __init__(self, directory):
         self.path = Path(directory) / "audit.jsonl"
-        self.log = AuditLog(open_sink(AuditSettings(file=self.path), "output"), patience_seconds=WAIT_SECONDS)
+        self.log = AuditLog(open_sink(AuditSettings(file=self.path), "output"), timeout_seconds=WAIT_SECONDS)
         self._emitted = []
         self.log.observe(self._emitted.append)
 

@@ -1,4 +1,4 @@
-"""What follows from a layer being off: a warning, or no start at all."""
+"""Warns of layers that are off, and refuses to start if `hardening.require` names one."""
 
 import logging
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ log = logging.getLogger(__name__)
 
 
 def complete(found: Sequence[Protection]) -> list[Protection]:
-    """One for each layer; the first word on a layer counts. Those that nobody set up are the supervisor's."""
+    """Returns one entry for each layer, the first in `found`. A layer with none is off: it needs the supervisor."""
     by_layer = {protection.layer: protection for protection in reversed(found)}
     by_layer.setdefault(Layer.YAMA, yama.check())
     unsupervised = ("only the supervisor sets it up", "Run `fastlymcpd supervise`, as the systemd unit does.")
@@ -22,11 +22,11 @@ def enforce(settings: HardeningSettings, protections: Sequence[Protection], expe
     """Raises ConfigError for each required layer that is off, and warns of each `expected` one."""
     off = [protection for protection in protections if not protection.on]
     if missing := [protection for protection in off if protection.layer in settings.require]:
-        raise ConfigError("\n".join(f"hardening.require: {_words(protection)}" for protection in missing))
+        raise ConfigError("\n".join(f"hardening.require: {_describe(protection)}" for protection in missing))
     for protection in off:
         if protection in expected:
-            log.warning("%s", _words(protection))
+            log.warning("%s", _describe(protection))
 
 
-def _words(protection: Protection) -> str:
+def _describe(protection: Protection) -> str:
     return f"{protection.layer} is off: {protection.reason}. {protection.fix}"

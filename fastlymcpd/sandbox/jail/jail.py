@@ -13,7 +13,7 @@ from typing import NoReturn
 from fastlymcpd.linux import landlock, libc, prctl, seccomp
 from fastlymcpd.linux.cgroup import Cgroup
 
-OWN_PID = 0x7FED5EC0  # stands for the child's pid in a filter; above any real one
+OWN_PID = 0x7FED5EC0  # A placeholder for the child's pid in the filter. It is above any real pid.
 _EXIT_NOT_STARTED = 127
 _ENVIRONMENT = {"TZ": "UTC", "UV_THREADPOOL_SIZE": "1"}
 
@@ -53,7 +53,7 @@ class Jail:
 
 
 class Jailer:
-    """Starts children. All that can be done once is done here, so that little is left for after each fork."""
+    """Starts children. Shared set-up is done once, to keep the work after each fork small."""
 
     def __init__(self, jail: Jail) -> None:
         self._jail = jail
@@ -84,7 +84,7 @@ class Jailer:
             os._exit(_EXIT_NOT_STARTED)
 
     def _renew_ruleset(self, paths: Paths) -> None:
-        """A rule names an inode, and any upgrade of Node or of libc replaces some."""
+        """Landlock rules refer to inodes, so the ruleset is rebuilt when an upgrade replaces Node or a library."""
         inodes = [_inode(path) for path in (*paths.readable, *paths.executable)]
         if self._ruleset is None or inodes != self._ruleset_inodes:
             previous, self._ruleset = self._ruleset, landlock.create_ruleset(paths.readable, paths.executable)

@@ -22,21 +22,21 @@ _ONE_CORE = "100000 100000"
 @dataclass(frozen=True, slots=True)
 class Plan:
     jail: Jail
-    lacking: dict[Layer, str]  # why the host can't give a layer
+    unavailable: dict[Layer, str]  # why the host can't give a layer
 
 
 def plan(node: Node, settings: SandboxSettings, cgroup: Path | None) -> Plan:
-    lacking = {}
+    unavailable = {}
     syscall_filter = paths = None
     try:
         syscall_filter = compile_filter()
     except OSError as error:
-        lacking[Layer.SECCOMP] = f"no filter could be made: {error}"
+        unavailable[Layer.SECCOMP] = f"no filter could be made: {error}"
     try:
         landlock.abi_version()
         paths = node.paths()
     except OSError as error:
-        lacking[Layer.LANDLOCK] = f"the kernel does not offer it: {error.strerror}"
+        unavailable[Layer.LANDLOCK] = f"the kernel does not offer it: {error.strerror}"
     cgroup_limits = {
         "memory.max": str(settings.memory_mb * MIB),
         "memory.swap.max": "0",
@@ -44,13 +44,14 @@ def plan(node: Node, settings: SandboxSettings, cgroup: Path | None) -> Plan:
         "cpu.max": _ONE_CORE,
     }
     rlimits = _rlimits(node, settings, in_cgroup=cgroup is not None)
-    return Plan(Jail(syscall_filter, paths, rlimits, str(cgroup) if cgroup else None, cgroup_limits), lacking)
+    return Plan(Jail(syscall_filter, paths, rlimits, str(cgroup) if cgroup else None, cgroup_limits), unavailable)
 
 
 def _rlimits(node: Node, settings: SandboxSettings, *, in_cgroup: bool) -> list[tuple[int, int, int]]:
-    # A cgroup counts pages in use and gives a sure verdict, so where there is one it should strike first.
+    # A cgroup counts pages in use and reports OOM kills reliably, so its limit should be reached before this one.
     data_bytes = node.data_bytes + settings.memory_mb * MIB * (2 if in_cgroup else 1)
-    # The deadline strikes first unless threads help. Soft below hard, or the signal would be a SIGKILL, like an OOM's.
+    # The timeout comes first unless several threads use CPU. The soft limit is below the hard one so that the child
+    # gets SIGXCPU; a SIGKILL would look like an OOM kill.
     cpu_seconds = math.ceil(settings.timeout_seconds) + 5
     # The kernel runs a core handler behind a pipe even when the limit is 0. Only the value 1 stops it. The
     # supervisor has set that already, since a handler may be installed while the service runs.
@@ -63,8 +64,8 @@ def _rlimits(node: Node, settings: SandboxSettings, *, in_cgroup: bool) -> list[
         (resource.RLIMIT_CORE, core_bytes, core_bytes),
     ]
 
-    def within_ours(limit: int, value: int) -> int:
-        ours = resource.getrlimit(limit)[1]
-        return value if ours == resource.RLIM_INFINITY else min(value, ours)
+    def clamp(limit: int, value: int) -> int:
+        hard_limit = resource.getrlimit(limit)[1]
+        return value if hard_limit == resource.RLIM_INFINITY else min(value, hard_limit)
 
-    return [(limit, within_ours(limit, soft), within_ours(limit, hard)) for limit, soft, hard in wanted]
+    return [(limit, clamp(limit, soft), clamp(limit, hard)) for limit, soft, hard in wanted]

@@ -12,20 +12,20 @@ CLONE_THREAD = 0x10000
 _INT = 0xFFFFFFFF  # the kernel ignores the upper half of an int argument
 
 _ALLOWED = {
-    "descriptors that it has": "read readv pread64 write writev lseek close dup dup2 dup3 fstat",
-    "looking at paths": "access faccessat faccessat2 stat lstat newfstatat statx readlink readlinkat getcwd",
+    "open descriptors": "read readv pread64 write writev lseek close dup dup2 dup3 fstat",
+    "file metadata": "access faccessat faccessat2 stat lstat newfstatat statx readlink readlinkat getcwd",
     "memory": "brk mmap mremap munmap mprotect madvise membarrier pkey_alloc pkey_free pkey_mprotect",
     "threads": "futex rseq set_robust_list set_tid_address arch_prctl sched_yield exit exit_group",
     "the event loop": "epoll_create1 epoll_ctl epoll_wait epoll_pwait epoll_pwait2 eventfd2 pipe2 poll ppoll",
     "its own signals": "rt_sigaction rt_sigprocmask rt_sigreturn sigaltstack restart_syscall",
     "time": "clock_gettime clock_getres clock_nanosleep nanosleep gettimeofday time",
-    "itself": "getpid getppid gettid getuid geteuid getgid getegid capget getrusage getrlimit",
-    "the machine": "getrandom uname sysinfo getcpu sched_getaffinity sched_getparam sched_getscheduler",
+    "process information": "getpid getppid gettid getuid geteuid getgid getegid capget getrusage getrlimit",
+    "system information": "getrandom uname sysinfo getcpu sched_getaffinity sched_getparam sched_getscheduler",
 }
 
 # Node and its libraries try these, and carry on without them.
 _REFUSED = {
-    errno.ENOSYS: "clone3 io_uring_setup",  # glibc falls back to clone, whose flags we can see, on ENOSYS alone
+    errno.ENOSYS: "clone3 io_uring_setup",  # only on ENOSYS does glibc fall back to clone, which we can filter
     errno.ENOTTY: "ioctl",
     errno.EPERM: "getpriority setpriority sched_setaffinity sched_setscheduler getdents64 statfs fstatfs mlock mlock2"
     " mincore mseal get_mempolicy",

@@ -1,4 +1,4 @@
-"""Reads back from a trial child which of the planned layers really hold."""
+"""Checks on a trial child which of the planned layers are in effect."""
 
 import os
 import resource
@@ -11,7 +11,7 @@ from fastlymcpd.linux import prctl, proc
 from fastlymcpd.linux.cgroup import Cgroup
 from fastlymcpd.sandbox.jail.jail import Jail
 from fastlymcpd.sandbox.jail.layers import OOM_SCORE_ADJ, Plan
-from fastlymcpd.sandbox.protocol import Ready
+from fastlymcpd.sandbox.protocol import ReadyFrame
 
 _YOUNG_HEAP_MB = 200  # V8 reports its young generation on top of --max-old-space-size
 _LIMIT_NAMES = {
@@ -38,8 +38,8 @@ _FIXES = {
 @dataclass(frozen=True, slots=True)
 class Trial:
     pid: int
-    ready: Ready
-    refusals: dict[str, bool]  # from probes/kernel.cjs
+    ready: ReadyFrame
+    denied: dict[str, bool]  # from probes/kernel.cjs
     spawner_is_dumpable: bool
 
 
@@ -48,10 +48,10 @@ def read_back(planned: Plan, trial: Trial, settings: SandboxSettings) -> list[Pr
     status, limits, score = proc.status(trial.pid), proc.soft_limits(trial.pid), proc.oom_score_adj(trial.pid)
     heap_mb = ready.heap_limit_bytes // MIB
     findings = {
-        Layer.VM_CONTEXT: _tried(ready.vm_context, "code from strings"),
-        Layer.PERMISSION_MODEL: _tried(ready.permission_model, "a file outside the runner"),
-        Layer.SECCOMP: _tried(bool(jail.seccomp) and trial.refusals["seccomp"], "a system call"),
-        Layer.LANDLOCK: _tried(bool(jail.landlock) and trial.refusals["landlock"], "its own /proc entry"),
+        Layer.VM_CONTEXT: _denial_finding(ready.vm_context, "code from strings"),
+        Layer.PERMISSION_MODEL: _denial_finding(ready.permission_model, "a file outside the runner"),
+        Layer.SECCOMP: _denial_finding(bool(jail.seccomp) and trial.denied["seccomp"], "a system call"),
+        Layer.LANDLOCK: _denial_finding(bool(jail.landlock) and trial.denied["landlock"], "its own /proc entry"),
         Layer.HEAP_CAP: (0 < heap_mb <= settings.heap_mb + _YOUNG_HEAP_MB, f"V8's heap limit is {heap_mb} MiB"),
         Layer.PRLIMIT: (
             all(limits.get(_LIMIT_NAMES[limit]) == soft for limit, soft, _ in jail.rlimits),
@@ -70,12 +70,12 @@ def read_back(planned: Plan, trial: Trial, settings: SandboxSettings) -> list[Pr
     if jail.cgroup:
         findings[Layer.CGROUP] = _cgroup_finding(jail, trial.pid)
     return [
-        Protection(layer, on, planned.lacking.get(layer, reason), "" if on else _FIXES[layer])
+        Protection(layer, on, planned.unavailable.get(layer, reason), "" if on else _FIXES[layer])
         for layer, (on, reason) in findings.items()
     ]
 
 
-def _tried(refused: bool, what: str) -> tuple[bool, str]:
+def _denial_finding(refused: bool, what: str) -> tuple[bool, str]:
     return refused, f"a trial child was {'refused' if refused else 'allowed'} {what}"
 
 
