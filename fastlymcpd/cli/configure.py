@@ -8,7 +8,7 @@ from fastlymcpd.app.options import RunOptions
 from fastlymcpd.cli.flags import overrides
 from fastlymcpd.cli.inline_credentials import INLINE, take_inline_credentials
 from fastlymcpd.config.base import ConfigError
-from fastlymcpd.config.credentials import CredentialName, Credentials, Given, read_credentials
+from fastlymcpd.config.credentials import CredentialName, Credentials, RawCredential, read_credentials
 from fastlymcpd.config.load import load_settings
 from fastlymcpd.config.settings import Settings
 
@@ -29,7 +29,7 @@ def configure(args: Namespace) -> tuple[Settings, Credentials]:
     return settings, read_credentials(settings, os.environ, options.credentials, usable)
 
 
-def _check_remote(settings: Settings, inline: dict[CredentialName, Given]) -> None:
+def _check_remote(settings: Settings, inline: dict[CredentialName, RawCredential]) -> None:
     key = inline.get(CredentialName.ENCRYPT_KEY)
     tweak = "FASTLY_MCP_ENCRYPT_TWEAK" in os.environ
     if key or tweak:

@@ -4,7 +4,7 @@ import os
 from argparse import Namespace
 from dataclasses import dataclass
 
-from fastlymcpd.config.credentials import CredentialName, Given
+from fastlymcpd.config.credentials import CredentialName, RawCredential
 from fastlymcpd.linux import proc
 
 
@@ -24,13 +24,13 @@ INLINE = {
 }
 
 
-def take_inline_credentials(args: Namespace) -> dict[CredentialName, Given]:
+def take_inline_credentials(args: Namespace) -> dict[CredentialName, RawCredential]:
     """Takes them out of the environment, and out of what /proc and `ps` show of this process."""
     taken = {}
     for name, inline in INLINE.items():
         flag_value = getattr(args, inline.flag[2:].replace("-", "_"), None) if inline.flag else None
         for source, text in ((inline.variable, os.environ.pop(inline.variable, None)), (inline.flag, flag_value)):
             if source and text is not None:
-                taken[name] = Given(text, source)
+                taken[name] = RawCredential(text, source)
                 proc.wipe(text)
     return taken

@@ -20,8 +20,10 @@ def main(supervisor_version: str, parent: str, descriptor: str) -> int:
     if supervisor_version != __version__:
         sys.exit(f"The supervisor is {supervisor_version} and {__version__} is installed. Restart the service.")
 
-    from fastlymcpd.cli.supervised_listener import run
+    from fastlymcpd.app.supervised import run
+    from fastlymcpd.cli.streams import set_up_logging
 
+    set_up_logging()
     return run(int(descriptor))
 
 

@@ -30,7 +30,7 @@ class Credentials:
 
 
 @dataclass(frozen=True, slots=True)
-class Given:
+class RawCredential:
     """A credential's text, and where it came from."""
 
     text: str = field(repr=False)
@@ -41,7 +41,7 @@ def read_credentials(
     settings: Settings,
     environ: Mapping[str, str],
     wanted: Collection[CredentialName] = frozenset(CredentialName),
-    inline: Mapping[CredentialName, Given] | None = None,
+    inline: Mapping[CredentialName, RawCredential] | None = None,
 ) -> Credentials:
     """A file named in the settings comes first, then a systemd credential, then one given `inline`."""
     files = {
@@ -56,7 +56,7 @@ def read_credentials(
         if path is None and directory and Path(directory, name).exists():
             path = Path(directory, name)
         if path is not None:
-            found[name] = Given(read_text(path, f"the {name} file"), str(path))
+            found[name] = RawCredential(read_text(path, f"the {name} file"), str(path))
     token, deployment, key = (found.get(name) for name in CredentialName)
     return Credentials(
         api_token=_single_value(token) if token else None,
@@ -65,7 +65,7 @@ def read_credentials(
     )
 
 
-def _tokens(given: Given) -> tuple[str, ...]:
+def _tokens(given: RawCredential) -> tuple[str, ...]:
     """One to a line. Blank lines, `#` comments and the space around a token don't count."""
     tokens = []
     for number, line in enumerate(given.text.split("\n"), start=1):
@@ -83,14 +83,14 @@ def _tokens(given: Given) -> tuple[str, ...]:
     return tuple(tokens)
 
 
-def _single_value(given: Given) -> str:
+def _single_value(given: RawCredential) -> str:
     first, *others = _tokens(given)
     if others:
         raise ConfigError(f"{given.source}: must hold one value, and has {len(others) + 1}")
     return first
 
 
-def _key(given: Given) -> bytes:
+def _key(given: RawCredential) -> bytes:
     text = _single_value(given)
     if not re.fullmatch("[0-9A-Fa-f]{32}", text):
         raise ConfigError(f"{given.source}: the encryption key must be 32 hex digits; `openssl rand -hex 16` makes one")

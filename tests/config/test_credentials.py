@@ -3,7 +3,7 @@ import os
 import pytest
 
 from fastlymcpd.config.base import ConfigError
-from fastlymcpd.config.credentials import CredentialName, Given, read_credentials
+from fastlymcpd.config.credentials import CredentialName, RawCredential, read_credentials
 from fastlymcpd.config.settings import Settings
 from tests.support.fastly import random_text
 
@@ -45,7 +45,10 @@ def test_the_encryption_key(tmp_path):
 
 def test_a_systemd_credential_wins_over_a_variable_and_only_what_is_wanted_is_read(tmp_path):
     (tmp_path / "fastly-api-token").write_text(TOKEN)
-    inline, environ = {CredentialName.API_TOKEN: Given(OTHER, "a variable")}, {"CREDENTIALS_DIRECTORY": str(tmp_path)}
+    inline, environ = (
+        {CredentialName.API_TOKEN: RawCredential(OTHER, "a variable")},
+        {"CREDENTIALS_DIRECTORY": str(tmp_path)},
+    )
     assert read_credentials(Settings(), {}, inline=inline).api_token == OTHER
     assert read_credentials(Settings(), environ, inline=inline).api_token == TOKEN
     assert read_credentials(Settings(), environ, {CredentialName.DEPLOYMENT_TOKEN}, inline).api_token is None

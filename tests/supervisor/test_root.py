@@ -15,8 +15,9 @@ from tests.support.supervised import AS_NOBODY, NOBODY, REACHABLE, Supervised
 
 # An addition to either list is more code that runs as root. Import it after the drop, unless root needs it.
 OURS = {
-    "fastlymcpd": "cli config linux supervisor",
-    "fastlymcpd.cli": "flags inline_credentials main mode streams supervise",
+    "fastlymcpd": "app cli config linux supervisor",
+    "fastlymcpd.app": "options",
+    "fastlymcpd.cli": "flags inline_credentials main streams supervise",
     "fastlymcpd.config": "api audit base credentials hardening http identity load mistakes output policy"
     " sandbox settings sources supervisor text",
     "fastlymcpd.linux": "cgroup libc nftables prctl proc sockets systemd yama",

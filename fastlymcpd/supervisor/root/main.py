@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from fastlymcpd.config.base import ConfigError
-from fastlymcpd.config.credentials import Given
+from fastlymcpd.config.credentials import RawCredential
 from fastlymcpd.config.sources import Override
 from fastlymcpd.linux.sockets import AddressBusy
 from fastlymcpd.supervisor.root.prepare import prepare
@@ -16,7 +16,7 @@ from fastlymcpd.supervisor.root.source import UNIT_TOKEN_FILE, ConfigSource
 log = logging.getLogger(__name__)
 
 
-def supervise(config: Path | None, overrides: Sequence[Override], inline_credentials: Iterable[Given]) -> int:
+def supervise(config: Path | None, overrides: Sequence[Override], inline_credentials: Iterable[RawCredential]) -> int:
     """Returns the exit status. The unit restarts the service after EX_TEMPFAIL, but not after a ConfigError."""
     signals = _catch_signals()
     if inline := [given.source for given in inline_credentials if given.text]:

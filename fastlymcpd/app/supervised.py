@@ -6,13 +6,11 @@ import signal
 import socket
 
 from fastlymcpd.app.http import listening
-from fastlymcpd.cli.streams import set_up_logging
 from fastlymcpd.config.base import ConfigError
 from fastlymcpd.supervisor import channel
 
 
 def run(descriptor: int) -> int:
-    set_up_logging()
     with _adopt(descriptor) as supervisor:
         with supervisor.makefile("rb") as stream:
             config = channel.ListenerConfig.model_validate_json(stream.readline())
