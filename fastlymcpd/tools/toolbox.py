@@ -4,13 +4,17 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from fastlymcpd.broker.caller import Caller
+from fastlymcpd.broker.errors import shown
 from fastlymcpd.sandbox.pool import Pool
 from fastlymcpd.shield.errors import WrapperError
 from fastlymcpd.shield.shield import Shield
 from fastlymcpd.tools.admission import Admission
 from fastlymcpd.tools.definitions import TOOLS
 from fastlymcpd.tools.result import ToolResult, refusal
+from fastlymcpd.tools.safety_switches import find_safety_switch
 from fastlymcpd.tools.tool import Handler, Progress, ToolCall, ToolDefinition
+
+SAFETY_SWITCH_HINT = "To run code with every write refused, use execute_read_only. To write, leave the argument out."
 
 
 class UnknownTool(Exception):
@@ -53,6 +57,11 @@ class Toolbox:
         tool, handler = self._table[name]
         if problem := tool.invalid(arguments):
             return ToolResult(problem, is_error=True)
+        known = {argument.name for argument in tool.arguments}
+        unknown = {key: value for key, value in arguments.items() if key not in known}
+        if tool.destructive and (switch := find_safety_switch(unknown)):
+            error = f"{name} has no argument {shown(switch)}, and would have made its changes anyway, so nothing ran."
+            return refusal(error, SAFETY_SWITCH_HINT)
         try:
             return await handler(ToolCall(arguments, caller, self._shield_for(caller), progress))
         except WrapperError as error:

@@ -51,6 +51,14 @@ def test_exec_says_how_to_give_a_token(shell):
     assert "--token-file" in done.stdout
 
 
+def test_exec_audits_a_write_with_the_ids_of_its_token(shell, fastly):
+    service, token = fastly.add_service("shop"), fastly.add_token()
+    done = shell("exec", f"await purgeApi.purgeAll({{service_id: '{service.id}'}})", FASTLY_API_TOKEN=token.secret)
+    calls = [record for record in records(done.stderr) if record["event"] == "api_call"]
+    ids = [(record["tokenId"], record["userId"], record["customerId"]) for record in calls]
+    assert ids == [(token.id, token.user_id, token.customer.id)] * 2
+
+
 def test_exec_with_a_token_file_or_the_variable(shell, fastly, tmp_path):
     fastly.add_service("shop")
     token, code = fastly.add_token().secret, "return (await serviceApi.listServices()).map(s => s.name)"

@@ -51,6 +51,34 @@ async def test_a_bad_argument_gets_plain_text(tools, arguments):
     assert result.text.startswith("Input validation error")
 
 
+@pytest.mark.parametrize(
+    "extra",
+    [
+        *({name: True} for name in ("dry_run", "dryRun", "DRYRUN", "--dry-run", "isDryRun", "read_only", "whatIf")),
+        *({name: True} for name in ("preview", "simulate", "check_mode", "validateOnly", "noop", "require_approval")),
+        *({name: False} for name in ("confirm", "apply", "commit", "allow_writes", "execute")),
+        {"mode": "dry-run"},
+        {"options": {"dryRun": "yes"}},
+    ],
+    ids=json.dumps,
+)
+async def test_an_unknown_safety_switch_refuses_the_call(tools, fastly, purge, extra):
+    arguments = {"code": f"await {purge}", **extra}
+    result = await tools.parts.toolbox.call("execute", arguments, make_caller("", **tools.caller))
+    assert result.is_error
+    assert "nothing ran" in json.loads(result.text)["error"]
+    assert fastly.received("POST") == []
+
+
+async def test_other_unknown_arguments_are_ignored(tools, fastly, purge):
+    extra = {"toolCallId": "a", "sessionId": "b", "action": "sendMessage", "chatInput": "a dry run", "latest": True}
+    extra |= {"run_id": "c", "description": "test the purge", "mode": "async", "explanation": "x"}
+    result = await tools.parts.toolbox.call(
+        "execute", {"code": f"await {purge}", **extra}, make_caller("", **tools.caller)
+    )
+    assert json.loads(result.text)["writes"][0]["status"] == 200
+
+
 async def test_an_unknown_tool(tools):
     with pytest.raises(UnknownTool):
         await tools.parts.toolbox.call("run", {}, make_caller("", **tools.caller))
