@@ -1,13 +1,17 @@
 PYTHON ?= python3
 export PYTHON
+WORKERS ?= 2
+# Without cached bytecode, every server that a test starts would compile the daemon again.
+unexport PYTHONDONTWRITEBYTECODE
 
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --disable-pip-version-check
+PYTEST := $(BIN)/pytest -n $(WORKERS)
 NODE_IS_RECENT := node -e 'const [a, b] = process.versions.node.split("."); process.exitCode = +(a * 100 + +b < 2012)' 2>/dev/null
 # Leads to a Node from conda-forge on a machine whose own is missing or too old, and nowhere on any other.
 export PATH := $(CURDIR)/.cache/node/bin:$(PATH)
 
-.PHONY: setup node other-nodes demo run lint test test-system soak fuzz bench every-layer packages clean
+.PHONY: setup node other-nodes demo run lint check test test-extended test-system soak fuzz bench every-layer packages clean
 .NOTPARALLEL:
 
 setup: .venv/.installed node
@@ -26,13 +30,19 @@ lint: setup .venv/.dev node_modules/.installed
 	$(BIN)/lint-imports
 	npm run --silent check
 
-test: lint other-nodes
-	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+check: lint
+	$(PYTEST) --dist loadfile -m 'not extended and not slow' $(ARGS)
+
+test: lint
+	$(PYTEST) --dist loadfile -m 'not extended' $(ARGS)
+
+test-extended: setup .venv/.dev node_modules/.installed other-nodes
+	$(PYTEST) --dist loadfile -m extended $(ARGS)
 
 test-system: .venv/.dev
 	@.ci/need guests
 	$(MAKE) packages ARGS=
-	$(BIN)/pytest tests/system -n 2 --dist loadgroup $(ARGS)
+	$(PYTEST) tests/system --dist loadgroup $(ARGS)
 
 packages: setup
 	@.ci/need packages

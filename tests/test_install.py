@@ -31,6 +31,7 @@ def repository(tmp_path_factory):
     return copy
 
 
+@pytest.mark.extended
 @pytest.mark.timeout(900)
 def test_both_ways_to_install(repository, tmp_path, fastly):
     run(sys.executable, "-m", "build", "--outdir", tmp_path / "dist", repository)  # the sdist, then a wheel from it

@@ -86,6 +86,7 @@ def inspector(tmp_path, entry, era, *arguments):
     return json.loads(done.stdout)
 
 
+@pytest.mark.extended
 @TRANSPORTS
 @pytest.mark.parametrize("era", ["legacy", "modern"])
 def test_the_inspector(server, stdio, token, tmp_path, transport, era):
@@ -97,12 +98,14 @@ def test_the_inspector(server, stdio, token, tmp_path, transport, era):
     assert inspector(tmp_path, entry, era, *call)["content"][0]["text"] == '{"result":[]}'
 
 
+@pytest.mark.extended
 def test_the_inspector_finds_the_schemas_portable(server, token, tmp_path):
     entry = {"type": "http", "url": server.url, "headers": {"Authorization": f"Bearer {token.secret}"}}
     listed = inspector(tmp_path, entry, "legacy", "--method", "tools/list", "--strict")
     assert [tool["name"] for tool in listed["tools"]] == TOOLS
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize(
     ("scenario", "revision", "inapplicable"),
     [

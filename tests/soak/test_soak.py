@@ -13,7 +13,7 @@ from tests.soak import checks, host
 from tests.soak.evidence import AS_JSON
 from tests.soak.snippets import WRITES
 
-pytestmark = pytest.mark.timeout(600)
+pytestmark = [pytest.mark.extended, pytest.mark.timeout(600)]
 
 
 @pytest.fixture(scope="module")

@@ -1,4 +1,4 @@
-"""The builds of Node that the sandbox is tested on: the machine's own, and those that `make test` fetches."""
+"""The builds of Node that the sandbox is tested on: the machine's own, and those that `make other-nodes` fetches."""
 
 import os
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 CACHE = Path(__file__).parents[2] / ".cache"
-NODES = ["node", "node24", "node26"]
+NODES = ["node", *(pytest.param(name, marks=pytest.mark.extended) for name in ("node24", "node26"))]
 
 
 def node_path(name):
@@ -14,6 +14,6 @@ def node_path(name):
         return name
     path = CACHE / name / "bin" / "node"
     if not path.exists():
-        message = f"{name} is not in .cache; `make test` fetches it where micromamba is installed"
+        message = f"{name} is not in .cache; `make other-nodes` fetches it where micromamba is installed"
         pytest.fail(message) if os.environ.get("CI") else pytest.skip(message)
     return str(path)

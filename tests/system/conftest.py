@@ -12,6 +12,8 @@ from tests.system.service import CHECKOUT, PYTHON, Service, newest_deb
 
 # The first test of a guest also waits for its image, its boot and the installation.
 TEST_SECONDS = 1800
+NEWEST_SUITE = "trixie"
+FIRST_FILE, LAST_FILE = "test_00_install.py", "test_zz_packages.py"
 
 
 def pytest_addoption(parser):
@@ -20,17 +22,40 @@ def pytest_addoption(parser):
     parser.addoption("--overlay", action="store_true", help="put the checkout's code and units over the installed ones")
 
 
+@pytest.hookimpl(wrapper=True)
 def pytest_collection_modifyitems(items):
     for item in items:
         item.add_marker(pytest.mark.timeout(TEST_SECONDS))
+    yield
+    items.sort(key=running_order)
+
+
+def running_order(item):
+    """A start is slow under emulation, so all that can share a running service comes before all that stops it."""
+    if "guest" not in item.fixturenames:
+        return "", 0
+    if item.path.name == FIRST_FILE:
+        phase = 0
+    elif item.path.name == LAST_FILE:
+        phase = 4
+    elif "stopped" in item.fixturenames:
+        phase = 3
+    else:
+        phase = 2 if item.get_closest_marker("stops_service") else 1
+    return item.callspec.params["guest"], phase
 
 
 def pytest_generate_tests(metafunc):
     if "guest" not in metafunc.fixturenames:
         return
     suites = ["kept"] if metafunc.config.getoption("guest") else list(PACKAGES)
-    # With `-n 2 --dist loadgroup`, each guest gets a core of its own.
-    guests = [pytest.param(suite, marks=pytest.mark.xdist_group(suite)) for suite in suites]
+    guests = []
+    for suite in suites:
+        # With `-n 2 --dist loadgroup`, each guest gets a core of its own.
+        marks = [pytest.mark.xdist_group(suite)]
+        if suite not in (NEWEST_SUITE, "kept") and not metafunc.definition.get_closest_marker("every_debian"):
+            marks.append(pytest.mark.repeat)
+        guests.append(pytest.param(suite, marks=marks))
     metafunc.parametrize("guest", guests, indirect=True, scope="session")
 
 

@@ -1,6 +1,10 @@
 """The service as `apt install` leaves it. The file's name makes it run first."""
 
+import pytest
+
 from tests.system.service import PORT, UNIT
+
+pytestmark = pytest.mark.every_debian
 
 
 def test_it_runs_on_loopback_with_no_credential_and_no_socket_unit(installed, guest):

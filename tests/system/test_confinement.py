@@ -122,6 +122,7 @@ def test_nothing_dumps_core(service, guest, sysctl, bystander, pattern, parents)
     assert service.execute(LIST_SERVICES)["result"]
 
 
+@pytest.mark.stops_service
 def test_a_blocked_address_is_closed_to_the_service_user_while_the_service_runs(service, guest):
     def knock(user, port):
         uid = guest.output("id", "-u", user)

@@ -3,11 +3,14 @@
 import json
 import uuid
 
+import pytest
+
 from fastlymcpd.audit.journal import message_id
 from tests.system.guest import wait_for
 from tests.system.service import INSIDE, PYTHON, UNIT, URL
 
 
+@pytest.mark.every_debian
 def test_a_write_by_a_real_client_is_found_by_field_and_a_forgery_is_not_trusted(service, guest):
     code = f"return (await purgeApi.purgeAll({{service_id: '{service.service_id}'}})).status"
     answer = json.loads(guest.output(PYTHON, f"{INSIDE}/sdk_call.py", URL, service.token, code))
