@@ -1,4 +1,4 @@
-"""How the shield refuses. No message holds a secret or any part of a wrapper, so all can be shown to the model."""
+"""The shield's errors. No message holds a secret or any part of a wrapper, so all can be shown to the model."""
 
 
 class WrapperError(Exception):

@@ -1,4 +1,4 @@
-"""The pass on the way in: puts secrets back in place of their wrappers."""
+"""Decrypts the wrappers in a tool's argument."""
 
 from fastlymcpd.shield.errors import COPY_HINT, BudgetError, WrapperError
 from fastlymcpd.shield.fields import FieldCipher
@@ -24,7 +24,7 @@ class Inbound:
         self._chars_left = MAX_DECRYPTED_CHARS
 
     def open(self, text: str, argument: str, meter: Meter) -> str:
-        """Field wrappers stay sealed: they are the broker's to open."""
+        """Decrypts shape wrappers only. The broker decrypts field wrappers when it builds a request."""
         wrappers = [found for found in self._checked(text, argument, meter) if found.kind is Kind.SHAPE]
         self._chars_left -= sum(found.end - found.start for found in wrappers)
         if self._chars_left < 0:

@@ -1,7 +1,7 @@
 """Runs the shield's work off the event loop, and shares the time evenly among callers.
 
-A job can cost seconds. So that it holds up nobody else, each caller has one job under way at a time, and those jobs
-take turns. Only the job whose turn it is competes with the loop for the GIL.
+A job can cost seconds. So that it delays nobody else, each caller runs one job at a time, and those jobs are scheduled
+round-robin. Only the job whose turn it is competes with the event loop for the GIL.
 """
 
 import asyncio
@@ -17,7 +17,7 @@ from fastlymcpd.shield.meter import Meter
 MAX_CALLERS_AT_ONCE = 64
 TURN_SECONDS = 0.01
 SLICE_SECONDS = 0.0005
-REST_SECONDS = 0.00001
+YIELD_SECONDS = 0.00001
 
 _Result = TypeVar("_Result")
 
@@ -29,8 +29,8 @@ _next_turn = threading.Lock()
 
 
 async def run_job(caller: str | None, job: Callable[[Meter], _Result]) -> _Result:
-    """If this is cancelled, the job stops within a slice."""
-    meter = _PacedMeter()
+    """If this is cancelled, the job stops within SLICE_SECONDS."""
+    meter = _YieldingMeter()
     async with _queues.setdefault(caller, asyncio.Lock()):
         try:
             return await asyncio.get_running_loop().run_in_executor(_threads, meter.run, job)
@@ -38,7 +38,7 @@ async def run_job(caller: str | None, job: Callable[[Meter], _Result]) -> _Resul
             meter.cancelled = True
 
 
-class _PacedMeter(Meter):
+class _YieldingMeter(Meter):
     def __init__(self) -> None:
         super().__init__()
         self._slice_end = self._turn_end = 0.0
@@ -61,7 +61,7 @@ class _PacedMeter(Meter):
             _turn.release()
             self._wait_for_turn()
         # Left alone, a busy thread keeps the GIL for 5 ms after each of the loop's system calls. This hands it back.
-        time.sleep(REST_SECONDS)
+        time.sleep(YIELD_SECONDS)
         self._slice_end = time.monotonic() + SLICE_SECONDS
 
     def _wait_for_turn(self) -> None:

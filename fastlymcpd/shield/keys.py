@@ -1,4 +1,4 @@
-"""The keys that a secret, usually the caller's API token, gives to each kind of wrapper."""
+"""Derives the key for each kind of wrapper from a secret, usually the caller's API token."""
 
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF

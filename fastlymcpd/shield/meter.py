@@ -1,4 +1,4 @@
-"""Bounds a job's work."""
+"""Limits the work that scanning or decrypting one text may take."""
 
 from fastlymcpd.shield.errors import BudgetError
 

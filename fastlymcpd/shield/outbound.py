@@ -1,4 +1,4 @@
-"""The pass on the way out: wraps the secrets in every string and key of a JSON document."""
+"""Encrypts the secrets in a tool's output: in every string and key of a JSON document."""
 
 import json
 import re
@@ -9,7 +9,7 @@ from enum import Enum
 from fastlymcpd.shield.errors import BudgetError
 from fastlymcpd.shield.fields import FieldCipher
 from fastlymcpd.shield.meter import Meter
-from fastlymcpd.shield.prefilter import suspect_strings
+from fastlymcpd.shield.prefilter import candidate_strings
 from fastlymcpd.shield.scanner import Span, find_secrets
 from fastlymcpd.shield.shapes import MAX_SECRET_CHARS, ShapeCipher
 from fastlymcpd.shield.wrappers import Kind, find_wrappers
@@ -37,7 +37,7 @@ class _Secrets:
 
 
 class Outbound:
-    """Remembers each secret's wrapper, so a secret is encrypted, and charged for, once in a tool call."""
+    """Remembers each secret's wrapper, so a secret is encrypted and counted against the budget once per tool call."""
 
     def __init__(self, shapes: ShapeCipher, fields: FieldCipher) -> None:
         self._shapes = shapes
@@ -46,7 +46,7 @@ class Outbound:
 
     def protect(self, json_text: bytes, meter: Meter) -> Protected:
         changes: dict[Span, _Secrets | Withheld] = {}
-        for start, end in suspect_strings(json_text, meter):
+        for start, end in candidate_strings(json_text, meter):
             if change := self._examine(json.loads(json_text[start:end].decode("utf-8", "surrogatepass")), meter):
                 changes[start, end] = change
         self._encrypt([change for change in changes.values() if isinstance(change, _Secrets)], meter)

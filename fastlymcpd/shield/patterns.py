@@ -65,6 +65,9 @@ PREFIXED: dict[bytes, Plain | Grouped] = {
     b"SK": _exactly(32, _HEX),  # Twilio
 }
 
+# These prefixes also begin ordinary names. What follows is a name if it is nothing but short words and numbers.
+PREFIXED_NAME = re.compile(rb"(?:vercel|pypi|glc)(?:[_-](?:[A-Z]?[a-z]{1,14}|v?[0-9]{1,4})){3,40}")
+
 # Only tokens with these prefixes can be shorter than a bare one.
 SHORT_PREFIXES = (b"AKIA", b"glpat-", b"vercel_", b"xoxb-", b"xoxp-")
 
@@ -73,6 +76,6 @@ BARE = (
     re.compile(rb"(?<![\w-])[\w-]{32}(?![\w-])"),  # Fastly
     re.compile(rb"(?<![\w+/-])[0-9A-Za-z+/]{40}(?![\w+/-])"),  # AWS secret key
 )
-# A bare word counts only if it looks random.
+# A word with no prefix counts as a token only if it looks random.
 MIN_BARE_CLASSES = 3
 MIN_BARE_ENTROPY_BITS = 4

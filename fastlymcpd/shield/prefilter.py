@@ -15,12 +15,12 @@ from fastlymcpd.shield.shapes import OPENER
 _SHORT_ESCAPES = (rb"\\", rb"\"", rb"\n", rb"\r", rb"\t", rb"\b", rb"\f")
 _ESCAPED_PRINTABLE = re.compile(rb"\\(?:/|u00[2-7])")
 _MASK_WITH_BACKSLASH = WORD_MASK[: ord("\\")] + b"\\" + WORD_MASK[ord("\\") + 1 :]
-# Looking for the short tokens by name spares a look at each of Fastly's 22-character ids.
+# Short tokens are found by their prefixes, so that Fastly's many 22-character ids need not be examined.
 _MARKERS = (OPENER.encode(), *SHORT_PREFIXES)
 
 
-def suspect_strings(json_text: bytes, meter: Meter) -> Iterator[Span]:
-    """In order, each from quote to quote."""
+def candidate_strings(json_text: bytes, meter: Meter) -> Iterator[Span]:
+    """Yields the span of each string that needs a full scan, quotes included, in order."""
     text = json_text
     if b"\\" in text:
         # With escapes blanked, offsets still hold, every quote bounds a string, and no `n` is stuck to a token's front.
@@ -37,11 +37,11 @@ def suspect_strings(json_text: bytes, meter: Meter) -> Iterator[Span]:
                 return start
         return -1
 
-    def next_disguised_character(position: int) -> int:
+    def next_escaped_character(position: int) -> int:
         match = _ESCAPED_PRINTABLE.search(text, position)
         return match.start() if match else -1
 
-    finders: list[Callable[[int], int]] = [next_word, next_disguised_character]
+    finders: list[Callable[[int], int]] = [next_word, next_escaped_character]
     finders += [functools.partial(text.find, marker) for marker in _MARKERS]
     hits = (_strings_with(find, text, meter) for find in finders)
     return (span for span, _ in itertools.groupby(heapq.merge(*hits)))

@@ -14,6 +14,8 @@ from fastlymcpd.shield import patterns
 from fastlymcpd.shield.fast import ALPHABET
 from fastlymcpd.shield.meter import Meter
 from fastlymcpd.shield.patterns import Grouped, Plain
+from fastlymcpd.shield.pem import public_bodies
+from fastlymcpd.shield.words import is_made_of_words
 
 Span = tuple[int, int]
 
@@ -41,11 +43,16 @@ def holds_secret(text: str) -> bool:
 def find_secrets(text: str, meter: Meter) -> list[Span]:
     """Where the tokens are, in order. No two overlap."""
     data = text.encode("ascii", "replace")  # One byte for each character, so offsets hold.
-    return [
-        (offset + start, offset + end)
-        for offset, word_end in long_words(data.translate(WORD_MASK), 0, patterns.MIN_TOKEN_CHARS, meter)
-        for start, end in _scan_word(data[offset:word_end], meter)
-    ]
+    public = list(public_bodies(data, meter))
+    spans: list[Span] = []
+    for offset, word_end in long_words(data.translate(WORD_MASK), 0, patterns.MIN_TOKEN_CHARS, meter):
+        word = data[offset:word_end]
+        # A token with a prefix is no accident, so it is hidden even inside a public PEM block.
+        bare = [span for span in _bare_tokens(word, meter) if not _is_inside(public, offset + span[0])]
+        spans += [
+            (offset + start, offset + end) for start, end in _without_overlaps(bare, _prefixed_tokens(word, meter))
+        ]
+    return spans
 
 
 def long_words(mask: bytes, position: int, min_chars: int, meter: Meter) -> Iterator[Span]:
@@ -59,14 +66,19 @@ def long_words(mask: bytes, position: int, min_chars: int, meter: Meter) -> Iter
 
 
 def may_hold_secret(word: bytes, meter: Meter) -> bool:
-    """Never false for a word that holds one, and cheaper than finding it."""
+    """A cheap test with no false negatives."""
     return len(word) > WINDOW_BYTES or _PREFIX.search(word) is not None or any(_bare_tokens(word, meter))
 
 
-def _scan_word(word: bytes, meter: Meter) -> Iterator[Span]:
+def _is_inside(spans: list[Span], position: int) -> bool:
+    index = bisect.bisect_right(spans, position, key=lambda span: span[0])
+    return index > 0 and position < spans[index - 1][1]
+
+
+def _without_overlaps(bare: list[Span], prefixed: Iterator[Span]) -> Iterator[Span]:
     # At one start, the longer prefix wins and then the longer match; a bare token has the shortest prefix of all.
-    best = dict(sorted(_bare_tokens(word, meter)))
-    best.update(_PrefixScan(word, meter).tokens())
+    best = dict(sorted(bare))
+    best.update(prefixed)
     taken = 0
     for start in sorted(best):
         if start >= taken:
@@ -75,7 +87,7 @@ def _scan_word(word: bytes, meter: Meter) -> Iterator[Span]:
 
 
 def _matches(pattern: re.Pattern[bytes], word: bytes, meter: Meter) -> Iterator[re.Match[bytes]]:
-    """Overlapping matches too."""
+    """Yields every match, including those that overlap."""
     for position in range(0, len(word), WINDOW_BYTES):
         window_end = position + WINDOW_BYTES
         if position:
@@ -88,10 +100,14 @@ def _matches(pattern: re.Pattern[bytes], word: bytes, meter: Meter) -> Iterator[
             position = match.start() + 1
 
 
+def _prefixed_tokens(word: bytes, meter: Meter) -> Iterator[Span]:
+    return (span for span in _PrefixScan(word, meter).tokens() if not patterns.PREFIXED_NAME.fullmatch(word, *span))
+
+
 def _bare_tokens(word: bytes, meter: Meter) -> Iterator[Span]:
     for pattern in patterns.BARE:
         for match in _matches(pattern, word, meter):
-            if _looks_random(match[0]):
+            if _looks_random(match[0]) and not is_made_of_words(match[0]):
                 yield match.span()
 
 
@@ -156,7 +172,7 @@ class _PrefixScan:
         return self._runs[run][1]
 
     def _stops_within(self, nearest: int, furthest: int) -> Iterator[int]:
-        """Furthest first."""
+        """Yields the positions in this range where a body may end because another token follows, last first."""
         for index in range(bisect.bisect_left(self._stops, -furthest, key=lambda stop: -stop[0]), len(self._stops)):
             first, last = self._stops[index]
             if last < nearest:

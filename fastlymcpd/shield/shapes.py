@@ -18,7 +18,7 @@ SHAPE_WRAPPER = re.compile(
 
 
 class ShapeCipher:
-    """Asks for its key, and builds its tables, only when it first meets a secret. Most calls never do."""
+    """Derives its key and builds its tables on first use, since most tool calls have no secret to encrypt."""
 
     def __init__(self, key: Callable[[], bytes], tweak: bytes) -> None:
         self._key = key

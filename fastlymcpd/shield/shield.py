@@ -9,7 +9,7 @@ from fastlymcpd.shield.jobs import run_job
 from fastlymcpd.shield.keys import SHAPE_KEY_BYTES, shape_key
 from fastlymcpd.shield.meter import Meter
 from fastlymcpd.shield.outbound import Outbound, Protected
-from fastlymcpd.shield.prefilter import suspect_strings
+from fastlymcpd.shield.prefilter import candidate_strings
 from fastlymcpd.shield.shapes import OPENER, ShapeCipher
 
 # Up to this size the prefilter runs on the event loop. All scanning and all cipher work runs on a thread.
@@ -19,7 +19,7 @@ _PROCESS_KEY = os.urandom(SHAPE_KEY_BYTES)
 
 
 class Shield:
-    """Make one for each tool call: the budgets are its own. Shields with one `caller` share one caller's time."""
+    """Make one for each tool call, since it holds that call's budgets. CPU time is scheduled per `caller`."""
 
     def __init__(self, shapes: ShapeCipher, fields: FieldCipher, caller: str | None) -> None:
         self.fields = fields
@@ -54,7 +54,7 @@ class Shield:
 
     async def protect(self, json_text: bytes) -> Protected:
         """Call it once on any text: a second pass would withhold the first one's wrappers. Raises BudgetError."""
-        if len(json_text) <= MAX_INLINE_BYTES and not any(suspect_strings(json_text, Meter())):
+        if len(json_text) <= MAX_INLINE_BYTES and not any(candidate_strings(json_text, Meter())):
             return Protected(json_text, withheld=0)
         return await run_job(self._caller, lambda meter: self._outbound.protect(json_text, meter))
 

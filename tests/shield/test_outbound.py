@@ -9,7 +9,7 @@ from fastlymcpd.shield.errors import BudgetError
 from fastlymcpd.shield.fields import FieldCipher
 from fastlymcpd.shield.meter import Meter
 from fastlymcpd.shield.outbound import MAX_ENCRYPTED_CHARS, Outbound
-from fastlymcpd.shield.prefilter import suspect_strings
+from fastlymcpd.shield.prefilter import candidate_strings
 from fastlymcpd.shield.shapes import ShapeCipher
 from tests.support.token_shapes import SHAPES, awkward_texts, make_token, reference_scan
 
@@ -83,7 +83,7 @@ def test_the_prefilter_stops_at_the_shortest_token_of_each_shape(token):
 
 def test_the_prefilter_passes_over_ordinary_api_data():
     ordinary = {"id": SECRET[:22], "md5": "0123456789abcdef" * 2, "url": "https://origin.example.com/a/b", "é": '"\n"'}
-    assert list(suspect_strings(json.dumps([ordinary] * 3).encode(), Meter())) == []
+    assert list(candidate_strings(json.dumps([ordinary] * 3).encode(), Meter())) == []
 
 
 def test_an_authentic_field_wrapper_is_left_alone_even_if_its_payload_has_a_tokens_shape():

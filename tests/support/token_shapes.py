@@ -8,6 +8,9 @@ from collections import Counter
 
 from hypothesis import strategies as st
 
+from fastlymcpd.shield.patterns import PREFIXED_NAME
+from fastlymcpd.shield.words import is_made_of_words
+
 ALNUM = string.ascii_letters + string.digits
 URL_SAFE = ALNUM + "-_"
 HEX = "0123456789abcdef"
@@ -77,11 +80,12 @@ def reference_scan(text):
     for start in reversed(range(len(text))):
         for prefix in [*PLAIN, *GROUPED]:
             if text.startswith(prefix, start) and (end := _end(text, prefix, start + len(prefix), stops)):
-                candidates.append((start, -len(prefix), -end))
+                if not PREFIXED_NAME.fullmatch(text[start:end].encode()):
+                    candidates.append((start, -len(prefix), -end))
                 stops.update(range(len(text[:start].rstrip("-_")), start + 1))
     for characters, length, allowed in ((URL_SAFE, 32, URL_SAFE), (URL_SAFE + "+/", 40, ALNUM + "+/")):
         for word in re.finditer(f"[{re.escape(characters)}]+", text):
-            if len(word[0]) == length and set(word[0]) <= set(allowed) and _looks_random(word[0]):
+            if len(word[0]) == length and set(word[0]) <= set(allowed) and _is_bare_token(word[0]):
                 candidates.append((word.start(), 0, -word.end()))
     kept = []
     for start, _, negated_end in sorted(candidates):
@@ -107,7 +111,12 @@ def _end(text, prefix, start, stops):
     return reach if reach in valid else None
 
 
-def _looks_random(word):
+def _is_bare_token(word):
+    return looks_random(word) and not is_made_of_words(word.encode())
+
+
+def looks_random(word):
+    """fastly/mcp's whole test of a word with no prefix."""
     classes = {(symbol.isupper(), symbol.islower(), symbol.isdigit()) for symbol in word}
     entropy = -sum(count / len(word) * math.log2(count / len(word)) for count in Counter(word).values())
     return len(classes) >= 3 and entropy >= 4
