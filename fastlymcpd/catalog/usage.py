@@ -78,5 +78,7 @@ def javascript(value: object) -> str:
         return f"{{ {', '.join(pairs)} }}" if value else "{}"
     if isinstance(value, list):
         return f"[{', '.join(map(javascript, value))}]"
+    if isinstance(value, str) and "\\" in value:
+        return f"String.raw`{value}`"
     # Single quotes need no escaping inside the JSON of a tool's result.
     return repr(value) if isinstance(value, str) else json.dumps(value)

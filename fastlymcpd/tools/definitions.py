@@ -37,6 +37,7 @@ Each API class is a camelCase global. A method takes one object of snake_case op
 `return await serviceApi.getService({ service_id: "..." })`. Add `WithHttpInfo` to its name for status and headers.
 A list gives one page. For all: `for await (const s of fastly.paginate(serviceApi.listServices, {})) ...`.
 For an endpoint with no method: `fastly.request({ method, path, params, body })`.
+Write VCL and regexes as String.raw`...`: other literals lose backslashes.
 A failed call throws an Error with `status`, `body` and `hint`.
 There is no fetch, require, import, file or package upload, and no state between runs. Time and output are limited, so \
 filter in the code and return only the fields that you need.""",

@@ -82,6 +82,12 @@ def test_every_placeholder_has_its_type_and_an_allowed_value():
         assert_all_fit(USAGE.options(operation), operation.params)
 
 
+@pytest.mark.parametrize("method", ["createSnippet", "updateSnippetDynamic", "updateCustomVcl", "createCondition"])
+def test_vcl_is_shown_in_a_raw_template(method):
+    [operation] = [operation for operation in CALLABLE if operation.method == method]
+    assert "String.raw`" in USAGE.snippet(operation)
+
+
 def test_every_name_in_the_data_shows_in_some_snippet():
     data = tomllib.loads(DATA.read_text(encoding="utf-8"))
     wanted = {pattern: split(names) for pattern, names in data["essentials"].items()}

@@ -24,7 +24,7 @@ NAMES = [
     "TestClient_UpdateConfigStoreItem",
     "Shop-Prod-EU-West1-Backend-Pool7",
     "Mixtral-8x22B-Instruct-v01-quant",
-    "MAX_UPLOAD_BYTES_WITH_CONFIG_V12",
+    "MAX_UPLOAD_BYTES_FOR_WINDOWS_V12",
     "wie-backt-man-zwetschgenbrot-365",
     "nike-blazer-mid-77-jumbo-dq1471x",
     "com/Products/Kitchen/Blenders2024/Review",

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from fastlymcpd.broker.errors import CallError, shown
+from fastlymcpd.broker.request.backslashes import LOST_BACKSLASH, lost_backslash_error
 from fastlymcpd.broker.request.build import build_method_call
 from fastlymcpd.broker.request.call import RAW_NAME, READ_VERBS, Call, Wants
 from fastlymcpd.broker.request.fields import count_form_fields
@@ -59,6 +60,8 @@ def build_call(catalog: Catalog, intent: Intent) -> Call:
     if intent.wants is Wants.PAGE and intent.writes:
         raise CallError(f"fastly.paginate is for methods that read, and {intent.name} writes.", hint=PAGINATE_USAGE)
     options = _options(intent)
+    if (mark := options.pop(LOST_BACKSLASH, None)) and intent.writes:
+        raise lost_backslash_error(intent.name, mark)
     try:
         operation = intent.operation
         call = build_method_call(catalog, operation, options) if operation else _raw_call(catalog, options)

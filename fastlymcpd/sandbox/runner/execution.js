@@ -1,6 +1,6 @@
 "use strict";
-// What one snippet has under way, when it is over, and its last frame. Files that `return 1` does not need are
-// required where they are used: every child pays for what is loaded here.
+// Tracks one snippet's pending calls and timers, decides when it is over, and writes its last frame. Files that
+// `return 1` does not need are required where they are used, since all that is loaded here slows every child's start.
 
 const { wellFormed, writeFrame } = require("./frames.js");
 const { Realm } = require("./realm.js");
@@ -13,17 +13,19 @@ class Execution {
   ended = false;
   /** @type {Map<number, string>} The names of unanswered calls. */
   calls = new Map();
-  /** @type {Map<number, {timeout: NodeJS.Timeout, isSnippets: boolean}>} */
+  /** @type {Map<number, {timeout: NodeJS.Timeout, isUserTimer: boolean}>} */
   timers = new Map();
-  /** @type {Map<unknown, unknown>} Rejections that have no handler yet. Both are the snippet's: never look inside. */
+  /** @type {Map<unknown, unknown>} Rejections that have no handler yet. Never read their properties: that can run the snippet's code. */
   rejections = new Map();
-  /** What the hints go by. */
+  /** Facts about the run that hints.js uses. */
   seen = { calls: 0, unansweredAtEnd: 0, data: false };
+  /** @type {InstanceType<typeof import("./backslashes.js").LostBackslashes> | undefined} */
+  #lostBackslashes;
 
   /**
    * @param {string[]} classes
    * @param {Limits} limits
-   * @param {() => void} afterStep Called whenever the snippet has been given something to do.
+   * @param {() => void} afterStep Called after a frame or a timer has resumed the snippet.
    */
   constructor(classes, limits, afterStep) {
     this.classes = classes;
@@ -35,7 +37,7 @@ class Execution {
         writeFrame({ kind: "console", level, text: require("./text.js").excerpt(text, CONSOLE_CHARACTERS) }),
       shorten: (text, characters) => require("./text.js").excerpt(text, characters),
       end: () => this.#end(),
-      setTimer: (id, milliseconds, isSnippets) => this.#setTimer(id, milliseconds, isSnippets),
+      setTimer: (id, milliseconds, isUserTimer) => this.#setTimer(id, milliseconds, isUserTimer),
       clearTimer: (id) => this.#clearTimer(id),
       web: (name, args) => require("./web.js").perform(name, args),
     });
@@ -46,11 +48,11 @@ class Execution {
   }
 
   /**
-   * V8 compiles a function when it is first called. A dry run has that done before a caller is waiting.
+   * V8 compiles a function when it is first called. Running a trivial snippet does that before a caller is waiting.
    * @param {() => void} done
    */
-  rehearse(done) {
-    this.#run("return [{ rehearsal: 1 }]");
+  warmUp(done) {
+    this.#run("return [{ warm: 1 }]");
     setImmediate(() => {
       this.#resultFrame();
       this.ended = false;
@@ -120,6 +122,10 @@ class Execution {
 
   /** @type {Services["call"]} */
   #call(id, apiClass, method, options) {
+    if (this.source.includes("\\")) {
+      this.#lostBackslashes ??= new (require("./backslashes.js").LostBackslashes)(this.source);
+      options = this.#lostBackslashes.mark(options);
+    }
     const bytes = Buffer.byteLength(options);
     if (bytes > this.limits.callBytes) return `take ${bytes} bytes as JSON, over the limit of ${this.limits.callBytes}`;
     writeFrame({ kind: "call", id, class: apiClass, method }, wellFormed(options));
@@ -141,13 +147,13 @@ class Execution {
   }
 
   /** @type {Services["setTimer"]} */
-  #setTimer(id, milliseconds, isSnippets) {
+  #setTimer(id, milliseconds, isUserTimer) {
     const fire = () => {
       this.timers.delete(id);
       this.realm.inside.fire(id);
       this.afterStep();
     };
-    this.timers.set(id, { timeout: setTimeout(fire, milliseconds), isSnippets });
+    this.timers.set(id, { timeout: setTimeout(fire, milliseconds), isUserTimer });
   }
 
   /** @param {number} id */

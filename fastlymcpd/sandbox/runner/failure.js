@@ -1,5 +1,5 @@
 "use strict";
-// The `error` frame, made from what the context says of a thrown value.
+// Builds the `error` frame from the context's description of a thrown value.
 
 const fs = require("node:fs");
 const { failureHints, syntaxHints } = require("./hints.js");
@@ -126,7 +126,7 @@ function callFailure(json) {
 }
 
 /**
- * A fault of the runner's own. Node's report would inspect the value, which may be the snippet's.
+ * Reports a bug in the runner and exits. Node's report would inspect the value, which may be the snippet's.
  * @param {unknown} error
  */
 function crash(error) {

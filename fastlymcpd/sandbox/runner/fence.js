@@ -1,5 +1,5 @@
 "use strict";
-// Models often send code as they would show it.
+// Models often wrap the code that they send in a Markdown fence.
 
 /**
  * Blanks a Markdown fence around the code, leaving every line and column where it was.

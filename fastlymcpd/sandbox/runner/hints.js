@@ -123,7 +123,7 @@ function typeErrorHint(execution, message, line) {
 
 /** @param {Execution} execution */
 function timerHint({ timers }) {
-  const count = [...timers.values()].filter((timer) => timer.isSnippets).length;
+  const count = [...timers.values()].filter((timer) => timer.isUserTimer).length;
   if (count === 0) return undefined;
   return (
     `${count} timer${count === 1 ? " was" : "s were"} still pending at the end and dropped, so any call behind a timer ` +
@@ -149,15 +149,15 @@ function noReturnHint(execution) {
 }
 
 /** @param {(string | undefined)[]} hints */
-const given = (hints) => hints.filter((hint) => hint !== undefined);
+const defined = (hints) => hints.filter((hint) => hint !== undefined);
 
 /**
  * @param {Execution} execution
- * @param {string[]} notes What the serializer met.
+ * @param {string[]} notes The serializer's notes on the result.
  */
 function resultHints(execution, notes) {
   const hints = notes.map((note) => (note === "nothing" ? noReturnHint(execution) : RESULT_NOTES[note]));
-  return given([...hints, timerHint(execution)]);
+  return defined([...hints, timerHint(execution)]);
 }
 
 /**
@@ -184,7 +184,7 @@ function failureHints(execution, cause, { name, message }, line) {
         "`for (const item of items)` or `await Promise.all(items.map(async ...))`.",
     );
   }
-  return given([...hints, timerHint(execution)]);
+  return defined([...hints, timerHint(execution)]);
 }
 
 /**
@@ -195,6 +195,9 @@ function failureHints(execution, cause, { name, message }, line) {
 function syntaxHints(message, line, source) {
   if (/^```/m.test(source)) return ["Send only the code, with no text around its Markdown fence."];
   if (/\b(?:import|export)\b/.test(message)) return [NO_MODULES];
+  if (/^(?:Octal escape|\\8 and \\9|Invalid (?:hexadecimal|Unicode) escape)/.test(message)) {
+    return ["To keep backslashes as they are, as VCL needs, write the text as String.raw`...`."];
+  }
   if (message.startsWith("Function statements require")) return [BODY_ONLY];
   if (message.startsWith("await is only valid") || /[^c\s]\s*\(\(?[\w, ]*\)? => .*\bawait\b/.test(line)) {
     return ["A function that uses `await` must be `async`, as in `await Promise.all(items.map(async (item) => ...))`."];

@@ -1,5 +1,5 @@
 "use strict";
-// One execution in one process: get ready, take a snippet, pass frames until it is over, exit.
+// The child's entry point. It warms up, reads one snippet, exchanges frames until the snippet is over, and exits.
 
 const fs = require("node:fs");
 const { Execution } = require("./execution.js");
@@ -7,7 +7,7 @@ const { readFrame, readFrameLater, writeFrame } = require("./frames.js");
 
 const PROTOCOL = 1;
 
-function permissionModelHolds() {
+function permissionModelIsOn() {
   try {
     fs.statSync(process.execPath);
     return false;
@@ -17,11 +17,11 @@ function permissionModelHolds() {
 }
 
 const setup = readFrame().head;
-const execution = new Execution(setup.classes, setup.limits, () => setImmediate(turn));
+const execution = new Execution(setup.classes, setup.limits, () => setImmediate(advance));
 let reading = false;
 
 /** Runs whenever the snippet has gone as far as it can: its microtasks are done and its rejections are known. */
-function turn() {
+function advance() {
   if (execution.isOver()) {
     execution.finish();
     process.exit(0);
@@ -36,14 +36,14 @@ function turn() {
   });
 }
 
-/** Only a trial child is asked: loading node:v8 alone takes as long as all the rest of the runner. */
-const layers = () => ({
-  permissionModel: permissionModelHolds(),
+/** Reported only by the child that the start-up check runs: loading node:v8 alone takes as long as all the rest of the runner. */
+const protections = () => ({
+  permissionModel: permissionModelIsOn(),
   vmContext: execution.realm.inside.isSealed(),
   heapLimitBytes: require("node:v8").getHeapStatistics().heap_size_limit,
 });
 
-execution.rehearse(() => {
-  writeFrame({ kind: "ready", protocol: PROTOCOL, ...(setup.trial && layers()) });
+execution.warmUp(() => {
+  writeFrame({ kind: "ready", protocol: PROTOCOL, ...(setup.trial && protections()) });
   execution.receive(readFrame());
 });

@@ -11,7 +11,7 @@ const MAX_FIELDS = 50;
 const KEY_CHARACTERS = 200;
 // When no record fits whole, a few reduced ones show more than one does.
 const REDUCED_ITEMS = 3;
-// Any value can be summed up in this much.
+// The shortest summary of any value fits in this many bytes.
 const SUMMARY_BYTES = 48;
 // Enough for what surrounds a record: the total, the field names and the hint.
 const SHAPE_BYTES = 2000;
@@ -164,7 +164,7 @@ function arrayAdvice(array, path) {
 }
 
 /**
- * Follows the field that holds most of the bytes, for as long as one does.
+ * Descends into the field that holds most of the bytes, until no field does.
  * @param {unknown} value
  * @param {string} path
  * @returns {{bulk: unknown, path: string}}

@@ -1,8 +1,8 @@
 "use strict";
-// The wall between Node and the snippet. Files in context/ run inside it, with the snippet; all others run outside.
+// The boundary between Node and the snippet's vm context. Files in context/ run inside it, with the snippet; all others run outside.
 //
-// One object of Node's realm in the snippet's hands leads to all the others. So only primitives cross, and nothing out
-// here reads a property of a snippet's value, since that can run the snippet's code on Node's behalf.
+// From any one object of Node's realm, a snippet could reach all the others. So only primitives cross, and code outside
+// never reads a property of a snippet's value, since a getter or proxy would run the snippet's code.
 
 const fs = require("node:fs");
 const vm = require("node:vm");
@@ -14,9 +14,9 @@ const isPrimitive = (value) => value === null || (typeof value !== "object" && t
 
 /**
  * Node formats `error.stack` in its own JavaScript, on the stack of whoever reads it. If that overflows, the snippet
- * catches a RangeError of Node's realm, and no wrapper can come between. So such an error is made to lead nowhere.
+ * catches a RangeError of Node's realm, and we can't intercept it. So its prototype is detached and frozen.
  */
-function strandStackOverflows() {
+function isolateRangeErrors() {
   // The default formatter reads the error, and so can be made to throw another: `name = Symbol()`.
   Error.prepareStackTrace = () => "";
   // Newer V8s give every error an accessor pair for `stack`.
@@ -31,7 +31,7 @@ class Realm {
    * @param {Services} services What the code inside may ask for.
    */
   constructor(classes, services) {
-    strandStackOverflows();
+    isolateRangeErrors();
     // Before Node 20.18 the global object needs another behind it, whose prototype would be Node's.
     this.context = vm.createContext(vm.constants?.DONT_CONTEXTIFY ?? Object.create(null), {
       codeGeneration: { strings: false, wasm: false },

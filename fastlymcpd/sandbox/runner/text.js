@@ -1,15 +1,15 @@
 "use strict";
-// Every cut of text happens here. The listener encrypts secrets afterwards, by their shape, and half a secret has no
-// shape: it would go out in the clear.
+// All truncation of text happens here. The listener encrypts secrets afterwards, by pattern, and half a secret matches
+// no pattern, so it would be shown in the clear.
 
 const ELLIPSIS = "…";
 const WRAPPER_OPENER = "{ENCRYPTED:";
 const TOKEN_CHARACTER = /[A-Za-z0-9+/_.-]/;
-// More than the longest secret, so that the prefix or the mixed case of any that spans the cut is in sight.
-const SIGHT_CHARACTERS = 600;
+// More than the longest secret, so that the prefix or the mixed case of any that spans the cut is examined.
+const LOOKAROUND_CHARACTERS = 600;
 const HARMLESS = /^(?:[a-z0-9]*|(.)\1*)$/;
 // An escape just before a word as long as one of the two secrets that are known only by their length.
-const GLUED_ESCAPE =
+const ESCAPE_BEFORE_TOKEN =
   /(?:\\[bfnrt]|\\u[0-9a-fA-F]{4}|(?:%|\\x)[0-9a-fA-F]{2})(?=[\w-]{32}(?![\w-])|[A-Za-z0-9+/]{40}(?![\w+/-]))/g;
 // JSON.parse quotes the ten characters on each side of a fault, wherever that cuts.
 const PARSER_QUOTE = /(\.{3})?"(.{1,20})"(\.{3})?(?= is not valid JSON)/gs;
@@ -22,7 +22,7 @@ const ENGINE_CUT = /(?<![\w+/.-])[\w+/.-]+(?=<\.{3}>|… to a BigInt)|(?<=<\.{3}
  */
 function outsideToken(text, cut) {
   if (!TOKEN_CHARACTER.test(text[cut])) return cut;
-  if (HARMLESS.test(text.slice(Math.max(0, cut - SIGHT_CHARACTERS), cut + SIGHT_CHARACTERS))) return cut;
+  if (HARMLESS.test(text.slice(Math.max(0, cut - LOOKAROUND_CHARACTERS), cut + LOOKAROUND_CHARACTERS))) return cut;
   while (cut > 0 && TOKEN_CHARACTER.test(text[cut - 1])) cut -= 1;
   return cut;
 }
@@ -73,7 +73,7 @@ function withoutCutTokens(_match, before = "", quote, after = "") {
  * @param {number} characters
  */
 function readable(text, characters) {
-  return shorten(text.replace(GLUED_ESCAPE, "$& "), characters);
+  return shorten(text.replace(ESCAPE_BEFORE_TOKEN, "$& "), characters);
 }
 
 /**

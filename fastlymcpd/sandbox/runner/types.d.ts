@@ -16,7 +16,7 @@ interface Services {
   shorten(text: string, characters: number): string;
   /** The snippet has returned or failed. */
   end(): void;
-  setTimer(id: number, milliseconds: number, isSnippets: boolean): void;
+  setTimer(id: number, milliseconds: number, isUserTimer: boolean): void;
   clearTimer(id: number): void;
   web(operation: string, argumentsJson: string): string;
 }
@@ -33,7 +33,7 @@ interface Inside {
   /** Refuses further calls. */
   close(): "running" | "returned" | "threw";
   serializeResult(): string;
-  /** What serializeResult met that deserves a hint, as words. */
+  /** Space-separated names of what serializeResult found that needs a hint. */
   resultNotes(): string;
   /** A Thrown, as JSON. */
   describe(thrown: unknown): string;

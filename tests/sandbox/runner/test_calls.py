@@ -62,6 +62,22 @@ REFUSED = {
     "{ pattern: /a/ }": '"pattern" is of type RegExp',
     "{ from: new Date('soon') }": '"from" is of type Date',
     "{ body: { value: new Uint8Array(1) } }": '"value" is of type Binary',
+    "{ comment: new Error('x') }": '"comment" is of type Error',
+    "{ a: [{ b: Object.assign(new TypeError('x'), { status: 1 }) }] }": '"b" is of type Error',
+    "{ a: { b: new WeakMap() } }": '"b" is of type WeakMap',
+    "{ a: [new WeakSet()] }": '"0" is of type WeakSet',
+    "{ a: new WeakRef({}) }": '"a" is of type WeakRef',
+    "{ a: new Intl.Collator() }": '"a" is of type Collator',
+    "{ a: new (class Secret { #x = 1 })() }": '"a" is of type Secret',
+    "{ a: Symbol() }": '"a" is of type symbol',
+    "{ a: Object(Symbol()) }": '"a" is of type Symbol',
+    "{ a: new Number(NaN) }": '"a" is NaN',
+    "{ a: [1, undefined] }": '"1" is undefined, in an array',
+    "{ a: Object.assign([], { b: 1 }) }": "an array with named properties",
+    "{ a: { toJSON() {} } }": "toJSON returns nothing",
+    "{ __proto__: { port: 1 }, name: 'a' }": "The argument is an object that inherits",
+    "{ a: serviceApi }": '"a" is a built-in object',
+    "{ a: Math }": '"a" is a built-in object',
     "() => {}": "The argument is of type function",
     f"{{ a: 'é'.repeat({SETUP.call_bytes // 2}) }}": f"over the limit of {SETUP.call_bytes}",
 }
@@ -79,6 +95,11 @@ async def test_options_that_cannot_be_sent_reject_with_a_hint(sandbox):
 async def test_a_date_and_a_url_are_sent_as_their_text(sandbox):
     ran = await run(sandbox, "await serviceApi.get({ from: new Date(0), url: new URL('http://a.test'), none: null })")
     assert ran.calls[0][2] == {"from": "1970-01-01T00:00:00.000Z", "url": "http://a.test/", "none": None}
+
+
+async def test_an_instance_with_fields_and_a_boxed_value_are_sent(sandbox):
+    code = "await serviceApi.get({ a: new (class { b = 1; c() {} })(), d: new Number(2), e: {}, f: [null] })"
+    assert (await run(sandbox, code)).calls[0][2] == {"a": {"b": 1}, "d": 2, "e": {}, "f": [None]}
 
 
 async def test_bytes_may_come_from_the_options_own_to_json(sandbox):

@@ -72,8 +72,8 @@ async def test_a_stack_overflow_inside_node_leads_nowhere(sandbox, snippets):
 @pytest.mark.parametrize(
     ("guards", "leaks"),
     [
-        ({"strandStackOverflows();": ""}, {"stack"}),
-        ({"strandStackOverflows();": "", "cross(serve, args)": "serve(...args)"}, {"stack", "console"}),
+        ({"isolateRangeErrors();": ""}, {"stack"}),
+        ({"isolateRangeErrors();": "", "cross(serve, args)": "serve(...args)"}, {"stack", "console"}),
     ],
 )
 async def test_it_would_without_the_guards(run_altered, snippets, guards, leaks):
@@ -95,7 +95,7 @@ HANDLER = "{ apply(target, self, args) { got ??= args; } }"
 WAYS_OUT = {
     "a stack that cannot be formatted": (
         "const e = new Error(); e.name = Symbol(); try { e.stack } catch (got) { return got instanceof Object }",
-        ['ownStackTraces(require("./intrinsics.js").includes);', "strandStackOverflows();"],
+        ['installStackFormatter(require("./intrinsics.js").includes);', "isolateRangeErrors();"],
     ),
     "a proxy that Node calls": (REJECTED_PROMISE % f"new Proxy(() => {{}}, {HANDLER})", ["guardProxies();"]),
     "a revocable one": (REJECTED_PROMISE % f"Proxy.revocable(() => {{}}, {HANDLER}).proxy", ["guardProxies();"]),

@@ -1,9 +1,10 @@
 "use strict";
-// The API globals. Any name reads as a method: the broker knows which exist, and answers a wrong one with the nearest.
+// The API globals. Every property is a method: the broker knows which exist, and suggests a name for a wrong one.
 
 const intrinsics = require("./intrinsics.js");
-const { Error, Promise, Proxy, TypeError, create, keys, kindOf, parse, stringify } = intrinsics;
-const { SHOWN_AS, hasOwn, put, weakMapGet, weakMapSet } = intrinsics;
+const { Error, Promise, Proxy, TypeError, create, hasOwn, keys, parse, put } = intrinsics;
+const { API_CLASS, weakMapGet, weakMapSet, withHint } = intrinsics;
+const { optionsJson } = require("./options.js");
 
 const MAX_METHOD_CHARACTERS = 100;
 
@@ -21,62 +22,6 @@ const unanswered = create(null);
 const methods = new WeakMap();
 let lastId = 0;
 let closed = false;
-
-/**
- * @param {Error} error
- * @param {string} hint
- */
-function withHint(error, hint) {
-  put(error, "hint", hint);
-  return error;
-}
-
-/** @param {unknown} value */
-function typeOf(value) {
-  return typeof value === "object" && value !== null ? kindOf(value) : typeof value;
-}
-
-/**
- * Refuses what JSON would turn into nothing, or into something else, without a word.
- * @param {string} key
- * @param {any} value
- */
-function checkOption(key, value) {
-  let kind = typeOf(value);
-  let fix;
-  if (kind === "Instance" && SHOWN_AS in value) {
-    kind = value.constructor.name;
-    fix = "Pass an object or a string: `Object.fromEntries(value)` or `String(value)`.";
-  } else if (kind === "Binary") fix = "Bytes can only be a whole option. Inside one, pass text such as base64.";
-  else if (kind === "Date") fix = "It is an invalid date. Check the text that it was made from.";
-  else if (kind === "RegExp") fix = "Pass its text: `pattern.source`.";
-  else if (kind === "Promise") fix = "Put `await` before the call that gives this value.";
-  else if (kind === "Set" || kind === "Iterator") fix = "Pass an array: `[...values]`.";
-  else if (kind === "Map") fix = "Pass an object: `Object.fromEntries(map)`.";
-  else if (kind === "function") fix = "Pass data. A method takes no callback: await what it returns.";
-  else if (kind === "bigint") fix = "Pass `Number(value)` or `String(value)`.";
-  else if (typeof value === "number" && value - value !== 0) fix = "Check how the number was worked out.";
-  else return;
-  const what = kind === "number" ? value : `of type ${kind}`;
-  throw withHint(new TypeError(`${key ? `The value of "${key}"` : "The argument"} is ${what} and cannot be sent`), fix);
-}
-
-/** @param {unknown} options */
-function optionsJson(options) {
-  /** @type {unknown} The options, or what their toJSON gave. */
-  let root;
-  /** @type {(this: any, key: string, value: unknown) => unknown} */
-  function encode(key, value) {
-    root ??= value;
-    if (this === root && typeOf(value) === "Binary") {
-      return { __proto__: null, $bytes: require("./bytes.js").toBase64(value) };
-    }
-    // The toJSON of an invalid date has already made it null.
-    checkOption(key, value === null ? this[key] : value);
-    return value;
-  }
-  return stringify(options, encode) ?? "null";
-}
 
 /**
  * @param {string} apiClass
@@ -190,6 +135,7 @@ const knownMethods = create(null);
  * @param {string | symbol} name
  */
 function getMethod(target, name) {
+  if (name === API_CLASS) return this.apiClass;
   // `await`, JSON.stringify and String() look these up, and must not make a call.
   if (typeof name === "symbol" || name === "then" || name === "toJSON" || name in target) return target[name];
   const { apiClass } = this;
@@ -219,4 +165,4 @@ function define(classes) {
   global.fastly = fastly;
 }
 
-module.exports = { define, resolve, reject, withHint, close: () => void (closed = true) };
+module.exports = { define, resolve, reject, close: () => void (closed = true) };

@@ -15,33 +15,34 @@ const { apply, construct, defineProperty } = Reflect;
  */
 function boot(serve, load) {
   /**
-   * What Node throws is Node's, so it is never let out. Bad input is answered, not thrown, so this is rare.
+   * Calls a function of Node's realm. Its exceptions belong to that realm too, so they are replaced. They are rare,
+   * since bad input is reported in the return value.
    * @param {Function} outside
    * @param {unknown[]} args
    */
-  function cross(outside, args) {
+  function callOutside(outside, args) {
     try {
       return apply(outside, undefined, args);
     } catch {
       throw new RangeError("Maximum call stack size exceeded, or the sandbox is out of memory");
     }
   }
-  const host = (/** @type {unknown[]} */ ...args) => cross(serve, args);
+  const host = (/** @type {unknown[]} */ ...args) => callOutside(serve, args);
 
   const modules = Object.create(null);
   /** @param {string} path */
   function require(path) {
     if (modules[path] === undefined) {
       const module = { exports: undefined };
-      cross(load, [path])(module, require, host);
+      callOutside(load, [path])(module, require, host);
       modules[path] = module.exports;
     }
     return modules[path];
   }
 
-  ownStackTraces(require("./intrinsics.js").includes);
+  installStackFormatter(require("./intrinsics.js").includes);
   guardProxies();
-  // The first calls into Node with the snippet's values. The second waits unseen, so it would be taken for a stall.
+  // WebAssembly passes the snippet's values to Node. The runner can't see a waitAsync, and would report a stall.
   Reflect.deleteProperty(globalThis, "WebAssembly");
   Reflect.deleteProperty(Atomics, "waitAsync");
   return require("./snippet.js");
@@ -52,7 +53,7 @@ function boot(serve, load) {
  * it finds here. This one cannot be replaced, and shows only the snippet's frames.
  * @param {(text: string, part: string) => boolean} includes
  */
-function ownStackTraces(includes) {
+function installStackFormatter(includes) {
   const { toString } = Error.prototype;
   const prepareStackTrace = (/** @type {unknown} */ error, /** @type {object[]} */ sites) => {
     let stack = apply(toString, error, []);

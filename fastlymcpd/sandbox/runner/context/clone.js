@@ -14,7 +14,7 @@ const UNCLONEABLE = [WeakMap, WeakSet, WeakRef];
 const refusal = (what) => new DOMException(`${what} could not be cloned.`, "DataCloneError");
 
 /**
- * A copy without the values that it holds, which may lead back to it.
+ * Copies a value without its contents, which are added later because they may refer back to it.
  * @param {any} value
  * @param {string} kind
  * @param {Copies} copies

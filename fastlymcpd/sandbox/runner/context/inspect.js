@@ -8,7 +8,7 @@ const { read } = require("./serialize.js");
 
 const MAX_DEPTH = 6;
 const MAX_ENTRIES = 100;
-// A console line is cut well before this, so there is no use in going on.
+// A console line is cut well before this, so formatting stops here.
 const MAX_CHARACTERS = 10_000;
 
 /** @typedef {{ancestors: Record<number, object>, characters: number}} Walk */

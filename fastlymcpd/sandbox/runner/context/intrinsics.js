@@ -59,6 +59,15 @@ function put(owner, key, value, enumerable = true) {
   defineProperty(owner, key, descriptor);
 }
 
+/**
+ * @param {Error} error
+ * @param {string} hint
+ */
+function withHint(error, hint) {
+  put(error, "hint", hint);
+  return error;
+}
+
 module.exports = {
   Error,
   Promise,
@@ -66,7 +75,9 @@ module.exports = {
   String,
   TypeError,
   Uint8Array,
-  /** A web object's method that gives what to show for it, since its state is private. */
+  /** The key under which an API global gives its class name. */
+  API_CLASS: Symbol("API class"),
+  /** The key of the method that gives a web object's private state as plain data, for results and the console. */
   SHOWN_AS: Symbol("shown as"),
   apply: Reflect.apply,
   create: Object.create,
@@ -76,6 +87,7 @@ module.exports = {
   keys: Object.keys,
   kindOf,
   put,
+  withHint,
   parse: JSON.parse,
   stringify: JSON.stringify,
   charCodeAt: uncurry(String.prototype.charCodeAt),
@@ -83,6 +95,7 @@ module.exports = {
   join: uncurry(Array.prototype.join),
   dateTime: uncurry(Date.prototype.getTime),
   dateText: uncurry(Date.prototype.toISOString),
+  objectTag: uncurry(Object.prototype.toString),
   mapForEach: uncurry(Map.prototype.forEach),
   setForEach: uncurry(Set.prototype.forEach),
   regExpText: uncurry(RegExp.prototype.toString),

@@ -138,7 +138,8 @@ function serialize(value) {
   try {
     return { json: encode(walk, value, 0), notes: join(keys(walk.notes), " ") };
   } catch (error) {
-    const reason = host("shorten", require("./thrown.js").messageOf(error), MAX_REASON_CHARACTERS);
+    const message = typeof error === "string" ? error : read(error ?? {}, "message");
+    const reason = host("shorten", typeof message === "string" ? message : "it threw", MAX_REASON_CHARACTERS);
     return { json: stringify(`[unserializable: ${reason}]`), notes: "" };
   }
 }

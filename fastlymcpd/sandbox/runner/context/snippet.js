@@ -2,7 +2,8 @@
 // The snippet's globals, its run and its outcome: the context's side of `Inside` in types.d.ts.
 
 const api = require("./api.js");
-const { Error, TypeError, put } = require("./intrinsics.js");
+const { Error, TypeError, put, withHint } = require("./intrinsics.js");
+const { end, outcome } = require("./outcome.js");
 const { serialize } = require("./serialize.js");
 
 const global = globalThis;
@@ -35,34 +36,18 @@ function defineLazily(name, path) {
 for (const [path, names] of Object.entries(LAZY_GLOBALS)) for (const name of names) defineLazily(name, path);
 
 global.fetch = async function fetch() {
-  throw api.withHint(
+  throw withHint(
     new TypeError("fetch is not available"),
     "A snippet has no network. Call an API method, which `search` finds, or for an endpoint without one " +
       '`await fastly.request({ method: "GET", path: "/service" })`.',
   );
 };
 
-/** @type {ReturnType<Inside["close"]>} */
-let state = "running";
-/** @type {unknown} What was returned or thrown. */
-let outcome;
 let notes = "";
-
-/**
- * The first failure stands, even after a return: a timer's callback can throw while calls are waited for.
- * @param {"returned" | "threw"} how
- * @param {unknown} value
- */
-function end(how, value) {
-  if (state === "threw") return;
-  state = how;
-  outcome = value;
-  host("end");
-}
 
 /** @param {Function} compiled */
 async function run(compiled) {
-  state = "running";
+  outcome.state = "running";
   try {
     end("returned", await compiled()());
   } catch (error) {
@@ -70,7 +55,7 @@ async function run(compiled) {
   }
 }
 
-/** Tries the ways out that a plain vm context leaves open. */
+/** Checks that the known escapes from a plain vm context are closed. */
 function isSealed() {
   const { constructor } = global.constructor;
   if (constructor !== Function || "process" in global || "require" in global) return false;
@@ -82,25 +67,25 @@ function isSealed() {
   }
 }
 
-/** @type {Inside & {fail: (error: unknown) => void}} */
+/** @type {Inside} */
 module.exports = {
   defineApi: api.define,
   isSealed,
   run: (compiled) => void run(compiled),
-  fail: (error) => end("threw", error),
   resolve: api.resolve,
   reject: api.reject,
   fire: (timer) => require("./timers.js").fire(timer),
   close() {
     api.close();
-    return state;
+    return outcome.state;
   },
   serializeResult() {
-    const serialized = serialize(outcome);
-    notes = outcome === undefined ? "nothing" : typeof outcome === "function" ? "function" : serialized.notes;
+    const { value } = outcome;
+    const serialized = serialize(value);
+    notes = value === undefined ? "nothing" : typeof value === "function" ? "function" : serialized.notes;
     return serialized.json;
   },
   resultNotes: () => notes,
   describe: (thrown) => require("./thrown.js").describe(thrown),
-  describeFailure: () => require("./thrown.js").describe(outcome),
+  describeFailure: () => require("./thrown.js").describe(outcome.value),
 };

@@ -1,5 +1,5 @@
 "use strict";
-// What can be said of a thrown value, which may be anything.
+// Describes a thrown value, which may be of any type and may have getters that throw.
 
 const { String, includes, keys, kindOf, stringify } = require("./intrinsics.js");
 const { serialize } = require("./serialize.js");
@@ -79,4 +79,4 @@ function describe(thrown) {
   });
 }
 
-module.exports = { describe, messageOf };
+module.exports = { describe };

@@ -1,8 +1,8 @@
 "use strict";
-// Timers. Node keeps the time and knows them by number; the callbacks stay here.
+// Timers. The runner schedules them by id, and the callbacks stay inside the context.
 
 const { TypeError, apply, create } = require("./intrinsics.js");
-const { fail } = require("./snippet.js");
+const { end } = require("./outcome.js");
 
 const MAX_MILLISECONDS = 2 ** 31 - 1;
 
@@ -27,12 +27,12 @@ function invoke(callback, args) {
   try {
     apply(callback, undefined, args);
   } catch (error) {
-    fail(error);
+    end("threw", error);
   }
 }
 
 /**
- * @param {"once" | "repeat" | "internal"} kind An internal timer is not the snippet's to clear, and earns no hint.
+ * @param {"once" | "repeat" | "internal"} kind The snippet can't clear an internal timer, and no hint counts it.
  * @param {unknown} callback
  * @param {any} delay
  * @param {unknown[]} args
