@@ -73,7 +73,7 @@ async def test_a_stack_overflow_inside_node_leads_nowhere(sandbox, snippets):
     ("guards", "leaks"),
     [
         ({"isolateRangeErrors();": ""}, {"stack"}),
-        ({"isolateRangeErrors();": "", "cross(serve, args)": "serve(...args)"}, {"stack", "console"}),
+        ({"isolateRangeErrors();": "", "callOutside(serve, args)": "serve(...args)"}, {"stack", "console"}),
     ],
 )
 async def test_it_would_without_the_guards(run_altered, snippets, guards, leaks):
