@@ -5,6 +5,7 @@ from typing import Literal
 
 from fastlymcpd.broker.client import Response
 from fastlymcpd.broker.request.call import Call, Wants
+from fastlymcpd.catalog.model import Paging
 from fastlymcpd.sandbox.protocol import Reply
 
 DataType = Literal["json", "text", "bytes"]
@@ -34,11 +35,23 @@ def _data(call: Call, response: Response) -> tuple[DataType, bytes]:
     if not body or body.isspace():
         return "json", b"null"
     if media_type.endswith(("ndjson", "jsonl", "jsonlines")):
-        array = b"[" + b",".join(line for line in body.splitlines() if line.strip()) + b"]"
-        return ("json", array) if _is_json(array) else _text_or_bytes(body)
-    if media_type.endswith(("/json", "+json")) or (not media_type and not is_verbatim(call) and _is_json(body)):
+        return _json_lines(body)
+    # A stream comes with no Content-Type, and is a list even if it has one record. Nor is a JSON label trusted.
+    is_stream = call.operation and call.operation.paging is Paging.TIME_WINDOW and body.lstrip().startswith(b"{")
+    if is_stream and not (media_type and _is_json(body)):
+        return _json_lines(body)
+    if media_type.endswith(("/json", "+json")):
         return "json", body
-    return _text_or_bytes(body)
+    if media_type or is_verbatim(call):
+        return _text_or_bytes(body)
+    if _is_json(body):
+        return "json", body
+    return _json_lines(body) if body.lstrip().startswith(b"{") else _text_or_bytes(body)
+
+
+def _json_lines(body: bytes) -> tuple[DataType, bytes]:
+    array = b"[" + b",".join(line for line in body.splitlines() if line.strip()) + b"]"
+    return ("json", array) if _is_json(array) else _text_or_bytes(body)
 
 
 def _is_json(body: bytes) -> bool:

@@ -11,7 +11,7 @@ from fastlymcpd.broker.call_log import CallLog, CallRecord, Write
 from fastlymcpd.broker.caller import Caller
 from fastlymcpd.broker.client import Response
 from fastlymcpd.broker.errors import CallError, Refused
-from fastlymcpd.broker.listings import Listings
+from fastlymcpd.broker.paging import Listings
 from fastlymcpd.broker.policy import Policy
 from fastlymcpd.broker.request.call import Call, Wants
 from fastlymcpd.broker.request.intent import Intent, build_call, read_intent
@@ -19,6 +19,7 @@ from fastlymcpd.broker.request.names import Names
 from fastlymcpd.broker.secrets.redact import Redactor
 from fastlymcpd.broker.secrets.unseal import OWN_TOKEN_MARK, UnsealedRequest, unseal_request
 from fastlymcpd.broker.sender import Sender
+from fastlymcpd.broker.write_hints import WriteHints
 from fastlymcpd.catalog.catalog import Catalog
 from fastlymcpd.config.api import ApiSettings
 from fastlymcpd.config.base import KIB, MIB
@@ -58,6 +59,7 @@ class Session:
         self._redactor = Redactor(caller.credential.token if caller.credential else "", fields)
         self._names = Names(catalog)
         self._listings = Listings()
+        self._write_hints = WriteHints()
         self._in_order = asyncio.Lock()
         self._slots = asyncio.Semaphore(settings.max_concurrent_calls)
         self._running: dict[asyncio.Task[Reply], CallRecord] = {}
@@ -74,7 +76,7 @@ class Session:
 
     @property
     def hints(self) -> list[str]:
-        hints = self._listings.hints
+        hints = self._write_hints.hints + self._listings.hints
         if self._redactor.token_was_echoed:
             hints.append(f"A reply held the caller's own API token. The snippet saw {OWN_TOKEN_MARK} in its place.")
         if self.calls_made > self._max_recorded:
@@ -160,6 +162,7 @@ class Session:
         if call.wants is Wants.PAGE:
             return self._listings.page(call, response, answer)
         self._listings.notice(call, response)
+        self._write_hints.notice(call, response)
         return answer
 
     def _build(self, record: CallRecord, parse: Callable[[], Intent]) -> Call:
@@ -183,7 +186,7 @@ class Session:
     def _answer(self, call: Call, opened: UnsealedRequest, response: Response) -> tuple[Response, Reply]:
         response = self._redactor.response(call, response, opened.wrappers)
         if response.status >= 300:
-            raise failures.http_failure(call, response)
+            raise failures.http_failure(self._catalog, call, response, just_cloned=self._write_hints.just_cloned(call))
         return response, replies.answer(call, response)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from fastlymcpd.catalog.corrections import Entry, apply_overlay, apply_overlay_to_models
-from fastlymcpd.catalog.model import Case, Encoding, Field, Location, Operation, Origin, Paging, Param
+from fastlymcpd.catalog.model import Case, Encoding, Field, Location, Operation, Origin, Paging, Param, Reset
 from fastlymcpd.catalog.routes import Match, Routes
 from fastlymcpd.config.base import ConfigError
 
@@ -60,6 +60,7 @@ _CONVERSIONS: dict[str, Callable[[Any], object]] = {
     "location": Location,
     "origin": Origin,
     "paging": Paging,
+    "reset": Reset,
     "params": lambda entries: tuple(Param(**_typed(entry)) for entry in entries),
 }
 

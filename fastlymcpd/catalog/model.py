@@ -45,6 +45,13 @@ class Encoding(StrEnum):
     KV_BATCH = "kv_batch"  # a body with one KV item on each line; `broker/request/kv_batch.py` writes it
 
 
+class Reset(StrEnum):
+    """How an update clears a form field that is given as null."""
+
+    JSON_NULL = "json_null"  # a form can't hold a null, so the whole body goes as JSON
+    EMPTY = "empty"  # k=
+
+
 @dataclass(frozen=True, slots=True)
 class Field:
     """A field of a request body or a response, under its name on the wire."""
@@ -72,6 +79,7 @@ class Param:
     implied: str | None = None  # sent when the option is left out
     encoding: Encoding = Encoding.PLAIN
     aliases: tuple[str, ...] = ()
+    reset: Reset | None = None  # None if no way to reset it with a null is known
     strict: bool = False  # type and allowed values are enforced; elsewhere the API, often ahead of its spec, judges
 
 

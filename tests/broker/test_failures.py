@@ -22,7 +22,7 @@ LIST = "ServiceApi.listServices"
         (Reply(400, {"title": "Product is not enabled"}), "HTTP 400 Bad Request", "enable product"),
         (Reply(401, {"msg": "Expired"}), "HTTP 401 Unauthorized", "Fastly-Key"),
         (Reply(403, {"msg": "No"}), "HTTP 403 Forbidden", "not allowed"),
-        (Reply(404, {"msg": "None"}), "HTTP 404 Not Found", "List the resources"),
+        (Reply(404, {"msg": "None"}), "HTTP 404 Not Found", "found nothing"),
         (Reply(409, {"msg": "Duplicate"}), "HTTP 409 Conflict", "update it instead"),
         (Reply(412), "HTTP 412 Precondition Failed", "Read it again"),
         (Reply(500, {"msg": "Oops"}), "HTTP 500 Internal Server Error", "before you send the write again"),
@@ -133,3 +133,72 @@ def test_retry_after_may_be_a_date():
     now = int(time.time())
     assert retry_after({"retry-after": formatdate(now + 5, usegmt=True)}, now) == 5
     assert retry_after({"retry-after": formatdate(now - 5, usegmt=True)}, now) == 0
+
+
+PRODUCT = "/enabled-products/v1/fanout/services/s"
+BACKEND = "/service/s/version/2/backend/b"
+
+
+@pytest.mark.parametrize(
+    ("verb", "path", "reply", "advice"),
+    [
+        ("GET", PRODUCT, Reply(400, {"title": "no product on service"}), "enableProductFanout enables it"),
+        ("DELETE", PRODUCT, Reply(400, {"title": "no product on service"}), "nothing to disable"),
+        ("PUT", PRODUCT, Reply(403, {"title": "Customer is not entitled"}), "ask Fastly"),
+        ("POST", "/service", Reply(400, {"detail": "name has already been taken"}), "update it instead"),
+        ("POST", "/service", Reply(409, {"msg": "Tailing has already been enabled"}), "nothing to do"),
+        ("DELETE", "/service/s", Reply(400, {"detail": "Service 's' is deleted"}), "has been deleted"),
+        ("DELETE", "/service/s/pool/p/server/x", Reply(400, {"detail": "the only server in a pool"}), "Add another"),
+        ("POST", "/service", Reply(400, {"msg": "'a' and 'b' cannot be set simultaneously"}), "only one"),
+        ("GET", "/service/s", Reply(400, {"title": "Thing not found"}), "serviceApi.listServices lists"),
+        ("GET", BACKEND, Reply(404, {"detail": "Couldn't find Backend 'not enabled'"}), "backendApi.listBackends"),
+        ("GET", BACKEND, Reply(404, {"detail": "Couldn't find Version '2'"}), "just cloned"),
+        ("GET", "/nowhere", Reply(404), "no such path"),
+        ("GET", "/service", Reply(403, "<html>Blocked</html>"), "proxy or firewall"),
+    ],
+)
+async def test_a_hint_follows_the_message_before_the_status(fastly, run, verb, path, reply, advice):
+    fastly.script(reply)
+    assert advice in (await run.failure("fastly.request", method=verb, path=path)).hint
+
+
+async def test_a_404_on_a_fresh_clone_says_to_wait(fastly, run, draft):
+    clone = draft | {"version_id": (await run.call("VersionApi.cloneServiceVersion", **draft))["number"]}
+    assert "cloned moments ago" in (await run.failure("BackendApi.getBackend", backend_name="none", **clone)).hint
+    assert "moments ago" not in (await run.failure("BackendApi.getBackend", backend_name="none", **draft)).hint
+
+
+@pytest.mark.parametrize(
+    ("path", "advice"),
+    [("/stats", "`by`"), ("/resources/stores/kv/s/keys/k", "read whole"), ("/service/s/version", "no option")],
+)
+async def test_a_large_reply_that_cannot_be_paged_is_not_told_to_page(fastly, brokers, path, advice):
+    fastly.script(Reply(200, ["x" * 2000]))
+    hint = (await (await brokers.run(api={"max_response_bytes": 1000})).failure("fastly.request", path=path)).hint
+    assert advice in hint
+    assert "api.max_response_bytes" in hint
+    assert "paginate" not in hint
+
+
+@pytest.mark.parametrize(
+    ("reply", "advice"),
+    [
+        (Reply(207, {"data": [{"status_code": 201}, {"status_code": 409}]}), "1 of its 2 items failed"),
+        (Reply(207, {"data": [{"status_code": 201}]}), None),
+        (Reply(200, {"errors": [{"key": "k", "reason": "too long"}]}), "1 of its items failed"),
+        (Reply(200, {"errors": [], "data": [{"status_code": 404}]}), None),
+        (
+            Reply(200, {}, {"Fastly-RateLimit-Remaining": "3", "Fastly-RateLimit-Reset": "1800000000"}),
+            "3 left. It resets",
+        ),
+        (Reply(200, {}, {"Fastly-RateLimit-Remaining": "900"}), None),
+    ],
+)
+async def test_a_write_that_succeeds_may_still_need_a_hint(fastly, run, reply, advice):
+    fastly.script(reply)
+    await run.call("fastly.request", method="POST", path="/some/batch", body={})
+    assert [advice in hint for hint in run.session.hints] == ([True] if advice else [])
+
+
+async def test_an_unknown_option_points_to_a_raw_request(run):
+    assert "fastly.request can send it" in (await run.failure(LIST, colour="red")).hint

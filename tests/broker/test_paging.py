@@ -5,6 +5,7 @@ import json
 import pytest
 
 from fastlymcpd.broker.paging import MAX_PARSED_BYTES, wire_name
+from fastlymcpd.broker.request.call import LOOP_OPTION
 from fastlymcpd.catalog.catalog import load_catalog
 from fastlymcpd.catalog.model import Paging
 from tests.support.broker import placeholders
@@ -27,6 +28,15 @@ def script(fastly, *bodies):
 
 def sent(fastly, name):
     return [request.query.get(name) for request in fastly.requests]
+
+
+async def options_of_next_page(run, name, options):
+    following = (await run.page(name, **options))["next"]
+    return {option: value for option, value in following.items() if option != LOOP_OPTION}
+
+
+def records(*ids):
+    return [{"id": f"id{each}"} for each in ids]
 
 
 @pytest.fixture(params=["page", "json_api", "cursor", "page_limit"])
@@ -61,10 +71,10 @@ async def test_one_page_of_several_gets_a_hint_until_the_last_is_read(run, listi
     await run.call(name, **options)
     [hint] = run.session.hints
     assert f"fastly.paginate({name[0].lower()}{name[1:]}, options)" in hint
-    second = (await run.page(name, **options))["next"]
+    second = await options_of_next_page(run, name, options)
     await run.call(name, **second)
     assert run.session.hints == [hint]
-    await run.call(name, **(await run.page(name, **second))["next"])
+    await run.call(name, **await options_of_next_page(run, name, second))
     assert run.session.hints == []
 
 
@@ -166,6 +176,7 @@ async def test_a_cursor_that_comes_round_again_ends_the_list_with_a_hint(fastly,
 async def test_a_link_that_does_not_go_forward_ends_the_list(fastly, run):
     fastly.script(Reply(200, [1], link("page=1")), times=ALWAYS)
     assert await run.paginate(SERVICES) == [1]
+    assert "may be incomplete" in run.session.hints[0]
 
 
 @pytest.mark.parametrize(("options", "end"), [({"to": 120}, 120), ({}, 2**33)], ids=["to", "the present"])
@@ -196,3 +207,87 @@ async def test_a_write_is_not_paginated(fastly, run, draft):
     )
     assert "writes" in str(error)
     assert not fastly.requests
+
+
+async def test_a_first_page_that_is_the_whole_list_is_not_followed_by_repeats(fastly, run):
+    script(fastly, records(*range(45)), Reply(200, records(*range(20, 40)), link("page=3")))
+    assert await run.paginate(SERVICES) == records(*range(45))
+    assert (len(fastly.requests), run.session.hints) == (2, [])
+
+
+async def test_an_item_pushed_onto_the_next_page_comes_once_even_if_it_changed(fastly, run):
+    script(fastly, Reply(200, records(1, 2), link("page=2")), [{"id": "id2", "name": "new"}, *records(3)])
+    assert await run.paginate(SERVICES) == records(1, 2, 3)
+    assert "changed while it was read" in run.session.hints[0]
+
+
+async def test_equal_log_lines_on_two_pages_are_both_kept(fastly, run):
+    script(fastly, {"data": [{"a": 1}], "meta": {"next_cursor": "c"}}, {"data": [{"a": 1}]})
+    operation = load_catalog().get("LogExplorerApi", "getLogRecords")
+    assert await run.paginate(operation.name, **placeholders(operation)) == [{"a": 1}] * 2
+
+
+@pytest.mark.parametrize("step", [1, 2, 5])
+async def test_deleting_while_looping_skips_nothing(fastly, run, step):
+    ids = [fastly.add_service(f"s{number:02}", active=False).id for number in range(14)]
+    options, seen = {"per_page": 4}, []
+    while options:
+        page = await run.page(SERVICES, **options)
+        for item in page["items"]:
+            seen.append(item["id"])
+            if len(seen) % step == 0:
+                await run.call("ServiceApi.deleteService", service_id=item["id"])
+        options = page["next"]
+    assert (sorted(seen), run.session.hints) == (sorted(ids), [])
+
+
+async def test_a_total_that_falls_sends_the_loop_back_for_what_moved(fastly, run):
+    pages = [(records(1, 2), 4), (records(4), 3), (records(2, 3), 3), (records(4), 3)]
+    script(fastly, *({"data": data, "meta": {"limit": 2, "total": total}} for data, total in pages))
+    assert await run.paginate(RULES) == records(1, 2, 3, 4)
+    assert sent(fastly, "page") == [None, "2", "1", "2"]
+
+
+async def test_a_loop_starts_at_the_page_given_whatever_another_loop_has_read(run, listing):
+    name, options = listing
+    everything = await run.paginate(name, **options)
+    assert await run.paginate(name, **await options_of_next_page(run, name, options)) == everything[10:]
+    assert run.session.hints == []
+
+
+async def test_the_page_size_that_fastly_chose_is_kept(fastly, run):
+    script(fastly, Reply(200, [1], link("page=2&per_page=100")), [2])
+    await run.paginate(SERVICES)
+    assert sent(fastly, "per_page") == [None, "100"]
+
+
+async def test_an_empty_page_in_the_middle_does_not_end_the_list(fastly, run):
+    script(fastly, *({"data": data, "meta": {"total_pages": 3}} for data in ([1], [], [2])))
+    assert await run.paginate("TlsPrivateKeysApi.listTlsKeys") == [1, 2]
+
+
+async def test_included_resources_come_with_the_items_that_lead_to_them(fastly, run):
+    def resource(name, *targets):
+        return {"id": name, "type": "t", "relationships": {"r": {"data": [{"id": to, "type": "t"} for to in targets]}}}
+
+    included = [resource("x", "y"), resource("y", "x"), resource("z"), resource("stray")]
+    script(fastly, {"data": [resource("a", "z"), resource("b", "x")], "included": included})
+    items = await run.paginate("TlsSubscriptionsApi.listTlsSubs", include="tls_authorizations")
+    assert [[each["id"] for each in item["included"]] for item in items] == [["z", "stray"], ["x", "y"]]
+
+
+@pytest.mark.parametrize(("meta", "warns"), [({"next_cursor": "c"}, True), ({"total": 2}, True), ({"total": 1}, False)])
+@pytest.mark.parametrize("how", ["paginate", "call"])
+async def test_a_method_that_cannot_page_says_when_there_is_more(fastly, run, how, meta, warns):
+    script(fastly, {"data": [1], "meta": meta})
+    await getattr(run, how)("NgwafSignalsApi.listAccountSignals")
+    assert ["may be incomplete" in hint for hint in run.session.hints] == [True] * warns
+
+
+async def test_logging_errors_come_unlabelled_and_with_an_escaped_link(fastly, run):
+    def window(lines, start):
+        return Reply(200, lines, {"Link": f'</errors%3Ffrom={start}>; rel="next", </errors%3Ffrom=1>; rel="prev"'})
+
+    script(fastly, window('{"n":1}\n{"n":2}\n', 110), window('{"n":3}\n', 120))
+    assert await run.paginate(ERRORS, service_id="s", to=120, **{"from": 100}) == [{"n": 1}, {"n": 2}, {"n": 3}]
+    assert (sent(fastly, "from"), sent(fastly, "to"), run.session.hints) == (["100", "110"], ["120"] * 2, [])

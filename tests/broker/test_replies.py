@@ -20,7 +20,8 @@ async def test_every_method_passes_loose_and_unknown_fields_through_byte_for_byt
     not_json = set()
     for operation in operations:
         answer = await run.answer(operation.name, **placeholders(operation))
-        assert answer.data == LOOSE, operation.name
+        is_stream = operation.method == "getLogEndpointErrors" and not headers
+        assert answer.data == (b"[%s]" % LOOSE if is_stream else LOOSE), operation.name
         if answer.type != "json":
             not_json.add(operation.method)
     assert len(operations) > 690
@@ -65,9 +66,10 @@ async def test_a_large_reply_is_not_parsed(fastly, run, monkeypatch):
         (Reply(200, b"\xff\\u0041"), b"\xff\\u0041"),
         (Reply(200, '{"a":1}\r\n\n{"a":2}\n', {"Content-Type": "application/x-ndjson"}), [{"a": 1}, {"a": 2}]),
         (Reply(200, '{"a":1}\n{"a"', {"Content-Type": "application/x-ndjson"}), '{"a":1}\n{"a"'),
+        (Reply(200, '{"a":1}\n{"a":2}\n'), [{"a": 1}, {"a": 2}]),
         (Reply(200, {"a": 1}, gzip=True), {"a": 1}),
     ],
-    ids=range(13),
+    ids=range(14),
 )
 async def test_kinds_of_body(fastly, run, reply, expected):
     fastly.script(reply)

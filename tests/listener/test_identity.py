@@ -156,8 +156,6 @@ async def test_the_ids_of_each_kind_of_token(fastly, door, make_door):
 @pytest.mark.parametrize(
     "answer",
     [
-        Reply(500),
-        Reply(404),
         Reset(),
         redirect("/tokens/self"),
         Reply(200, "<html>"),
@@ -167,7 +165,7 @@ async def test_the_ids_of_each_kind_of_token(fastly, door, make_door):
         Reply(200, {"id": 7}),
         Reply(200, {"id": "a", "expires_at": "soon"}),
         Reply(200, {"id": "a", "expires_at": 0}),
-        Reply(200, {"id": "a", "padding": "x" * 70_000}),
+        Reply(200, {"id": "a", "padding": "x" * 1_100_000}),
     ],
 )
 async def test_an_unusable_answer_lets_nobody_in_and_is_not_remembered(fastly, door, answer):
@@ -175,6 +173,41 @@ async def test_an_unusable_answer_lets_nobody_in_and_is_not_remembered(fastly, d
     fastly.script(answer, *SELF)
     assert await door.knock(token) == "validation_unavailable"
     assert await door.knock(token) == "miss"
+
+
+@pytest.mark.parametrize(("times", "outcome"), [(1, "miss"), (2, "validation_unavailable")])
+async def test_one_5xx_is_retried(fastly, door, times, outcome):
+    fastly.script(Reply(502), *SELF, times=times)
+    assert await door.knock(fastly.add_token()) == outcome
+    assert len(fastly.requests) == 2
+
+
+@pytest.mark.parametrize("fields", [{"expires_at": ""}, {"services": [f"{n:022}" for n in range(3000)]}], ids=range(2))
+async def test_an_empty_expiry_and_a_long_list_of_services_are_fine(fastly, door, fields):
+    fastly.script(Reply(200, {"id": "t", "customer_id": "c", **fields}), *SELF)
+    assert await door.knock(fastly.add_token()) == "miss"
+
+
+@pytest.mark.parametrize("status", [403, 404])
+async def test_current_user_stands_in_for_tokens_self(fastly, door, status):
+    token = fastly.add_token()
+    fastly.script(Reply(status, {"msg": "No"}), *SELF)
+    known = (await door.visit(token)).caller.principal
+    assert (known.token_id, known.user_id, known.customer_id) == (None, token.user_id, fastly.customer.id)
+
+
+@pytest.mark.parametrize(
+    ("answer", "outcome", "next_time"),
+    [
+        (Reply(403, {"msg": "No"}), "key_rejected", "key_rejected"),
+        (Reply(403, "<html>Blocked</html>"), "validation_unavailable", "miss"),
+        (Reply(404), "validation_unavailable", "miss"),
+    ],
+)
+async def test_only_the_api_itself_can_reject_a_token(fastly, door, answer, outcome, next_time):
+    token = fastly.add_token()
+    fastly.script(answer, times=2)
+    assert [await door.knock(token) for _ in range(2)] == [outcome, next_time]
 
 
 async def test_a_silent_fastly_is_given_up_on(fastly, make_door):
@@ -270,17 +303,17 @@ async def test_the_servers_own_token_is_looked_up_once(fastly, client, clock):
 async def test_a_failed_lookup_of_the_own_token_is_retried_rarely_and_unwaited(fastly, client, clock):
     token = fastly.add_token()
     own, caller = OwnToken(client, token.secret, clock, patience_seconds=60), make_caller("request", token.secret)
-    fastly.script(Reply(503), *SELF)
+    fastly.script(Reply(503), *SELF, times=2)
     assert [await own.identify(caller) for _ in range(3)] == [caller] * 3
-    assert len(fastly.requests) == 1
+    assert len(fastly.requests) == 2
     stall = fastly.script(Stall(), *SELF)
     clock.now += 60
     assert await own.identify(caller) == caller
-    await fastly.until(*SELF, count=2)
+    await fastly.until(*SELF, count=3)
     stall.release()
     while (await own.identify(caller)).principal.token_id is None:
         await asyncio.sleep(0.005)
-    assert len(fastly.requests) == 2
+    assert len(fastly.requests) == 3
 
 
 async def test_a_silent_fastly_does_not_hold_up_the_own_tokens_call(fastly, client):

@@ -8,6 +8,7 @@ from fastlymcpd.broker.errors import CallError
 from fastlymcpd.broker.request.call import Call, Request
 from fastlymcpd.broker.request.encoding import BYTES, Pairs, json_bytes, option_pairs, urlencoded, utf8
 from fastlymcpd.broker.request.kv_batch import kv_batch
+from fastlymcpd.broker.request.nulls import apply_nulls, method_fields
 from fastlymcpd.broker.request.options import checked_options
 from fastlymcpd.broker.request.paths import check_length, fill_path
 from fastlymcpd.catalog.catalog import Catalog
@@ -80,7 +81,8 @@ def build_method_call(catalog: Catalog, operation: Operation, options: Mapping[s
     headers.update(_header(name, value) for name, value in pairs[Location.HEADER])
     if pairs[Location.FORM]:
         body = urlencoded(pairs[Location.FORM]).encode()
-    return routed(catalog, operation, Request(operation.verb, operation.origin, target, headers, body))
+    call = routed(catalog, operation, Request(operation.verb, operation.origin, target, headers, body))
+    return apply_nulls(call, method_fields(operation, options))
 
 
 def routed(catalog: Catalog, operation: Operation, request: Request) -> Call:

@@ -11,6 +11,7 @@ from fastlymcpd.catalog.model import Operation, Origin
 
 RAW_NAME = "fastly.request"
 READ_VERBS = ("GET", "HEAD")
+LOOP_OPTION = "$loop"  # among the options of a next page, names the `fastly.paginate` loop that it belongs to
 
 
 class Wants(Enum):
@@ -55,6 +56,7 @@ class Call:
     path_values: Mapping[str, str] = field(repr=False)
     wants: Wants = Wants.DATA
     page_options: Mapping[str, object] = field(default_factory=dict, repr=False)
+    hint: str = ""  # for the result, if the request leaves out something that the snippet gave
 
     @property
     def name(self) -> str:

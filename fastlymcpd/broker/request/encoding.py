@@ -50,6 +50,14 @@ def json_lines(name: str, values: Iterable[object]) -> bytes:
     return b"\n".join(json_bytes(name, value) for value in values)
 
 
+def json_or_text(value: object) -> object:
+    """The document that a string holds, if it is JSON. Any other value is returned as it is."""
+    try:
+        return json.loads(value) if isinstance(value, str) else value
+    except (ValueError, RecursionError):
+        return value
+
+
 def _number_text(number: float) -> str:
     """Number.prototype.toString. Python finds the same digits, but switches to an exponent at other sizes."""
     if number == 0:
@@ -128,6 +136,8 @@ def _repeated(param: Param, value: object) -> Pairs:
 
 
 def _json_list(param: Param, value: object) -> Pairs:
+    if isinstance(written := json_or_text(value), list):
+        value = written  # the text is already as it goes on the wire
     items = [scalar_text(param.name, item) for item in (value if isinstance(value, list) else [value])]
     return [(param.wire_name, json_bytes(param.name, items).decode())]
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from fastlymcpd.broker.errors import CallError, shown
 from fastlymcpd.broker.request.backslashes import LOST_BACKSLASH, lost_backslash_error
 from fastlymcpd.broker.request.build import build_method_call
-from fastlymcpd.broker.request.call import RAW_NAME, READ_VERBS, Call, Wants
+from fastlymcpd.broker.request.call import LOOP_OPTION, RAW_NAME, READ_VERBS, Call, Wants
 from fastlymcpd.broker.request.fields import count_form_fields
 from fastlymcpd.broker.request.names import RAW_CLASS, Names, unknown_raw_method
 from fastlymcpd.broker.request.raw import VERBS, build_raw_call
@@ -62,6 +62,9 @@ def build_call(catalog: Catalog, intent: Intent) -> Call:
     options = _options(intent)
     if (mark := options.pop(LOST_BACKSLASH, None)) and intent.writes:
         raise lost_backslash_error(intent.name, mark)
+    page_options = dict(options) if intent.wants is Wants.PAGE else {}
+    if page_options:
+        options.pop(LOOP_OPTION, None)
     try:
         operation = intent.operation
         call = build_method_call(catalog, operation, options) if operation else _raw_call(catalog, options)
@@ -69,7 +72,7 @@ def build_call(catalog: Catalog, intent: Intent) -> Call:
         raise CallError(f"The options of {intent.name} are nested too deeply.") from None
     if count_form_fields(call.request) > MAX_FORM_FIELDS:
         raise CallError(f"The body of {intent.name} has more than {MAX_FORM_FIELDS} fields.")
-    return replace(call, wants=intent.wants, page_options=options if intent.wants is Wants.PAGE else {})
+    return replace(call, wants=intent.wants, page_options=page_options)
 
 
 def _raw_call(catalog: Catalog, options: Mapping[str, object]) -> Call:

@@ -11,6 +11,7 @@ from fastlymcpd.catalog.suggest import fold, nearest
 MAX_FIELD_DEPTH = 3
 BODY_NAMES = ("body", "data", "payload", "requestbody", "value")
 PAGE_SIZE_NAMES = ("limit", "perpage", "pagesize", "size", "count", "max", "maxresults")
+RAW_HINT = "If the API does take it, fastly.request can send it, in `params` or `body`."
 VERSION_HINT = (
     "version_id is a version's number. The active one is "
     "(await serviceApi.getServiceDetail({ service_id })).active_version.number; "
@@ -133,7 +134,7 @@ def _given(param: Param, options: Mapping[str, object]) -> object:
 def checked_options(
     catalog: Catalog, operation: Operation, options: Mapping[str, object]
 ) -> list[tuple[Param, object]]:
-    """The options that have a value, in the catalog's order. Null counts as absent."""
+    """The options that have a value, in the catalog's order. nulls.py deals with those that are null."""
     subject, params = operation.name, operation.params
     for case in operation.cases:
         if options.get(case.option) == case.value:
@@ -143,7 +144,7 @@ def checked_options(
     known |= {param.name for param in operation.params if options.get(param.name) is None}
     for name in options:
         if name not in known:
-            hint = f"{_advice(catalog, name, operation, params, options)} {_listing(params)}".lstrip()
+            hint = f"{_advice(catalog, name, operation, params, options)} {_listing(params)} {RAW_HINT}".lstrip()
             raise CallError(f"{subject} has no option {shown(name)}.", hint=hint)
 
     values = [(param, _given(param, options)) for param in params]

@@ -16,6 +16,7 @@ from fastlymcpd.broker.request.encoding import (
     NDJSON,
     json_bytes,
     json_lines,
+    json_or_text,
     option_pairs,
     scalar_text,
     urlencoded,
@@ -23,6 +24,7 @@ from fastlymcpd.broker.request.encoding import (
 )
 from fastlymcpd.broker.request.fields import json_fields, urlencoded_fields
 from fastlymcpd.broker.request.kv_batch import check_item_count
+from fastlymcpd.broker.request.nulls import apply_nulls, raw_fields
 from fastlymcpd.broker.request.paths import check_length, fill_path, has_dot_segment, quote_url_path
 from fastlymcpd.catalog.catalog import Catalog
 from fastlymcpd.catalog.model import Encoding, Location, Operation, Origin
@@ -142,12 +144,19 @@ def build_raw_call(catalog: Catalog, method: object, path: object, params: objec
     if body is not None and verb in READ_VERBS:
         raise CallError(f"A {verb} request has no body.", hint="Pass `method`, or put the values in `params`.")
 
+    takes_form = operation is not None and operation.content_type == FORM
+    if takes_form and isinstance(document := json_or_text(body), dict):
+        body = document  # JSON text would be labelled as a form
+
     query = _urlencoded(params or {}, Location.QUERY, operation)
     content_type, data = ("", None) if body is None else _body(body, operation)
     origin = Origin.REALTIME if plain_path.startswith(catalog.realtime_prefixes) else Origin.API
     headers = media_headers(content_type, operation.accept if operation else JSON)
     request = Request(verb, origin, join_target(plain_path, query), headers, data)
-    _refuse_verb_override(request)
+    call = Call(request, operation, path_values)
     if operation and plain_path != given_path:
-        return routed(catalog, operation, request)  # policy must judge the path as it was respelt
-    return Call(request, operation, path_values)
+        call = routed(catalog, operation, request)  # policy must judge the path as it was respelt
+    if operation and takes_form and isinstance(body, dict):
+        call = apply_nulls(call, raw_fields(operation, body))
+    _refuse_verb_override(call.request)
+    return call
