@@ -144,6 +144,21 @@ DIFFERENCES = [
         adding("headers", {"content-type": "application/x-www-form-urlencoded"}),
     ),
     Difference(
+        "The body is JSON:API, and go-fastly labels it so",
+        ("updateServiceAuthorization",),
+        adding("headers", {"content-type": "application/vnd.api+json"}),
+    ),
+    Difference(
+        "go-fastly asks for the bulk extension in the reply too",
+        ("bulkRevokeTokens",),
+        adding("headers", {"accept": "application/vnd.api+json; ext=bulk"}),
+    ),
+    Difference(
+        "go-fastly asks for JSON, though only an error has a body",
+        ("computeAclUpdateAcls", "deleteSecretStore", "deleteSecret"),
+        adding("headers", {"accept": "application/json"}),
+    ),
+    Difference(
         "The API takes a filter as bracketed fields, not as JSON",
         ("getLogRecords", "logAggregationsGet", "timeseriesGet"),
         changing("query", lambda name, v: ("filter[status]", ["429"]) if v == ['{"status":429}'] else (name, v)),

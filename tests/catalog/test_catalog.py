@@ -1,6 +1,7 @@
 import json
 import re
 import shutil
+import tomllib
 from collections import Counter
 
 import pytest
@@ -65,7 +66,8 @@ def test_every_operation_is_well_formed():
 
 
 def test_every_type_is_a_scalar_or_a_model():
-    fields = [each for model in MODELS for each in CATALOG.fields(model)]
+    added = [name for path in OVERLAY.glob("*.toml") for name in tomllib.loads(path.read_text()).get("model", ())]
+    fields = [each for model in (*MODELS, *added) for each in CATALOG.fields(model)]
     types = {each.type for each in (*PARAMS, *fields)} | {each.return_type for each in CATALOG.operations}
     names = {re.sub(r"\{String: |[][}]", "", name) for name in types}
     assert {name for name in names - MODELS.keys() if not CATALOG.fields(name)} == {

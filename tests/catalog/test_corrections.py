@@ -30,6 +30,22 @@ def test_an_added_operation_is_a_strict_read(tmp_path):
     ]
 
 
+def test_a_body_is_required_json_whose_model_may_be_like_another(tmp_path):
+    models = """
+    [model]
+    Zone = [{ name = "id" }, { name = "name" }, { name = "ttl", type = "Number", required = true }]
+    NewZone = { like = "Zone", without = ["id"], required = ["name"] }
+    """
+    catalog = overlaid(tmp_path, NEW + 'verb = "PUT"\nbody = { name = "zone", type = "NewZone" }' + models)
+    added = catalog.get("ZoneApi", "getZone")
+    body = added.params[-1]
+    assert (added.writes, added.content_type, body.location, body.required) == (True, "application/json", "body", True)
+    assert [(each.name, each.type, each.required) for each in catalog.fields(body.type)] == [
+        ("name", "String", True),
+        ("ttl", "Number", False),
+    ]
+
+
 @pytest.mark.parametrize(
     "text",
     [
@@ -44,6 +60,11 @@ def test_an_added_operation_is_a_strict_read(tmp_path):
         '[[option]]\nmethods = ["ServiceApi.listServices", "PopApi.listPops"]\nwhere = { name = "page" }\nset = {}',
         '[[field]]\nmodels = ["Nothing"]\nwhere = { name = "port" }\nset = {}',
         '[[field]]\nmodels = ["Backend"]\nwhere = { name = "nothing" }\nset = {}',
+        f'[[method]]\n{LIST}add_query = [{{ name = "page" }}]',
+        '[model]\nBackend = [{ name = "port" }]',
+        '[model]\nNew = { like = "Nothing" }',
+        '[model]\nNew = { like = "Backend", without = ["nothing"] }',
+        '[model]\nNew = { like = "Backend", requires = ["port"] }',
         NEW + "replaces = true",
         NEW.replace("ZoneApi", "ServiceApi").replace("getZone", "getService"),
         NEW + CASE + 'without = ["nothing"]',

@@ -135,6 +135,8 @@ def hostile_value(param, text):
     """None for an option that takes no free text."""
     if param.allowed_values:
         return None
+    if param.encoding is Encoding.KV_BATCH:
+        return [{"key": text, "text": text}]
     if param.location is Location.BODY and param.type != "String":
         return {"text": text}
     if param.encoding is Encoding.URL:

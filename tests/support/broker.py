@@ -11,7 +11,7 @@ from fastlymcpd.broker.client import FastlyClient
 from fastlymcpd.broker.errors import CallError
 from fastlymcpd.broker.policy import Policy
 from fastlymcpd.catalog.catalog import load_catalog
-from fastlymcpd.catalog.model import Location
+from fastlymcpd.catalog.model import Encoding, Location
 from fastlymcpd.config.settings import Settings
 from fastlymcpd.shield.fields import FieldCipher
 from tests.support.calls import make_caller
@@ -23,6 +23,8 @@ def placeholders(operation):
     """Options with which the operation can be sent."""
 
     def value(param):
+        if param.encoding is Encoding.KV_BATCH:
+            return [{"key": "x", "text": "x"}]
         if param.location is Location.BODY:
             return "x" if "octet" in operation.content_type else {}
         return next(iter(param.allowed_values), 1 if param.type == "Number" else "x")
