@@ -1,8 +1,7 @@
 """Tells a name made of words, such as a URL slug or a CamelCase identifier, from a random token of the same length.
 
-This is a likelihood-ratio test between two models: a character bigram model of names, and uniformly random characters.
-The probabilities of each model sum to at most 1, so a token drawn from 64 symbols passes at most about once in
-2 ** MIN_EVIDENCE_BITS, whatever the weights below are. The weights only decide how many names are recognised.
+This compares the text's likelihood under two models: a character bigram model of names, and uniformly random text.
+After changing a weight, run `python -m tests.bench.detection`, which counts the random tokens that pass for names.
 """
 
 import functools
@@ -11,8 +10,6 @@ import math
 import re
 import string
 from enum import Enum
-
-MIN_EVIDENCE_BITS = 11
 
 
 class _Class(Enum):
@@ -83,7 +80,7 @@ def is_made_of_words(text: bytes) -> bool:
     costs = _costs()
     bits_as_name = sum(map(costs.__getitem__, itertools.pairwise(b"-" + (text.lower() if text.isupper() else text))))
     bits_as_token = len(text) * math.log2(_FULL_ALPHABET if _is_slug(text) else _alphabet_size(frozenset(text)))
-    return bits_as_token - bits_as_name >= MIN_EVIDENCE_BITS
+    return bits_as_name < bits_as_token
 
 
 def _is_slug(text: bytes) -> bool:

@@ -4,7 +4,6 @@
 const intrinsics = require("./intrinsics.js");
 const { Error, Promise, Proxy, TypeError, create, hasOwn, keys, parse, put } = intrinsics;
 const { API_CLASS, weakMapGet, weakMapSet, withHint } = intrinsics;
-const { optionsJson } = require("./options.js");
 
 const MAX_METHOD_CHARACTERS = 100;
 
@@ -41,7 +40,7 @@ function call(apiClass, method, args) {
       throw withHint(new TypeError(`${name} takes one options object, not ${args.length} arguments`), hint);
     }
     const id = ++lastId;
-    const problem = host("call", id, apiClass, method, optionsJson(args[0]));
+    const problem = host("call", id, apiClass, method, require("./options.js").optionsJson(args[0]));
     if (problem) throw withHint(new Error(`The options of ${name} ${problem}`), "Send less in each call.");
     unanswered[id] = { name, error, resolve, reject };
   });

@@ -6,8 +6,8 @@ const { API_CLASS, SHOWN_AS, TypeError, hasOwn, keys, kindOf, objectTag, stringi
 
 const PLAIN_DATA = "Pass a plain object, an array or a string with the data that you mean.";
 
-/** @type {Record<string, string | undefined>} How to mend a value of each type that can never be sent. */
-const FIXES = Object.assign(Object.create(null), {
+/** @type {Record<string, string>} How to mend a value of each type that can never be sent. */
+const FIXES = {
   Binary: "Bytes can only be a whole option. Inside one, pass text such as base64.",
   Date: "It is an invalid date. Check the text that it was made from.",
   Error: "Pass its text: `error.message`.",
@@ -19,7 +19,7 @@ const FIXES = Object.assign(Object.create(null), {
   bigint: "Pass `Number(value)` or `String(value)`.",
   function: "Pass data. A method takes no callback: await what it returns.",
   symbol: "Pass a string.",
-});
+};
 
 /** @typedef {{what: string, fix: string}} Problem */
 
@@ -53,8 +53,7 @@ function instanceProblem(value) {
  */
 function problemOf(value) {
   const type = typeOf(value);
-  const fix = FIXES[type];
-  if (fix) return { what: `of type ${type}`, fix };
+  if (hasOwn(FIXES, type)) return { what: `of type ${type}`, fix: FIXES[type] };
   if (type === "Instance") return instanceProblem(value);
   if (type === "number" && value - value !== 0) return { what: value, fix: "Check how the number was worked out." };
   if (type === "Array" && value.length === 0 && keys(value).length > 0) {
