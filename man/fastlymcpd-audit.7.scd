@@ -148,6 +148,9 @@ MESSAGE_ID=6208e4b4abc75473b75061f4237aad96, info, or notice for a write.
 *decision*, *rule*
 	allowed or refused, and what refused it, such as policy.deny.
 
+*matched*
+	The answer of fastly.secretEquals. Neither value is recorded.
+
 *status*, *durationMs*
 	The HTTP status, unknown if no answer came, or not_sent; and the time taken.
 

@@ -112,6 +112,7 @@ class ApiCall(Event):
     decision: Literal["allowed", "refused"]
     rule: str | None = None
     status: int | Literal["unknown", "not_sent"] | None = None
+    matched: bool | None = None  # only for fastly.secretEquals
     duration_ms: int | None = None
 
 

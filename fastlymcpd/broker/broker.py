@@ -1,11 +1,14 @@
 """The broker: makes every Fastly call, so that a child needs neither the token nor the network."""
 
+import time
+
 from fastlymcpd.audit.log import AuditLog
 from fastlymcpd.broker.call_log import CallLog
 from fastlymcpd.broker.caller import Caller
 from fastlymcpd.broker.client import FastlyClient
 from fastlymcpd.broker.locks import WriteLocks
 from fastlymcpd.broker.policy import Policy
+from fastlymcpd.broker.secrets.compare import Comparer, GuessLedger
 from fastlymcpd.broker.sender import FastlySender
 from fastlymcpd.broker.session import Session
 from fastlymcpd.catalog.catalog import Catalog
@@ -23,10 +26,12 @@ class Broker:
         self._client = client
         self._audit = audit
         self._locks = WriteLocks()
+        self._guesses = GuessLedger(time.monotonic)
 
     def session(self, caller: Caller, *, deadline: float, fields: FieldCipher | None) -> Session:
         """One for each execution. `deadline` is in the loop's time. With no `fields`, nothing is sealed or opened."""
         api = self._settings.api
         log = CallLog(self._audit, caller, required=self._settings.audit.required)
         sender = FastlySender(api, self._client, self._locks, caller, log, deadline)
-        return Session(api, self._catalog, self._policy, caller, log, sender, fields)
+        comparer = Comparer(self._guesses, caller.principal.id, fields)
+        return Session(api, self._catalog, self._policy, caller, log, sender, fields, comparer)

@@ -49,6 +49,7 @@ class CallRecord:
     resources: dict[str, str] = field(default_factory=dict)
     refused_by: str | None = "execution_ended"  # stays so if the call is given up before it has been judged
     status: Status = "not_sent"
+    matched: bool | None = None  # the answer of fastly.secretEquals
 
     def refuse(self, error: CallError) -> None:
         self.refused_by = error.rule if isinstance(error, Refused) else "invalid_call"
@@ -113,6 +114,7 @@ class CallLog:
             decision="refused" if record.refused_by else "allowed",
             rule=record.refused_by,
             status=record.status if ended else None,
+            matched=record.matched,
             duration_ms=round((asyncio.get_running_loop().time() - record.started) * 1000) if ended else None,
         )
 

@@ -15,9 +15,10 @@ from fastlymcpd.broker.paging import Listings
 from fastlymcpd.broker.policy import Policy
 from fastlymcpd.broker.request.call import Call, Wants
 from fastlymcpd.broker.request.intent import Intent, build_call, read_intent
-from fastlymcpd.broker.request.names import Names
+from fastlymcpd.broker.request.names import RAW_CLASS, Names
+from fastlymcpd.broker.secrets import compare
 from fastlymcpd.broker.secrets.redact import Redactor
-from fastlymcpd.broker.secrets.unseal import OWN_TOKEN_MARK, UnsealedRequest, unseal_request
+from fastlymcpd.broker.secrets.unseal import OWN_TOKEN_MARK, STORED_HINT, UnsealedRequest, unseal_request
 from fastlymcpd.broker.sender import Sender
 from fastlymcpd.broker.write_hints import WriteHints
 from fastlymcpd.catalog.catalog import Catalog
@@ -48,6 +49,7 @@ class Session:
         log: CallLog,
         sender: Sender,
         fields: FieldCipher | None,
+        comparer: compare.Comparer,
     ) -> None:
         self._settings = settings
         self._catalog = catalog
@@ -56,6 +58,8 @@ class Session:
         self._log = log
         self._sender = sender
         self._fields = fields
+        self._comparer = comparer
+        self._stored_wrapper = False
         self._redactor = Redactor(caller.credential.token if caller.credential else "", fields)
         self._names = Names(catalog)
         self._listings = Listings()
@@ -79,9 +83,14 @@ class Session:
         hints = self._write_hints.hints + self._listings.hints
         if self._redactor.token_was_echoed:
             hints.append(f"A reply held the caller's own API token. The snippet saw {OWN_TOKEN_MARK} in its place.")
+        if self._stored_wrapper:
+            hints.append(STORED_HINT)
         if self.calls_made > self._max_recorded:
             hints.append(f"Calls after the first {self._max_recorded} were not sent, and are not listed in `writes`.")
         return hints
+
+    def hints_about(self, code: str) -> list[str]:
+        return [compare.COMPARISON_HINT] if self._redactor.sealed_any and compare.compares_credential(code) else []
 
     async def call(self, api_class: str, method: str, options_json: bytes) -> Reply:
         """Raises CallError. If it is cancelled, the call is given up, unless it is a write that has been sent."""
@@ -91,6 +100,8 @@ class Session:
         if self.calls_made > self._max_recorded:
             raise self._too_many()
         record = CallRecord(self.calls_made, asyncio.get_running_loop().time())
+        if (api_class, method) == (RAW_CLASS, compare.METHOD):
+            return self._compare(record, options_json)
         task = self._start(record, api_class, method, options_json)
         try:
             await asyncio.wait([task])
@@ -140,6 +151,19 @@ class Session:
         task.add_done_callback(finished)
         return task
 
+    def _compare(self, record: CallRecord, arguments_json: bytes) -> Reply:
+        record.name, record.refused_by = compare.NAME, None
+        try:
+            if record.id > self._settings.max_calls:
+                raise self._too_many()
+            record.matched = self._comparer.equals(arguments_json)
+        except CallError as error:
+            record.refuse(error)
+            raise
+        finally:
+            self._log.end(record)
+        return Reply("json", b"true" if record.matched else b"false")
+
     def _too_many(self) -> Refused:
         why = f"one execution may make {self._settings.max_calls} calls"
         return Refused("The call", "api.max_calls", why, "Use batch methods or larger pages, or split the work.")
@@ -157,6 +181,7 @@ class Session:
         record.refused_by = None
         async with self._slots:
             response = await self._sender.send(replace(call, request=opened.request), record)
+            self._stored_wrapper |= opened.stores_wrapper and response.status < 300
             self.token_rejected |= response.status == 401
             response, answer = await _work(len(response.body), partial(self._answer, call, opened, response))
         if call.wants is Wants.PAGE:

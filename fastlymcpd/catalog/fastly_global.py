@@ -1,4 +1,4 @@
-"""What `inspect` says of the global `fastly`: its `request` and `paginate`."""
+"""What `inspect` says of the global `fastly`: its `request`, `paginate` and `secretEquals`."""
 
 from collections.abc import Mapping
 
@@ -54,5 +54,19 @@ FASTLY_FUNCTIONS: Mapping[str, Json] = {
             _param("options", "Object", "That method's options."),
         ],
         "example": _loop("serviceApi.listServices", "{}"),
+    },
+    "secretEquals": {
+        "apiClass": "fastly",
+        "method": "secretEquals",
+        "description": "Says whether an encrypted credential is a value that you know, as after a rotation; `===` is "
+        "always false. It takes two arguments, not an options object. Only a few wrong values may be tried on each "
+        "credential.",
+        "returnType": "Boolean",
+        "params": [
+            _param("sealed", "String", "A field's value, or a URL or header line with encrypted parts.", required=True),
+            _param("candidate", "String", "The whole expected value, plain or encrypted.", required=True),
+        ],
+        "example": "const endpoint = await loggingSftpApi.getLogSftp({ service_id: 'SERVICE_ID', version_id: 1, "
+        "logging_sftp_name: 'NAME' }); return await fastly.secretEquals(endpoint.password, 'EXPECTED');",
     },
 }

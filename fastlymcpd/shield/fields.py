@@ -2,7 +2,10 @@
 
 import base64
 import binascii
+import hashlib
 import re
+from dataclasses import dataclass, field
+from enum import Enum
 from typing import Self
 
 from cryptography.exceptions import InvalidTag
@@ -14,8 +17,21 @@ from fastlymcpd.shield.shapes import OPENER
 FIELD_OPENER = OPENER + "siv:"
 FIELD_WRAPPER = re.compile(re.escape(FIELD_OPENER) + r"[0-9A-Za-z_-]{23,}+\}")
 
-# Goes before the text. It also keeps the plaintext from being empty, which OpenSSL before 3.5 refuses.
-_VERSION = b"\x01"
+_NONCE_BYTES = 16
+
+
+class Extent(Enum):
+    """What a wrapper stands for. It is the plaintext's first byte, so that is never empty, which OpenSSL may refuse."""
+
+    FIELD = b"\x01"  # the whole value of a field
+    EMBEDDED = b"\x02"  # a whole credential inside a longer text, such as a URL
+    EXCERPT = b"\x03"  # some lines of a credential, as a diff shows them
+
+
+@dataclass(frozen=True, slots=True)
+class Plaintext:
+    extent: Extent
+    text: str = field(repr=False)
 
 
 class FieldCipher:
@@ -30,11 +46,21 @@ class FieldCipher:
         return cls(token_bytes(token))
 
     def seal(self, text: str) -> str:
-        sealed = self._siv().encrypt(_VERSION + text.encode("utf-8", "surrogatepass"), None)
-        return FIELD_OPENER + _encode(sealed) + "}"
+        return self._wrap(Extent.FIELD.value, text)
+
+    def seal_part(self, part: Plaintext, place: bytes) -> str:
+        """Equal parts get equal wrappers only in the same `place`.
+
+        Otherwise a snippet could store thousands of guesses in one text, and look for a credential's wrapper in it.
+        """
+        return self._wrap(part.extent.value + hashlib.sha256(place).digest()[:_NONCE_BYTES], part.text)
 
     def try_open(self, wrapper: str) -> str | None:
-        """None unless the whole of `wrapper` is what `seal` returned under this key."""
+        plain = self.unwrap(wrapper)
+        return plain.text if plain else None
+
+    def unwrap(self, wrapper: str) -> Plaintext | None:
+        """None unless the whole of `wrapper` was made under this key."""
         if not FIELD_WRAPPER.fullmatch(wrapper):
             return None
         payload = wrapper[len(FIELD_OPENER) : -1]
@@ -44,15 +70,20 @@ class FieldCipher:
         except (binascii.Error, InvalidTag):
             return None
         # The last character has spare bits, and a second spelling would let a changed wrapper pass.
-        if _encode(sealed) != payload or not plain.startswith(_VERSION):
+        if _encode(sealed) != payload or plain[:1] not in [extent.value for extent in Extent]:
             return None
-        return plain.removeprefix(_VERSION).decode("utf-8", "surrogatepass")
+        extent = Extent(plain[:1])
+        start = 1 if extent is Extent.FIELD else 1 + _NONCE_BYTES
+        return Plaintext(extent, plain[start:].decode("utf-8", "surrogatepass"))
 
     def looks_damaged(self, text: str) -> bool:
         """Whether `text` holds a wrapper of either kind, whole, cut or re-encoded, or is one's bare payload."""
         if any(trace in text for trace in _TRACES):
             return True
         return self.try_open(FIELD_OPENER + text.strip().rstrip("}").rpartition(":")[2] + "}") is not None
+
+    def _wrap(self, header: bytes, text: str) -> str:
+        return FIELD_OPENER + _encode(self._siv().encrypt(header + text.encode("utf-8", "surrogatepass"), None)) + "}"
 
     def _siv(self) -> AESSIV:
         if self._cipher is None:

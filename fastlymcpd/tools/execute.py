@@ -87,7 +87,8 @@ class Executor:
             ending = await self._admit_and_execute(run)
             run.outcome = ending.outcome
             session = run.session
-            report = Report(ending, run.console, session.writes if session else [], session.hints if session else [])
+            hints = [*session.hints, *session.hints_about(code)] if session else []
+            report = Report(ending, run.console, session.writes if session else [], hints)
             result, run.outcome = await self._shaper.shape(report, shield)
             return replace(result, token_rejected=bool(session and session.token_rejected))
         except Exception:

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fastlymcpd.broker.secrets import credential_fields
-from fastlymcpd.broker.secrets.seal import seal_fields
+from fastlymcpd.broker.secrets.seal import seal_reply
 from fastlymcpd.broker.secrets.unseal import MAX_BODY_BYTES, OWN_TOKEN_MARK
 from fastlymcpd.catalog.catalog import load_catalog
 from fastlymcpd.catalog.model import Location
@@ -21,9 +21,23 @@ from tests.support.fastly import LOGGING_CREDENTIALS, Reply, random_text
 PEM = trustme.CA().private_key_pem.bytes().decode()
 SPLUNK = "LoggingSplunkApi.createLogSplunk"
 
-SOUNDS_SECRET = re.compile(r"(?:^|_)(?:key|token|secret|password|passphrase|credentials?)$|^header_value$")
+SOUNDS_SECRET = re.compile(
+    r"(?:^|_)(?:key|token|secret|password|passphrase|credentials?)$|^(?:header_value|apikey|webhook|signingKey)$"
+)
 NOT_SECRET = {"item_key", "public_key", "share_key", "signing_key", "client_key", "publish_key", "require_new_password"}
-NOT_SECRET_IN = {("DmRoutingConfigsApi", "key"), ("TlsCsrsApi", "tls_private_key")}
+NOT_SECRET_IN = {
+    ("DmRoutingConfigsApi", "key"),
+    ("KvStoreItemApi", "key"),
+    ("NgwafRulesApi", "key"),
+    ("TlsCsrsApi", "tls_private_key"),
+}
+SECRET_IN = {
+    ("BackendApi", "ssl_client_cert"),
+    ("LoggingBigqueryApi", "user"),
+    ("LoggingSumologicApi", "url"),
+    ("NgwafWorkspaceAlertsApi", "signing_key"),
+    ("NotificationIntegrationsApi", "url"),
+}
 
 
 @pytest.fixture
@@ -42,9 +56,12 @@ def secret_ones(operation, paths):
     return {
         ".".join(path)
         for path in paths
-        if (SOUNDS_SECRET.search(path[-1]) or (operation.api_class, path[-1]) == ("LoggingSumologicApi", "url"))
-        and path[-1] not in NOT_SECRET
-        and (operation.api_class, path[-1]) not in NOT_SECRET_IN
+        if (operation.api_class, path[-1]) in SECRET_IN
+        or (
+            SOUNDS_SECRET.search(path[-1])
+            and path[-1] not in NOT_SECRET
+            and (operation.api_class, path[-1]) not in NOT_SECRET_IN
+        )
     }
 
 
@@ -57,7 +74,7 @@ def test_the_table_has_every_credential_in_the_catalog_and_nothing_else():
             path for param in operation.params if param.location is Location.BODY for path in field_paths(param.type)
         ]
         written = secret_ones(operation, given)
-        sealed = credential_fields.sealed_names(operation, operation.path)
+        sealed = credential_fields.reply_rules(operation, operation.path).names
         assert read <= sealed, operation.name
         assert written <= set(credential_fields.opened_fields(operation)), operation.name
         assert {path.rpartition(".")[2] for path in written} <= sealed, operation.name
@@ -181,7 +198,9 @@ def test_sealing_in_place_agrees_with_walking_the_document(document, indent, asc
         return cipher.seal(str(node)) if name == "token" and type(node) in (str, int) and node != "" else node
 
     body = json.dumps(document, indent=indent, ensure_ascii=ascii_only).encode()
-    assert json.loads(seal_fields(body, ["token"], cipher)) == walk(document)
+    assert json.loads(
+        seal_reply(body, credential_fields.ReplyRules(frozenset(["token"]), frozenset()), cipher)
+    ) == walk(document)
 
 
 async def test_a_wrapper_anywhere_else_is_sent_as_it_is(fastly, run, cipher, service, draft):
@@ -189,11 +208,12 @@ async def test_a_wrapper_anywhere_else_is_sent_as_it_is(fastly, run, cipher, ser
     as_json = json.dumps({"token": wrapper})
     await run.call("ServiceApi.updateService", service_id=service.id, comment=wrapper)
     await run.call("BackendApi.updateBackend", **draft, backend_name="origin", comment=wrapper)
-    await run.call("LoggingHttpsApi.createLogHttps", **draft, name="n", url=wrapper, format=as_json)
+    await run.call("LoggingHttpsApi.createLogHttps", **draft, name="n", format=as_json)
     await run.call("KvStoreItemApi.kvStoreUpsertItem", store_id=store.id, key="token", body=as_json)
     await run.call("fastly.request", method="PUT", path=f"/service/{service.id}", body={"token": wrapper})
     assert all(b"PRIVATE" not in request.body for request in fastly.requests)
     assert (service.comment, store.values["token"].decode()) == (wrapper, as_json)
+    assert "not the secret" in run.session.hints[0]
 
 
 def b64(text):

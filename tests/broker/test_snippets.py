@@ -96,3 +96,13 @@ async def test_a_snippet_can_not_spell_out_its_callers_token(fastly, tools, toke
     fastly.script(Reply(200, {"echo": token}))
     reply = await tools.execute("return [...(await fastly.request({path: '/echo'})).echo]")
     assert "".join(reply["result"]) == "[the caller's API token]"
+
+
+async def test_a_snippet_can_check_a_rotated_password_and_is_told_how(tools, service, draft):
+    service.version(1).add_logging("sftp", password="rotated")
+    read = f"const [endpoint] = await loggingSftpApi.listLogSftp({draft});"
+    naive = await tools.execute(f"{read} return endpoint.password === 'rotated';")
+    assert naive["result"] is False
+    assert "fastly.secretEquals" in naive["hint"]
+    asked = f"{read} return Promise.all(['rotated', 'old'].map((x) => fastly.secretEquals(endpoint.password, x)));"
+    assert await tools.execute(asked) == {"result": [True, False]}

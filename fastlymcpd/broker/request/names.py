@@ -36,7 +36,7 @@ class Names:
 def unknown_raw_method(method: str) -> CallError:
     return CallError(
         f"{RAW_CLASS}.{_shown(method)} is not a method.",
-        hint="There are fastly.request, fastly.requestWithHttpInfo and fastly.paginate.",
+        hint="There are fastly.request, fastly.requestWithHttpInfo, fastly.paginate and fastly.secretEquals.",
     )
 
 

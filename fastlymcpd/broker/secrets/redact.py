@@ -9,9 +9,9 @@ from fastlymcpd.broker.client import Response
 from fastlymcpd.broker.replies import is_verbatim
 from fastlymcpd.broker.request.call import Call
 from fastlymcpd.broker.secrets import credential_fields
-from fastlymcpd.broker.secrets.seal import seal_collector_urls, seal_fields
+from fastlymcpd.broker.secrets.seal import seal_reply
 from fastlymcpd.broker.secrets.unseal import OWN_TOKEN_MARK
-from fastlymcpd.shield.fields import FieldCipher
+from fastlymcpd.shield.fields import FIELD_OPENER, FieldCipher
 
 # Anything shorter turns up in innocent text, and replacing it there would wreck the reply. Fastly's tokens have 32.
 MIN_ECHO_CHARS = 8
@@ -33,6 +33,7 @@ class Redactor:
         self._token_spellings = _spellings(token) if len(token) >= MIN_ECHO_CHARS else []
         self._cipher = cipher
         self.token_was_echoed = False
+        self.sealed_any = False
 
     def response(self, call: Call, response: Response, wrappers: Mapping[str, str]) -> Response:
         """`wrappers` has the wrapper of each value that was opened for the request."""
@@ -44,9 +45,8 @@ class Redactor:
             body = _without_needless_escapes(body)
         body = self._without_token(body)
         if self._cipher:
-            body = seal_fields(body, credential_fields.sealed_names(call.operation, call.path), self._cipher)
-            if credential_fields.may_nest(call.operation):
-                body = seal_collector_urls(body, self._cipher)
+            body = seal_reply(body, credential_fields.reply_rules(call.operation, call.path), self._cipher)
+            self.sealed_any = self.sealed_any or FIELD_OPENER.encode() in body
 
         body = _reseal_error(body, wrappers) if failed else _reseal(body, wrappers, MIN_DATA_ECHO_CHARS)
         head = " ".join([response.reason, *response.headers, *response.headers.values()])

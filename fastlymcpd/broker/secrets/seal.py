@@ -1,49 +1,140 @@
-"""Seals the credential fields of a reply in place. Every other byte stays as Fastly sent it."""
+"""Seals the credentials of a reply in place. Every other value stays as Fastly sent it."""
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
-from fastlymcpd.broker.secrets.credential_fields import URL_PROVIDER
+from fastlymcpd.broker.secrets.config_text import seal_config_text
+from fastlymcpd.broker.secrets.credential_fields import PROVIDER_FIELDS, ReplyRules
+from fastlymcpd.broker.secrets.embedded import (
+    SECRET_ENDINGS,
+    PartSealer,
+    Span,
+    credential_spans,
+    is_plain_url,
+    sounds_secret,
+)
 from fastlymcpd.shield.fields import FieldCipher
 
-# What follows a member's name, if its value is a string or a number. A string may be cut off by the end of the body.
-_VALUE = re.compile(rb'\s*+:\s*+("[^"\\]*+(?:\\.[^"\\]*+)*+"?|-?\d[\d.eE+-]*+)', re.DOTALL)
+# A string may be cut off by the end of the body.
+_STRING = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"?', re.DOTALL)
+# What follows a member's name, if its value is of the kind.
+_SCALAR = re.compile(rb"\s*+:\s*+(%s|-?\d[\d.eE+-]*+)" % _STRING.pattern, re.DOTALL)
+_STRINGS = re.compile(rb"\s*+:\s*+(%s|\[(?:[\s,]*+%s)++)" % (_STRING.pattern, _STRING.pattern), re.DOTALL)
+_NAME = re.compile(rb'(?<!\\)"([\w.-]++)"')
+_JSON_START = re.compile(rb'\s*+[\[{"]')
+# An event's changes and an integration's settings are under these keys, and need not name their provider.
+_NO_PROVIDER = ("old", "new", "metadata", "config")
 
 
-def seal_fields(body: bytes, names: Iterable[str], cipher: FieldCipher) -> bytes:
-    return _seal(body, sorted(span for name in names for span in _values(body, name)), cipher)
+def seal_reply(body: bytes, rules: ReplyRules, cipher: FieldCipher) -> bytes:
+    """The body is searched as bytes. It is parsed only if it has a field whose meaning depends on its provider."""
+    if rules.prints_config:
+        body = _seal_printed(body, cipher)
+    whole = [span for name in rules.names for span in _values(body, name, _SCALAR)]
+    if rules.open_ended:
+        whole += _sounding_secret(body)
+    if rules.nests:
+        whole += _provider_fields(body)
+    embedding = [span for name in rules.embedding for span in _values(body, name, _STRINGS)]
+    if rules.open_ended and not rules.prints_config:
+        embedding += _strings_with_urls(body)
+
+    sealers = dict.fromkeys(embedding, _seal_parts) | dict.fromkeys(whole, _seal_whole)
+    pieces, copied = [], 0
+    for (start, end), seal in sorted(sealers.items()):
+        if start >= copied:
+            pieces += [body[copied:start], seal(body[start:end], cipher)]
+            copied = end
+    return b"".join([*pieces, body[copied:]]) if pieces else body
 
 
-def seal_collector_urls(body: bytes, cipher: FieldCipher) -> bytes:
-    """Seals each `url` that is below the provider's name. Only a reply that has both is parsed."""
-    if URL_PROVIDER.encode() not in body or not (spans := list(_values(body, "url"))):
-        return body
-    try:
-        secret = set(_collector_urls(json.loads(body)))
-    except (ValueError, RecursionError):
-        return _seal(body, spans, cipher)
-    return _seal(body, [(start, end) for start, end in spans if _text(body[start:end]) in secret], cipher)
-
-
-def _values(body: bytes, name: str) -> Iterator[tuple[int, int]]:
+def _values(body: bytes, name: str, kind: re.Pattern[bytes]) -> Iterator[Span]:
     """Within a JSON string every quote is escaped, so `"name":` can only be a member's name, and no parse is needed."""
     key, position = f'"{name}"'.encode(), 0
     while (found := body.find(key, position)) >= 0:
         position = found + len(key)
-        if value := _VALUE.match(body, position):
+        if value := kind.match(body, position):
             position = value.end()
             yield value.span(1)
 
 
-def _seal(body: bytes, spans: list[tuple[int, int]], cipher: FieldCipher) -> bytes:
-    pieces, copied = [], 0
-    for start, end in spans:
-        # An empty value stays empty, so that a snippet can tell that none is set.
-        if start >= copied and (text := _text(body[start:end])):
-            pieces += [body[copied:start], f'"{cipher.seal(text)}"'.encode()]
-            copied = end
-    return b"".join([*pieces, body[copied:]]) if pieces else body
+def _sounding_secret(body: bytes) -> Iterator[Span]:
+    folded = body.lower()
+    for ending in SECRET_ENDINGS:
+        for found in re.finditer(f'{ending}"'.encode(), folded):
+            name = _NAME.match(body, max(0, body.rfind(b'"', 0, found.start())))
+            if name and sounds_secret(name[1].decode()) and (value := _SCALAR.match(body, name.end())):
+                yield value.span(1)
+
+
+def _strings_with_urls(body: bytes) -> Iterator[Span]:
+    end = 0
+    for found in re.finditer(rb":\\?/\\?/", body):
+        if found.start() < end:
+            continue
+        start = body.rfind(b'"', end, found.start())
+        while start > 0 and body[start - 1] == ord("\\"):
+            start = body.rfind(b'"', end, start)
+        string = _STRING.match(body, start) if start >= 0 else None
+        end = max(found.end(), string.end() if string else 0)
+        if string:
+            yield string.span()
+
+
+def _provider_fields(body: bytes) -> Iterator[Span]:
+    for name, provider in PROVIDER_FIELDS.items():
+        spans = [(start, end) for start, end in _values(body, name, _SCALAR) if end - start > len('""')]
+        if not spans or not any(word.encode() in body for word in (provider, *map(json.dumps, _NO_PROVIDER))):
+            continue
+        try:
+            secret = set(_provider_values(json.loads(body), name, provider))
+        except (ValueError, RecursionError):
+            yield from spans
+        else:
+            yield from ((start, end) for start, end in spans if _text(body[start:end]) in secret)
+
+
+def _provider_values(document: object, name: str, provider: str) -> Iterator[str]:
+    pending = [(document, "", False)]
+    while pending:
+        node, parent, inside = pending.pop()
+        if isinstance(node, list):
+            pending += [(item, parent, inside) for item in node]
+        elif isinstance(node, dict):
+            # Some replies give the provider as a value, as in {"type": "sumologic"}.
+            inside = inside or any(isinstance(value, str) and provider in value for value in node.values())
+            value = node.get(name)
+            if isinstance(value, str) and (inside or (parent in _NO_PROVIDER and not is_plain_url(value))):
+                yield value
+            pending += [(child, key, inside or provider in key) for key, child in node.items()]
+
+
+def _seal_whole(literal: bytes, cipher: FieldCipher) -> bytes:
+    """An empty value stays empty, so that a snippet can tell that none is set."""
+    text = _text(literal)
+    return f'"{cipher.seal(text)}"'.encode() if text else literal
+
+
+def _seal_parts(literals: bytes, cipher: FieldCipher) -> bytes:
+    sealer = PartSealer(cipher, literals)
+    return _map_strings(literals, lambda text: sealer.seal_spans(text, credential_spans(text)))
+
+
+def _seal_printed(body: bytes, cipher: FieldCipher) -> bytes:
+    if _JSON_START.match(body):
+        return _map_strings(body, partial(seal_config_text, cipher=cipher))
+    return seal_config_text(body.decode(errors="surrogateescape"), cipher).encode(errors="surrogateescape")
+
+
+def _map_strings(json_text: bytes, change: Callable[[str], str]) -> bytes:
+    def changed(literal: re.Match[bytes]) -> bytes:
+        text = _text(literal[0])
+        new = change(text)
+        return literal[0] if new == text else json.dumps(new).encode()
+
+    return _STRING.sub(changed, json_text)
 
 
 def _text(literal: bytes) -> str:
@@ -52,17 +143,3 @@ def _text(literal: bytes) -> str:
         return str(json.loads(text, strict=False)) if text.startswith('"') else text
     except ValueError:
         return text
-
-
-def _collector_urls(document: object) -> Iterator[str]:
-    pending = [(document, False)]
-    while pending:
-        node, inside = pending.pop()
-        if isinstance(node, list):
-            pending += [(item, inside) for item in node]
-        elif isinstance(node, dict):
-            # Some replies give the provider as a value, as in {"type": "sumologic"}.
-            inside = inside or any(isinstance(value, str) and URL_PROVIDER in value for value in node.values())
-            if inside and isinstance(url := node.get("url"), str):
-                yield url
-            pending += [(value, inside or URL_PROVIDER in name) for name, value in node.items()]

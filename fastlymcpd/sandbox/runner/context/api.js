@@ -110,6 +110,8 @@ async function* items({ apiClass, method }, options) {
 const fastly = {
   request: (/** @type {unknown[]} */ ...args) => call("fastly", "request", args),
   requestWithHttpInfo: (/** @type {unknown[]} */ ...args) => call("fastly", "requestWithHttpInfo", args),
+  secretEquals: (/** @type {unknown} */ sealed, /** @type {unknown} */ candidate) =>
+    call("fastly", "secretEquals", [{ sealed, candidate }]),
   /**
    * @param {unknown} method
    * @param {unknown} [options]
