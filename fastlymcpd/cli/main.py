@@ -1,5 +1,6 @@
 """Parses the command line, and imports only the command that was asked for."""
 
+import gc
 import importlib
 import logging
 import os
@@ -65,6 +66,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             log.error("%s", error)
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit fails again
         return 1
+    finally:
+        gc.freeze()  # Python's last collection would take half a second to free what the exit frees anyway.
 
 
 def command_parser(name: str) -> ArgumentParser:
