@@ -218,6 +218,7 @@ def test_the_catalog_has_every_method_but_those_that_fastly_removed(js_methods):
     assert (len(js_methods), len(lacking)) == (562, 8)
 
 
+@pytest.mark.slow
 def test_both_send_the_same_but_for_the_intended_differences(compared):
     assert len(compared) == 2 * 553
     disagreements = []
@@ -242,6 +243,7 @@ def test_values_that_the_javascript_client_mishandles(tmp_path):
         assert [getattr(each, part, each.headers.get(part)) for each in sent] == expected
 
 
+@pytest.mark.slow
 def test_every_operation_but_the_upload_is_sent_with_all_its_options(tmp_path):
     assert [each.method for each in CATALOG.operations if each not in CALLABLE] == ["putPackage"]
     arrived = record(through_broker, [(each.name, all_options(each)) for each in CALLABLE], tmp_path)

@@ -28,6 +28,7 @@ def test_nine_tasks_in_ten_have_their_method_in_the_top_five(index, name):
     assert share >= 0.9
 
 
+@pytest.mark.slow
 def test_it_beats_upstreams_scoring(index):
     tasks = read_tasks("held_out")
     ours, theirs = (share_found(ranking, tasks, 5) for ranking in (our_ranking(index), upstream_ranking))
@@ -47,6 +48,7 @@ def test_tasks_name_real_methods_and_no_held_out_task_is_tuned_on():
     assert len({query.lower() for query, _ in tasks}) == len(tasks)
 
 
+@pytest.mark.slow
 def test_every_operation_comes_first_by_name_and_by_path(index):
     for operation in CATALOG.operations:
         assert index.search(operation.name)[0] == [operation]

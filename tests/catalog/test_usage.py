@@ -35,11 +35,13 @@ async def assert_each_sends_its_request(fastly, operations, snippets):
         assert re.fullmatch(pattern, urlsplit(request.target).path), operation.name
 
 
+@pytest.mark.slow
 async def test_every_usage_snippet_runs(fastly):
     fastly.script(Reply(200, {}), times=ALWAYS)
     await assert_each_sends_its_request(fastly, CALLABLE, [USAGE.snippet(operation) for operation in CALLABLE])
 
 
+@pytest.mark.slow
 async def test_every_paging_example_runs(fastly):
     fastly.script(Reply(200, {"data": []}), times=ALWAYS)
     paged = [operation for operation in CALLABLE if operation.paging]

@@ -13,6 +13,8 @@ from fastlymcpd.audit.journal import message_id
 from fastlymcpd.audit.record import to_json, to_record
 from tests.support.audit import api_call
 
+pytestmark = pytest.mark.slow
+
 NOON = datetime(2024, 3, 1, 12, tzinfo=UTC).timestamp()
 
 

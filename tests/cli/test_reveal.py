@@ -8,6 +8,8 @@ import pytest
 from fastlymcpd.shield.shield import Shield
 from tests.support.token_shapes import make_token
 
+pytestmark = pytest.mark.slow
+
 SECRET = make_token()
 MINE = Shield.for_token("mine")
 

@@ -51,6 +51,7 @@ def test_a_broken_parser_is_noticed(name, part, broken, data, monkeypatch):
         check(data)
 
 
+@pytest.mark.slow
 def test_atheris_runs_a_target():
     pytest.importorskip("atheris", reason="needs atheris, which make fuzz installs")
     command = [sys.executable, "-m", "tests.fuzz.engine", "addresses", "-runs=200", "-seed=1"]

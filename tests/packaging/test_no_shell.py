@@ -52,6 +52,7 @@ def test_ruff_accepts_an_argument_list():
     assert ruff_codes("import subprocess; subprocess.run([text])") == []
 
 
+@pytest.mark.slow
 def test_eslint_refuses_each_way_in_the_runner():
     lines = ['require("node:fs");', *JAVASCRIPT_WAYS]
     argv = [CHECKOUT / "node_modules/.bin/eslint", "--format=json", "--stdin"]

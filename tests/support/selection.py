@@ -1,11 +1,14 @@
-"""A pytest plugin that marks the tests that start the daemon, and proves that CI's runs together ran every test."""
+"""A pytest plugin that marks the costly kinds of test, and proves that CI's runs together ran every test."""
 
 import json
 from pathlib import Path
 
 import pytest
+from hypothesis import is_hypothesis_test
 
 from tests.support.server import COMMAND, Server
+
+DAEMON_FIXTURES = {"server", "tools"}
 
 
 def pytest_addoption(parser):
@@ -23,7 +26,7 @@ def pytest_configure(config):
 def pytest_collection_modifyitems(items):
     modules = {module for module in {item.module for item in items} if imports_the_daemon(module)}
     for item in items:
-        if item.module in modules or "server" in item.fixturenames:
+        if item.module in modules or DAEMON_FIXTURES.intersection(item.fixturenames) or is_hypothesis_test(item.obj):
             item.add_marker(pytest.mark.slow)
 
 

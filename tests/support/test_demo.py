@@ -6,6 +6,8 @@ import pytest
 from tests.support import demo
 from tests.support.fastly import Reply
 
+pytestmark = pytest.mark.slow
+
 
 def test_the_demo_runs(pytestconfig):
     command = [sys.executable, "-m", "tests.support.demo"]

@@ -7,14 +7,16 @@ async with open_tools(fastly, token, sandbox={"timeout_seconds": 2}) as tools:
 import json
 import os
 import uuid
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
+from unittest.mock import patch
 
 from fastlymcpd.app.options import REMOTE
 from fastlymcpd.app.wiring import Parts, assemble
 from fastlymcpd.config.credentials import Credentials
 from fastlymcpd.config.settings import Settings
 from fastlymcpd.tools.definitions import TOOLS
+from fastlymcpd.tools.finder import Finder
 from tests.support.calls import make_caller
 
 
@@ -43,7 +45,11 @@ async def open_tools(fastly, token=None, mode=REMOTE, credentials=None, **sectio
         "audit": {"file": os.devnull},
     }
     tables = sections | {name: table | sections.get(name, {}) for name, table in defaults.items()}
-    async with assemble(Settings.model_validate(tables), credentials or Credentials(), mode) as parts:
+    assembly = assemble(Settings.model_validate(tables), credentials or Credentials(), mode)
+    async with AsyncExitStack() as stack:
+        # The search index is over half of the cost of a start. Left alone, it is built at the first search.
+        with patch.object(Finder, "prepare"):
+            parts = await stack.enter_async_context(assembly)
         events = []
         parts.audit.observe(events.append)
         yield Tools(parts, {"token": token, "token_id": "token", "customer_id": "customer"}, events)
