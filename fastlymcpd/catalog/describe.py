@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from fastlymcpd.catalog.catalog import Catalog
 from fastlymcpd.catalog.model import Encoding, Field, Location, Operation, Param
@@ -23,6 +23,13 @@ _SCOPE_CUES = {
     "single-service": ("for a single service", "for a given service", "stats from a service", "from a service for"),
 }
 _SENTENCE_END = re.compile(r"(?<=[.!?])(?<!e\.g\.)(?<!i\.e\.) ")
+_LINK = re.compile(r"\[([^\]]+)\]\([^)\s]+\)")
+_SAYS_NOTHING = re.compile(
+    r"(?:(?:An? )?(?:Alphanumeric string|Integer) identifying (?:an?|the) [\w ]{1,24}|A freeform descriptive note"
+    r"|(?:The name|Name) (?:of|for) (?:the|this) [\w-]+)\.?",
+    re.I,
+)
+_STATES_A_RULE = re.compile(r"\b(?:required?|requires|must|cannot|can't|only|deprecated|not both|exclusive)\b", re.I)
 _EITHER_OR = re.compile(r"\b(?:(?:use|specify|provide|requires) either|requires one of)\b(.+?)\bor\b(.+)", re.I)
 
 
@@ -66,13 +73,23 @@ def request_fields(catalog: Catalog, type_name: str) -> list[Field]:
     return [field for field in fields if is_reference or not field.read_only]
 
 
-def param(catalog: Catalog, option: Param | Field, inside: tuple[str, ...] = ()) -> Json:
-    described: Json = {
-        "name": option.name,
-        "type": option.type,
-        "required": option.required,
-        "description": option.description,
-    }
+def in_full(text: str) -> str:
+    """A description without its links' addresses; empty if it says no more than the option's name does."""
+    return "" if _SAYS_NOTHING.fullmatch(text) else _LINK.sub(r"\1", " ".join(text.split()))
+
+
+def in_brief(text: str) -> str:
+    """The first sentence, and any other that says what a call must or can't have."""
+    first, *others = _SENTENCE_END.split(in_full(text))
+    return " ".join([first, *filter(_STATES_A_RULE.search, others)])
+
+
+def param(catalog: Catalog, option: Param | Field, wording: Callable[[str], str], inside: tuple[str, ...] = ()) -> Json:
+    described: Json = {"name": option.name, "type": option.type}
+    if option.required:
+        described["required"] = True
+    if description := wording(option.description):
+        described["description"] = description
     if option.allowed_values:
         described["allowedValues"] = list(option.allowed_values)
     if isinstance(option, Param) and 0 < len(option.default) <= MAX_DEFAULT_CHARS:
@@ -88,7 +105,7 @@ def param(catalog: Catalog, option: Param | Field, inside: tuple[str, ...] = ())
         and len(inside) < MAX_BODY_DEPTH
         and (fields := request_fields(catalog, model))
     ):
-        described["fields"] = [param(catalog, field, (*inside, model)) for field in fields]
+        described["fields"] = [param(catalog, field, wording, (*inside, model)) for field in fields]
     return described
 
 

@@ -16,6 +16,8 @@ from fastlymcpd.tools.answers import MAX_QUERY_CHARS, WhyRefused, echo, failure,
 
 MAX_CANDIDATES = 5
 MIN_SIMILARITY = 0.75
+MAX_PARAMS_BYTES = 2_000  # options that would take more are described in brief
+MAX_ECHOED_FIELDS = 8  # more response fields than this that repeat an option are left out
 MAX_TYPE_BYTES = 12_000  # a type that would take more is shown without its descriptions
 
 
@@ -40,6 +42,8 @@ class InspectTool:
             return self._method(found[0], refusal, is_twin=called.endswith(TWIN))
         if function := FASTLY_FUNCTIONS.get(called.removeprefix("fastly").removesuffix(TWIN)):
             return {"ok": True, **function}
+        if option := self._option(name):
+            return option
         if fields := self._catalog.fields(name.strip("[]")):
             return self._type(name.strip("[]"), fields)
         if methods := self._names.by_class(name):
@@ -53,12 +57,22 @@ class InspectTool:
         if operation.unavailable:
             return failure(operation.unavailable)
         response = describe.outline(self._catalog, operation.return_type)
+        params = [describe.param(self._catalog, param, describe.in_full) for param in operation.params]
+        notes = [TWIN_NOTE] if is_twin else []
+        if describe.size(params) > MAX_PARAMS_BYTES:
+            params = [describe.param(self._catalog, param, describe.in_brief) for param in operation.params]
+            notes.append(f"Descriptions are shortened: inspect {operation.method}.OPTION for a whole one.")
+        if operation.writes and isinstance(response, dict):
+            echoed = {param.name for param in operation.params if response.get(param.name) and not param.required}
+            if len(echoed) > MAX_ECHOED_FIELDS:
+                response = {field: shape for field, shape in response.items() if field not in echoed}
+                notes.append("The response also has a field for each option that it stores.")
         optional = {
             "constraints": describe.constraints(operation),
             "cases": describe.cases(operation),
             "responseFields": None if isinstance(response, str) else response,
             "paging": paging(operation, self._usage.options(operation)),
-            "note": TWIN_NOTE if is_twin else None,
+            "note": " ".join(notes),
         }
         return {
             "ok": True,
@@ -66,14 +80,29 @@ class InspectTool:
             "method": operation.method,
             "httpMethod": operation.verb,
             "httpPath": operation.path,
-            "description": operation.description,
+            "description": describe.in_full(operation.description),
             "writes": operation.writes,
             **marks(operation, refusal),
             "returnType": operation.return_type,
-            "params": [describe.param(self._catalog, param) for param in operation.params],
+            "params": params,
             **{key: value for key, value in optional.items() if value},
             "example": self._usage.snippet(operation),
         }
+
+    def _option(self, name: str) -> Json | None:
+        """`createBackend.port`, described in full."""
+        method, _, wanted = name.rpartition(".")
+        for operation in self._names.by_method(method):
+            for param in operation.params:
+                if param.name == wanted:
+                    described = describe.param(self._catalog, param, describe.in_full)
+                    return {
+                        "ok": True,
+                        "apiClass": operation.api_class,
+                        "method": operation.method,
+                        "params": [described],
+                    }
+        return None
 
     def _type(self, name: str, fields: Sequence[Field]) -> Json:
         described = {field.name: f"{field.type}. {field.description}".strip() for field in fields}

@@ -7,6 +7,7 @@ from fastlymcpd.catalog.catalog import Catalog
 from fastlymcpd.catalog.describe import Json
 from fastlymcpd.catalog.model import Location, Operation
 from fastlymcpd.catalog.search.index import Hit, SearchIndex
+from fastlymcpd.catalog.search.recipes import Recipe, load_recipes
 from fastlymcpd.catalog.usage import Usage
 from fastlymcpd.tools.answers import MAX_QUERY_CHARS, WhyRefused, echo, failure, marks
 
@@ -25,6 +26,7 @@ class SearchTool:
     def __init__(self, catalog: Catalog) -> None:
         self._index = SearchIndex(catalog)
         self._usage = Usage(catalog)
+        self._recipes = load_recipes(catalog, self._usage)
         self._described: dict[str, Json] = {}  # at most one for each operation
 
     def run(self, query: str, refusal: WhyRefused) -> Json:
@@ -34,13 +36,15 @@ class SearchTool:
         if len(query) > MAX_QUERY_CHARS:
             return failure(f"The query is over {MAX_QUERY_CHARS} characters. Say it in a few words.")
         found = self._index.search(query)
-        hits = [hit for hit in found if not hit[0].unavailable]
+        hits = [hit for hit in found.hits if not hit[0].unavailable]
         matches = [self._match(hit, refusal) for hit in hits[:MAX_MATCHES]]
-        notes = [hit[0].unavailable for hit in found[:MAX_MATCHES] if hit[0].unavailable]
+        notes = [hit[0].unavailable for hit in found.hits[:MAX_MATCHES] if hit[0].unavailable]
         if _ABOUT_PAGING.search(query):
             notes.append("To read every page of a list, inspect fastly.paginate.")
         hint = " ".join([_counts(query, len(hits)), *notes, "fastly.request reaches endpoints that have no method."])
         result: Json = {"ok": True, "matches": matches, "total": len(hits), "hint": hint}
+        if recipe := self._recipes.get(found.goal):
+            result["recipe"] = _recipe(recipe, refusal)
         if len(hits) <= FEW_MATCHES:
             result["suggestions"] = list(SUGGESTIONS)
         return result
@@ -72,6 +76,17 @@ class SearchTool:
         if operation.writes:
             described["writes"] = True
         return described
+
+
+def _recipe(recipe: Recipe, refusal: WhyRefused) -> Json:
+    refused = {step.operation.method: why for step in recipe.steps if (why := refusal(step.operation))}
+    described = {
+        "goal": recipe.goal,
+        "steps": [step.code for step in recipe.steps],
+        "note": recipe.note,
+        "refused": refused,
+    }
+    return {key: value for key, value in described.items() if value}
 
 
 def _counts(query: str, total: int) -> str:

@@ -18,7 +18,7 @@ def index():
 
 @pytest.fixture
 def top(index):
-    return lambda query, count=5: [hit[0].method for hit in index.search(query)[:count]]
+    return lambda query, count=5: [hit[0].method for hit in index.search(query).hits[:count]]
 
 
 @pytest.mark.parametrize("name", LISTS)
@@ -51,15 +51,15 @@ def test_tasks_name_real_methods_and_no_held_out_task_is_tuned_on():
 @pytest.mark.slow
 def test_every_operation_comes_first_by_name_and_by_path(index):
     for operation in CATALOG.operations:
-        assert index.search(operation.name)[0] == [operation]
-        assert index.search(operation.method)[0][0].method == operation.method
-        assert index.search(f"{operation.verb} {operation.path}")[0] == [operation]
+        assert index.search(operation.name).hits[0] == [operation]
+        assert index.search(operation.method).hits[0][0].method == operation.method
+        assert index.search(f"{operation.verb} {operation.path}").hits[0] == [operation]
 
 
 def test_every_class_lists_its_methods_first(index):
     for api_class in CATALOG.classes:
         methods = {operation for operation in CATALOG.operations if operation.api_class == api_class}
-        assert {hit[0] for hit in index.search(api_class)[: len(methods)]} == methods
+        assert {hit[0] for hit in index.search(api_class).hits[: len(methods)]} == methods
 
 
 @pytest.mark.parametrize(
@@ -110,7 +110,7 @@ def test_intent(query, intent):
 
 
 def test_a_family_takes_one_result_unless_its_members_are_named(index, top):
-    creating = [hit for hit in index.search("add a logging endpoint") if hit[0].method.startswith("createLog")]
+    creating = [hit for hit in index.search("add a logging endpoint").hits if hit[0].method.startswith("createLog")]
     assert [len(hit) for hit in creating] == [28]
     assert set(top("send logs to datadog or splunk", 2)) == {"createLogDatadog", "createLogSplunk"}
 

@@ -7,7 +7,15 @@ from fastlymcpd.catalog.catalog import load_catalog
 from fastlymcpd.catalog.search.index import SearchIndex
 
 DIRECTORY = Path(__file__).parents[1] / "catalog" / "search_tasks"
-LISTS = ("independent_held_out", "independent_tuning", "held_out", "tuning", "tuning_more")
+LISTS = (
+    "asked_tuning",
+    "chatty_tuning",
+    "independent_held_out",
+    "independent_tuning",
+    "held_out",
+    "tuning",
+    "tuning_more",
+)
 
 
 def read_tasks(name):
@@ -19,7 +27,7 @@ def read_tasks(name):
 
 def our_ranking(index):
     """A method that is only named under `similar` does not count as found."""
-    return lambda query: [hit[0] for hit in index.search(query)]
+    return lambda query: [hit[0] for hit in index.search(query).hits]
 
 
 def upstream_ranking(query):

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from fastlymcpd.catalog import describe
 from fastlymcpd.catalog.catalog import load_catalog
 from fastlymcpd.tools.inspect import InspectTool
 
@@ -60,6 +61,29 @@ def test_response_fields_are_outlined_and_a_wide_type_is_inspected_by_name():
     wide = inspect("getHistStatsService")["responseFields"]["data"]
     assert inspect(wide)["fields"]["hit_ratio"] == "Number"
     assert inspect("AclEntry")["fields"]["ip"].startswith("String. ")
+
+
+def test_a_long_list_of_options_is_brief_and_one_option_is_whole():
+    result = inspect("createBackend")
+    assert len(json.dumps(result, separators=(",", ":"))) < 6_000
+    assert named(result["params"], "service_id") == {"name": "service_id", "type": "String", "required": True}
+    brief = named(result["params"], "connect_timeout")["description"]
+    [whole] = inspect("backendApi.createBackend.connect_timeout")["params"]
+    assert "milliseconds" in brief
+    assert whole["description"].startswith(brief + " If exceeded")
+    assert "createBackend.OPTION" in result["note"]
+    assert inspect("createBackend.xyzzy")["ok"] is False
+
+
+def test_a_brief_description_keeps_its_rules_and_the_text_of_its_links():
+    text = "The [region](https://example.com/a). It is nice. Required if `x` is set."
+    assert describe.in_brief(text) == "The region. Required if `x` is set."
+
+
+def test_a_write_does_not_repeat_its_options_as_response_fields():
+    written, read = (inspect(name)["responseFields"].keys() for name in ("createBackend", "getBackend"))
+    assert "created_at" in written
+    assert "address" in read - written
 
 
 def test_paging():

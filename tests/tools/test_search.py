@@ -62,6 +62,22 @@ def test_the_hint_counts_and_few_matches_bring_suggestions(tool):
     assert "backend" in none["suggestions"]
 
 
+def test_a_goal_brings_its_recipe_and_a_name_does_not(tool):
+    def no_conditions(operation):
+        return "policy.deny" if operation.method == "createCondition" else None
+
+    recipe = tool.run("we have to keep visitors from two countries out, can we block them?", no_conditions)["recipe"]
+    assert [step.partition("(")[0] for step in recipe["steps"]] == [
+        "await conditionApi.createCondition",
+        "await responseObjectApi.createResponseObject",
+    ]
+    assert "client.geo.country_code" in recipe["steps"][0]
+    assert "cloneServiceVersion" in recipe["note"]
+    assert recipe["refused"] == {"createCondition": "policy.deny"}
+    for query in ("createCondition", "list backends", "delete the redirect"):
+        assert "recipe" not in tool.run(query, allow_all)
+
+
 def test_the_upload_is_explained_and_not_offered(tool):
     result = tool.run("upload a wasm package", allow_all)
     assert "putPackage" not in [match["method"] for match in result["matches"]]

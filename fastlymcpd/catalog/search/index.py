@@ -8,11 +8,13 @@ from operator import attrgetter
 
 from fastlymcpd.catalog.catalog import Catalog
 from fastlymcpd.catalog.model import Operation
+from fastlymcpd.catalog.search.destructive import Order, harm_of, orders
 from fastlymcpd.catalog.search.exact import ExactNames
+from fastlymcpd.catalog.search.goals import Goal, Goals, Sighting
 from fastlymcpd.catalog.search.intent import FIT, Kind, kind_of
-from fastlymcpd.catalog.search.query import Query, Term, read_query
+from fastlymcpd.catalog.search.query import Query, Term, read_query, terms_of
 from fastlymcpd.catalog.search.text import Scores, TextIndex, subject
-from fastlymcpd.catalog.search.vocabulary import Intent, load_vocabulary
+from fastlymcpd.catalog.search.vocabulary import Harm, Intent, load_vocabulary
 
 # What a match is worth, beside one of the asker's own nouns in a name.
 PROSE = 0.2
@@ -24,6 +26,16 @@ ADJACENT = 0.5  # on top, for two terms that are also next to each other there
 EVERYDAY = 1.15
 RARE = 0.82
 PER_NAME_WORD = 0.96
+# What the first method of the best goal gains, as a share of the best score for words, and how much less if one
+# method's names hold every term.
+GOAL = 1.8
+GOAL_IF_NAMED = 1.5
+LOOSE_GOAL = 1.5  # for a goal that no cue fits, falling to nothing if the names hold every term
+SURE_EVIDENCE = 1.5  # a goal with less gains less
+RIVALRY = 1.5  # the power of its share of the best goal's evidence that another goal gains
+PER_PLACE = 0.82  # for each method before it in its goal
+GOAL_FIT = 0.3  # the power of the intent's fit: a symptom is often put as a question, yet needs a write
+UNDOING_FIT = 1.5  # the same where the query asks to remove what the goal makes
 # A match below this share of the best one is dropped.
 CUTOFF = 0.4
 MAX_GUESSED_TERMS = 8  # a guess costs about as much as a whole search
@@ -32,9 +44,16 @@ Hit = list[Operation]  # an operation, then any counterparts in its family that 
 
 
 @dataclass(frozen=True, slots=True)
+class Found:
+    hits: list[Hit]  # every fair match, best first
+    goal: str  # the name of the goal that the first one serves, or empty
+
+
+@dataclass(frozen=True, slots=True)
 class _Entry:
     operation: Operation
     kind: Kind
+    harm: Harm | None
     weight: float
     family: str  # empty if it is in none
 
@@ -48,23 +67,86 @@ class SearchIndex:
         self._names = ExactNames(catalog)
         self._text = TextIndex(catalog, self._vocabulary)
         self._entries = list(self._read_entries(catalog))
+        self._goals = Goals()
+        rows = {name: row for row, each in enumerate(catalog.operations) for name in (each.method, each.name)}
+        self._goal_rows = {goal: [rows[method] for method in goal.methods] for goal in self._goals.all}
 
-    def search(self, text: str) -> list[Hit]:
-        """Every fair match, best first."""
+    def search(self, text: str) -> Found:
         exact = (
             self._names.by_method(text)
             or self._names.by_path(text)
             or sorted(self._names.by_class(text), key=_plainest_first)
-            or self._names.by_fragment(text)
+            or sorted(self._names.by_fragment(text), key=lambda operation: bool(harm_of(operation)))
         )
+        query = read_query(text, self._vocabulary)
+        scores, matched = self._score_words(query)
+        shapes = [word for word in query.words if word in self._vocabulary.shapes]
+        sightings = [] if exact else self._goals.find(text, shapes)
+        goal = next((each.goal for each in sightings if each.fits_cue), None)
+        # The more of the query one method's names explain, the less other readings of it matter.
+        best = max(range(len(scores)), key=scores.__getitem__)
+        named = sum(matched[best] >> 2 * number & 1 for number in range(len(query.terms))) / max(1, len(query.terms))
+        goals = _gains(sightings, scores[best], named)
+        asked = list(orders(query.words, self._vocabulary))
+        for row, boost in self._boosts(goals, query, asked).items():
+            scores[row] += boost
+        least = CUTOFF * max(scores)
+        rows = sorted((row for row, score in enumerate(scores) if score > least), key=scores.__getitem__, reverse=True)
+        if not exact:
+            rows = self._harmless_first(rows, scores, asked, goal)
+
         taken = {id(operation) for operation in exact}
         groups: dict[object, list[_Entry]] = {}
-        for entry, terms in self._rank(read_query(text, self._vocabulary)):
+        for row in rows:
+            entry = self._entries[row]
             if id(entry.operation) not in taken:
-                groups.setdefault((entry.family, terms) if entry.family else id(entry), []).append(entry)
-        return [[operation] for operation in exact] + [
+                groups.setdefault((entry.family, matched[row]) if entry.family else row, []).append(entry)
+        hits = [[operation] for operation in exact] + [
             [entry.operation for entry in sorted(group, key=_BY_WEIGHT, reverse=True)] for group in groups.values()
         ]
+        return Found(hits, goal.name if goal and rows and rows[0] in self._goal_rows[goal] else "")
+
+    def _boosts(self, goals: list[tuple[Goal, float]], query: Query, asked: list[Order]) -> dict[int, float]:
+        """What each row gains from the goal that favours it most."""
+        fit, boosts = FIT[query.intent], dict[int, float]()
+        for goal, gain in goals:
+            # "Remove the cookies" is a goal that creates a rule; "remove the redirect" is the undoing of one.
+            undoes = query.intent in (Intent.DELETE, Intent.DISABLE) and any(not goal.uses(each.verb) for each in asked)
+            power = UNDOING_FIT if undoes else GOAL_FIT
+            for place, row in enumerate(self._goal_rows[goal]):
+                boost = gain * PER_PLACE**place * fit[self._entries[row].kind] ** power
+                boosts[row] = max(boost, boosts.get(row, 0))
+        return boosts
+
+    def _asks_for(self, order: Order, row: int, goal: Goal | None) -> bool:
+        """Whether the order is to do what that operation does, to the thing that it does it to."""
+        harm = self._entries[row].harm
+        if harm not in order.harms:
+            return False
+        if harm is Harm.PURGE:
+            return True
+        if goal and goal.uses(order.verb):
+            return row in self._goal_rows[goal]
+        terms = list(terms_of(order.target, self._vocabulary))[:MAX_GUESSED_TERMS]
+        named = sum(any(row in self._text.in_names(form) for form, _ in self._forms(term, may_guess=True)) for term in terms)
+        # Where a goal explains the words too, one that fits by chance is not enough.
+        return not terms or named > (len(terms) / 2 if goal else 0)
+
+    def _harmless_first(self, rows: list[int], scores: list[float], asked: list[Order], goal: Goal | None) -> list[int]:
+        """Puts another row first if the best one destroys something and the query did not ask for that."""
+
+        def may_lead(row: int) -> bool:
+            entry = self._entries[row]
+            is_safe = not entry.harm or any(self._asks_for(order, row, goal) for order in asked)
+            return is_safe and not entry.operation.unavailable
+
+        # An unavailable method is not shown, so the one after it counts as first.
+        shown = next((row for row in rows if not self._entries[row].operation.unavailable), None)
+        if shown is None or may_lead(shown):
+            return rows
+        matching = sorted((row for row, score in enumerate(scores) if score), key=scores.__getitem__, reverse=True)
+        leader = next(filter(may_lead, matching), None)
+        return [] if leader is None else [leader, *(row for row in rows if row != leader)]
 
     def _read_entries(self, catalog: Catalog) -> Iterator[_Entry]:
         everyday = {name for name in catalog.classes if _first_fit(name, self._vocabulary.everyday)}
@@ -72,10 +154,11 @@ class SearchIndex:
             usualness = EVERYDAY if operation.api_class in everyday else 1
             usualness *= RARE if _first_fit(operation.name, self._vocabulary.rare) else 1
             weight = usualness * PER_NAME_WORD ** len(subject(operation))
-            yield _Entry(operation, kind_of(operation), weight, _first_fit(operation.name, self._vocabulary.families))
+            family = _first_fit(operation.name, self._vocabulary.families)
+            yield _Entry(operation, kind_of(operation), harm_of(operation), weight, family)
 
-    def _rank(self, query: Query) -> Iterator[tuple[_Entry, int]]:
-        """Entries, best first, each with bits that say which terms it matches, and whether by name."""
+    def _score_words(self, query: Query) -> tuple[list[float], list[int]]:
+        """Each row's score, and its bits that say which terms it matches, and whether by name."""
         entries, text = self._entries, self._text
         # A bare verb, such as "delete", fits every operation of its kind.
         is_bare_verb = not query.terms and query.intent is not Intent.UNSTATED
@@ -98,11 +181,7 @@ class SearchIndex:
                 totals[row] += score
 
         fit = FIT[query.intent]
-        scores = [total * entry.weight * fit[entry.kind] for total, entry in zip(totals, entries, strict=True)]
-        least = CUTOFF * max(scores)
-        fair = [row for row, score in enumerate(scores) if score > least]
-        for row in sorted(fair, key=scores.__getitem__, reverse=True):
-            yield entries[row], matched[row]
+        return [total * entry.weight * fit[entry.kind] for total, entry in zip(totals, entries, strict=True)], matched
 
     def _forms(self, term: Term, *, may_guess: bool) -> list[tuple[str, float]]:
         """The phrases to look for, and what each is worth."""
@@ -111,6 +190,19 @@ class SearchIndex:
             return [(term.said, VERB if term.is_verb else 1), *((synonym, SYNONYM) for synonym in term.synonyms)]
         synonyms = self._vocabulary.synonyms
         return [(form, GUESS) for guess in self._text.guesses(term.said) for form in (guess, *synonyms.get(guess, ()))]
+
+
+def _gains(sightings: list[Sighting], best_score: float, named: float) -> list[tuple[Goal, float]]:
+    """Each goal, and what its first method gains."""
+    if not sightings:
+        return []
+    strongest = sightings[0].evidence
+    most = (best_score or 1) * min(1, strongest / SURE_EVIDENCE)
+    by_cue, loosely = GOAL - GOAL_IF_NAMED * named**2, LOOSE_GOAL * (1 - named**2)
+    return [
+        (each.goal, most * (by_cue if each.fits_cue else loosely) * (each.evidence / strongest) ** RIVALRY)
+        for each in sightings
+    ]
 
 
 def _plainest_first(operation: Operation) -> tuple[float, int]:

@@ -27,6 +27,14 @@ class Intent(StrEnum):
     DISABLE = "disable"
 
 
+class Harm(StrEnum):
+    """What a destructive operation does."""
+
+    PURGE = "purge"
+    DELETE = "delete"
+    DISABLE = "disable"
+
+
 @dataclass(frozen=True, slots=True)
 class Vocabulary:
     """Phrases are lower-case words with one space between them."""
@@ -38,6 +46,11 @@ class Vocabulary:
     shapes: Mapping[str, re.Pattern[str]]
     sentences: Mapping[str, re.Pattern[str]]
     synonyms: Mapping[str, list[str]]  # a phrase, and Fastly's words for it
+    harms: Mapping[str, list[Harm]]  # a verb, and what it may ask for
+    negations: frozenset[str]
+    before_nouns: frozenset[str]
+    after_objects: frozenset[str]
+    inquiries: frozenset[str]
     everyday: list[str]  # from here on, patterns
     rare: list[str]
     families: list[str]
@@ -49,12 +62,17 @@ def _read(name: str) -> dict[str, Any]:
     return tomllib.loads((DIRECTORY / name).read_text(encoding="utf-8"))
 
 
+def _inverted(table: Mapping[str, str]) -> dict[str, list[str]]:
+    """Each listed phrase, and the keys that list it."""
+    keys: dict[str, list[str]] = {}
+    for key, phrases in table.items():
+        for phrase in split(phrases):
+            keys.setdefault(phrase, []).append(key)
+    return keys
+
+
 def load_vocabulary() -> Vocabulary:
     language, classes = _read("words.toml"), _read("classes.toml")
-    synonyms: dict[str, list[str]] = {}
-    for word, others in language["synonyms"].items():
-        for other in split(others):
-            synonyms.setdefault(other, []).append(word)
     return Vocabulary(
         ignored=frozenset(split(language["ignored"])),
         plain_verbs=frozenset(split(language["plain_verbs"])),
@@ -62,7 +80,12 @@ def load_vocabulary() -> Vocabulary:
         question_openers=frozenset(split(language["questions"]["openers"])),
         shapes={word: re.compile(shape) for word, shape in language["shapes"].items()},
         sentences={topic: re.compile(pattern) for topic, pattern in language["sentences"].items()},
-        synonyms=synonyms,
+        synonyms=_inverted(language["synonyms"]),
+        harms={verb: [Harm(harm) for harm in harms] for verb, harms in _inverted(language["harms"]).items()},
+        negations=frozenset(split(language["not_orders"]["negations"])),
+        before_nouns=frozenset(split(language["not_orders"]["before_nouns"])),
+        after_objects=frozenset(split(language["not_orders"]["after_objects"])),
+        inquiries=frozenset(split(language["not_orders"]["inquiries"])),
         everyday=split(classes["everyday"]),
         rare=split(classes["rare"]),
         families=split(classes["families"]),
