@@ -128,7 +128,9 @@ class SearchIndex:
         if goal and goal.uses(order.verb):
             return row in self._goal_rows[goal]
         terms = list(terms_of(order.target, self._vocabulary))[:MAX_GUESSED_TERMS]
-        named = sum(any(row in self._text.in_names(form) for form, _ in self._forms(term, may_guess=True)) for term in terms)
+        named = sum(
+            any(row in self._text.in_names(form) for form, _ in self._forms(term, may_guess=True)) for term in terms
+        )
         # Where a goal explains the words too, one that fits by chance is not enough.
         return not terms or named > (len(terms) / 2 if goal else 0)
 
