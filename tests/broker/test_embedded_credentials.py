@@ -218,3 +218,17 @@ async def test_a_whole_value_from_a_diff_can_be_copied_but_not_a_line_of_one_nor
     fastly.script(Reply(200, {}))
     await run.call("LoggingSftpApi.createLogSftp", **IN_V1, password=whole)
     assert [request.form["password"] for request in fastly.requests] == [SECRET]
+
+
+async def test_a_url_is_opened_in_a_json_body_too(fastly, run, cipher):
+    fastly.script(Reply(200, {}))
+    body = {"config": {"baseurl": f"https://me:{cipher.seal(SECRET)}@jira.example"}}
+    await run.call("NotificationIntegrationsApi.createIntegration", integration=body)
+    assert fastly.requests[0].json == {"config": {"baseurl": f"https://me:{SECRET}@jira.example"}}
+
+
+async def test_an_update_that_resets_a_field_still_opens_the_url(fastly, run, cipher):
+    fastly.script(Reply(200, {}))
+    url = f"https://h/?api_key={cipher.seal(SECRET)}"
+    await run.call("LoggingHttpsApi.updateLogHttps", **IN_V1, logging_https_name="n", url=url, placement=None)
+    assert fastly.requests[0].json["url"] == f"https://h/?api_key={SECRET}"

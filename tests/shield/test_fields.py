@@ -64,7 +64,7 @@ def test_the_remains_of_a_wrapper_are_recognised(remains):
 @pytest.mark.parametrize(
     "text", ["", "hunter2", "BEGIN ENCRYPTED KEY", "Proc-Type: 4,ENCRYPTED\n", "{encrypted: true}"]
 )
-def test_ordinary_text_is_not_taken_for_remains(text):
+def test_ordinary_text_is_not_taken_for_a_damaged_wrapper(text):
     assert not any(
         CIPHER.looks_damaged(form) for form in (text, *(in_base64(" " * shift + text) for shift in range(3)))
     )
