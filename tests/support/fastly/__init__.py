@@ -1,7 +1,7 @@
 """A stateful stand-in for the Fastly API and its realtime origin: a real HTTP server on loopback.
 
 It serves from a thread of its own, so sync and async tests use it alike. The `fastly` fixture gives a fresh one, and
-`python -m tests.support.fastly` runs one as a process. It needs only aiohttp and the standard library.
+`python -m tests.support.fastly` runs one as a process. It needs only aiohttp and fastlymcpd's catalog.
 
     with StandIn() as fastly:          # fastly.url serves for both --api-url and --realtime-url
 
@@ -20,6 +20,15 @@ State, to seed and to check.
     draft.add_logging("s3")                            # returns the endpoint, with random credentials
     service.version(4).resources["backend"]["b"], service.active.number, service.items[dictionary_id]
     fastly.customer.purges, .kv_stores[id].values, .secret_stores[id].values, .private_keys, .operations
+    fastly.customer.add("/ngwaf/v1/workspaces", name="w")   # any other record; they are in .records[path][id]
+    service.staged, .snippets[id], .products[name], fastly.customer.config_items[store_id]
+    service.validation_errors = ["Syntax error"]       # validation and activation now fail for this service
+
+Comparing accounts. Snapshots hold no dates or ids, so two accounts that were built alike are equal.
+
+    snapshot(fastly.customer)                          # everything, with drafts and purges
+    live_snapshot(fastly.customer)                     # without drafts, version numbers and purges
+    twin = copy.deepcopy(fastly.customer)              # a second account with the same ids; add_token(twin) reaches it
 
 What it was sent.
 
@@ -36,15 +45,18 @@ Scripted answers and faults. The first live script that matches takes the reques
     fastly.script(Truncate()), fastly.script(redirect(url)), fastly.script(rate_limited(retry_after=1))
     fastly.script(Mix(seed=1, rate=0.2), times=ALWAYS)
     fastly.clear_scripts()
+    fastly.latency = 0.05                              # delays every answer; or a function of the Request
 
-The endpoints are the `@route` functions of account.py, services.py, resources.py, stores.py and traffic.py. Any other
-path gets Fastly's HTML 404.
+Every operation of the catalog is served: by a `@route` function where one fits, and otherwise by records.py, with the
+shapes of kinds.py and facts.py and the refusals of rules.py. Any other path gets Fastly's HTML 404.
 """
 
+from .facts import LOGGING_CREDENTIALS
 from .faults import ALWAYS, Mix, Reset, Stall, Truncate, rate_limited, redirect
 from .server import StandIn
-from .state import LOGGING_CREDENTIALS, Customer, Purge, Service, Token, Version, random_text
-from .wire import Reply, Request
+from .snapshots import live_snapshot, snapshot
+from .state import Customer, Purge, Service, Token, Version
+from .wire import Reply, Request, random_text
 
 __all__ = [
     "ALWAYS",
@@ -61,7 +73,9 @@ __all__ = [
     "Token",
     "Truncate",
     "Version",
+    "live_snapshot",
     "random_text",
     "rate_limited",
     "redirect",
+    "snapshot",
 ]

@@ -19,6 +19,7 @@ def parse_arguments():
     parser.add_argument("--customers", type=int, default=1)
     parser.add_argument("--services", type=int, default=3, help="for each customer")
     parser.add_argument("--versions", type=int, default=1, help="for each service")
+    parser.add_argument("--latency", type=float, default=0, help="seconds before each answer")
     parser.add_argument(
         "--answer",
         nargs=2,
@@ -45,6 +46,7 @@ def main():
     arguments = parse_arguments()
     signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)  # before the server's thread starts, which inherits the mask
     with StandIn(arguments.port, record=False) as fastly:
+        fastly.latency = arguments.latency
         for path, file in arguments.answer:
             reply = Reply(200, Path(file).read_bytes(), {"Content-Type": "application/json"})
             fastly.script(reply, "GET", path, times=ALWAYS)

@@ -1,9 +1,13 @@
-"""Tokens, the customer, the user, and the account's TLS keys."""
+"""Tokens, the customer and the current user."""
+
+import time
+from datetime import datetime
 
 from . import paging
-from .routing import route
-from .state import Token, random_text, timestamp
-from .wire import JSON_API, Reply, errors, find, message
+from .kinds import kind_at
+from .routing import OK, route
+from .state import Token
+from .wire import Reply, find, message, timestamp
 
 PURGE_SCOPES = ("purge_select", "purge_all")
 
@@ -16,8 +20,13 @@ def _show(token):
         "scope": token.scope,
         "scopes": token.scope.split(),
         "services": list(token.services),
+        "service_id": next(iter(token.services), None),
+        "created_at": token.created_at,
+        **dict.fromkeys(("last_used_at", "sudo_expires_at", "ip", "user_agent")),
         "expires_at": None if token.expires_at is None else timestamp(token.expires_at),
     }
+    if token.user_id is None:
+        shown |= {"role": token.role, "tls_access": False}
     return shown | ({"customer_id": token.customer.id} if token.shows_customer else {})
 
 
@@ -26,8 +35,14 @@ def _live_tokens(call):
 
 
 def _issue(call, user_id, fields):
-    token = Token(call.customer, user_id, **{name: fields[name] for name in ("name", "scope") if name in fields})
+    given = {name: fields[name] for name in ("name", "scope", "role") if name in fields}
+    try:
+        expiry = datetime.fromisoformat(fields["expires_at"]).timestamp() if fields.get("expires_at") else None
+    except ValueError:
+        raise message(400, "Bad request", "'expires_at' is not a date") from None
+    token = Token(call.customer, user_id, services=tuple(fields.get("services") or ()), expires_at=expiry, **given)
     call.tokens[token.secret] = token
+    call.customer.issued_tokens.append(token)
     return _show(token) | {"access_token": token.secret}
 
 
@@ -54,10 +69,39 @@ def create_token(call):
 
 @route("POST", "/automation-tokens")
 def create_automation_token(call):
-    return Reply(201, _issue(call, None, call.fields.get("attributes", call.fields)))
+    created = _issue(call, None, call.fields.get("attributes", call.fields))
+    return created | {"expires_at": created["expires_at"] or ""}
 
 
-@route("DELETE", "/tokens/{token_id}")
+@route("GET", "/automation-tokens")
+def list_automation_tokens(call):
+    return paging.by_page(call, [_show(token) for token in _live_tokens(call).values() if token.user_id is None])
+
+
+@route("GET", "/customer/{customer_id}/tokens")
+def list_customer_tokens(call, customer_id):
+    get_customer(call, customer_id)
+    return [_show(token) for token in _live_tokens(call).values()]
+
+
+@route("GET", "/(?:automation-)?tokens/{token_id}")
+def get_token(call, token_id):
+    return _show(find(_live_tokens(call), token_id, "Token"))
+
+
+@route("DELETE", "/tokens")
+def revoke_tokens(call):
+    for token in [find(_live_tokens(call), entry.get("id"), "Token") for entry in call.batch("data")]:
+        token.revoke()
+    return Reply(204)
+
+
+@route("POST", "/sudo")
+def sudo(call):
+    return {"expiry_time": timestamp(time.time() + 300)}
+
+
+@route("DELETE", "/(?:automation-)?tokens/{token_id}")
 def revoke_token(call, token_id):
     find(_live_tokens(call), token_id, "Token").revoke()
     return Reply(204)
@@ -65,7 +109,29 @@ def revoke_token(call, token_id):
 
 @route("GET", "/current_customer")
 def current_customer(call):
-    return {"id": call.customer.id, "name": call.customer.name}
+    return call.customer.records["/customer"].get("", {}) | {"id": call.customer.id, "name": call.customer.name}
+
+
+@route("GET", "/customer/{customer_id}")
+def get_customer(call, customer_id):
+    return find({call.customer.id: current_customer(call)}, customer_id, "Customer")
+
+
+@route("PUT", "/customer/{customer_id}")
+def update_customer(call, customer_id):
+    get_customer(call, customer_id)
+    fields = kind_at("/customer").accept(call.fields)
+    call.customer.name = fields.pop("name", call.customer.name)
+    call.customer.records["/customer"].setdefault("", {}).update(fields)
+    return current_customer(call)
+
+
+@route("DELETE", "/customer/{customer_id}")
+def delete_customer(call, customer_id):
+    get_customer(call, customer_id)
+    for token in _live_tokens(call).values():
+        token.revoke()
+    return OK
 
 
 @route("GET", "/current_user")
@@ -73,30 +139,5 @@ def current_user(call):
     user_id = call.token.user_id
     if user_id is None:
         raise message(404, "Record not found", "An automation token has no user")
-    return {"id": user_id, "customer_id": call.customer.id, "login": f"{user_id}@example.com", "role": "engineer"}
-
-
-def _show_key(key_id, attributes):
-    return {"id": key_id, "type": "tls_private_key", "attributes": {"name": attributes.get("name")}}
-
-
-@route("GET", "/tls/private_keys")
-def list_private_keys(call):
-    return paging.by_json_api(call, [_show_key(*entry) for entry in call.customer.private_keys.items()])
-
-
-@route("POST", "/tls/private_keys")
-def create_private_key(call):
-    attributes = call.fields.get("data", {}).get("attributes", {})
-    if not attributes.get("key"):
-        raise errors(400, "Bad request", "data.attributes.key is required")
-    key_id = random_text()
-    call.customer.private_keys[key_id] = attributes
-    return Reply(201, {"data": _show_key(key_id, attributes)}, {"Content-Type": JSON_API})
-
-
-@route("GET", "/tls/private_keys/{key_id}")
-def get_private_key(call, key_id):
-    if key_id not in call.customer.private_keys:
-        raise errors(404, "Not found", f"No private key has the id '{key_id}'")
-    return Reply(200, {"data": _show_key(key_id, call.customer.private_keys[key_id])}, {"Content-Type": JSON_API})
+    known = {"id": user_id, "customer_id": call.customer.id, "login": f"{user_id}@example.com", "role": call.token.role}
+    return kind_at("/user").new(known | {"name": "Example User"})

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from aiohttp import web
 
-from .routing import dispatch
+from .dispatch import dispatch
 
 
 class _Response(web.Response):

@@ -1,4 +1,4 @@
-"""Fastly's four ways of paging a list."""
+"""Fastly's ways of paging a list."""
 
 from math import ceil
 from urllib.parse import urlencode
@@ -37,15 +37,21 @@ def by_json_api(call, records):
     return Reply(200, body, {"Content-Type": JSON_API})
 
 
-def by_cursor(call, records):
+def by_page(call, records):
+    """`page` and `per_page`, with the counts in the body."""
+    page, _, meta = _numbered(call, records, "page", "per_page")
+    return {"data": page, "meta": meta}
+
+
+def by_cursor(call, records, **meta):
     cursor = call.request.query.get("cursor") or "at0"
     if not cursor.removeprefix("at").isdecimal():
         raise problem(400, "Bad request", "The cursor is not valid")
     start, limit = int(cursor.removeprefix("at")), call.number("limit", MAX_PAGE_SIZE) or MAX_PAGE_SIZE
     more = {"next_cursor": f"at{start + limit}"} if start + limit < len(records) else {}
-    return {"data": records[start : start + limit], "meta": {"limit": limit} | more}
+    return {"data": records[start : start + limit], "meta": {"limit": limit} | meta | more}
 
 
-def by_page_from_zero(call, records):
-    page, limit = call.number("page", 0), call.number("limit", MAX_PAGE_SIZE) or MAX_PAGE_SIZE
+def by_page_and_limit(call, records, first):
+    page, limit = max(call.number("page", first) - first, 0), call.number("limit", MAX_PAGE_SIZE) or MAX_PAGE_SIZE
     return {"data": records[page * limit : (page + 1) * limit], "meta": {"limit": limit, "total": len(records)}}

@@ -1,149 +1,188 @@
-"""What a version holds (backends, domains, logging endpoints, ...), and the dictionary items that outlive it."""
+"""The things in a version that are more than a record with a name."""
 
-from . import paging
+import io
+import tarfile
+import tomllib
+from email.parser import BytesParser
+from hashlib import sha512
+
+from .facts import VERSIONED
+from .kinds import kind_at
+from .records import ONLY, Collection, require_unlocked, serve_record
 from .routing import OK, route
-from .state import KINDS, defaults
-from .wire import find, message
+from .wire import Reply, find, message, problem
 
 VERSION = r"/service/{service}/version/{version:\d+}"
-RESOURCES = VERSION + "/{kind:" + "|".join(KINDS) + r"|logging/\w+}"
-DICTIONARY = "/service/{service}/dictionary/{dictionary_id}"
-MAX_BATCH_ITEMS = 1000
-
-# Fastly answers with these kinds' numbers as numbers, and with the others' as text.
-TYPED_KINDS = ("backend", "dictionary", "director", "domain", "healthcheck", "vcl")
-
-
-def require_unlocked(version):
-    if version.locked:
-        raise message(422, "Version locked", f"Version {version.number} is locked and cannot be changed")
-
-
-def listed(service, version, kind):
-    return [_show(service, version, kind, record) for record in version.resources[kind].values()]
+DIRECTOR_BACKEND = VERSION + "/director/{director}/backend/{backend}"
+# The name of each kind's list in a service's details.
+PLURALS = {
+    **{kind: f"{kind}s" for kind in ("acl", "backend", "condition", "director", "domain", "gzip", "header")},
+    **{kind: f"{kind}s" for kind in ("healthcheck", "pool", "response_object", "snippet", "vcl")},
+    **{kind: kind for kind in ("cache_settings", "request_settings")},
+    "dictionary": "dictionaries",
+}
+IMAGE_SETTINGS = "image_optimizer_default_settings"
+IMAGE_DEFAULTS = {
+    "resize_filter": "lanczos3", "jpeg_type": "auto", "jpeg_quality": 85, "webp_quality": 85,
+    **dict.fromkeys(("webp", "upscale", "allow_video"), False),
+}
 
 
-def _show(service, version, kind, record):
-    number = version.number if kind in TYPED_KINDS else str(version.number)
-    return record | {"service_id": service.id, "version": number}
+def _collection(call, service, version, kind):
+    return Collection(call, VERSIONED + kind, service.id, version.number)
 
 
-def _stored(kind, fields):
-    """A form holds only text, so each field takes the type of its default. As at Fastly, `true` is not `1`."""
-    stored = dict(fields)
-    for name, default in defaults(kind).items():
-        if name not in fields:
-            continue
-        text = str(fields[name]).lower()
-        if isinstance(default, bool):
-            stored[name] = text in ("1", "true")
-        elif isinstance(default, int):
-            if not text.isdecimal():
-                raise message(400, "Bad request", f"'{name}' must be a whole number")
-            stored[name] = int(text)
-        elif default == "0":
-            stored[name] = "1" if text == "1" else "0"
-    return stored
+def contents(call, service, version):
+    lists = {plural: _collection(call, service, version, kind).listed() for kind, plural in PLURALS.items()}
+    logging = {
+        kind.removeprefix("logging/"): _collection(call, service, version, kind).listed()
+        for kind, records in list(version.resources.items())
+        if kind.startswith("logging/") and records
+    }
+    settings = version.resources["settings"].get(ONLY) or kind_at(VERSIONED + "settings").defaults
+    return lists | {"logging": logging, "settings": settings}
 
 
-def _require_new(records, name, what):
-    if name in records:
-        raise message(409, "Duplicate record", f"Duplicate {what}: '{name}'")
+@route("GET", "/{kind:rate-limiters|apex-redirects}/{record_id}")
+@route("PUT", "/{kind:rate-limiters|apex-redirects}/{record_id}")
+@route("DELETE", "/{kind:rate-limiters|apex-redirects}/{record_id}")
+def serve_by_id(call, kind, record_id):
+    for service in call.customer.services.values():
+        for version in service.versions:
+            if record_id in version.resources.get(kind, ()):
+                return serve_record(call, _collection(call, service, version, kind), record_id)
+    raise message(404, "Record not found", f"Couldn't find {kind} '{record_id}'")
 
 
-@route("GET", RESOURCES)
-def list_resources(call, service, version, kind):
-    return listed(service, version, kind)
+@route("POST", VERSION + "/snippet")
+def create_snippet(call, service, version):
+    snippets = _collection(call, service, version, "snippet")
+    name = snippets.create(call.fields)
+    record = snippets.records[name]
+    if record["dynamic"] == "1":
+        service.snippets[record["id"]], record["content"] = record["content"], None
+    return snippets.show(name)
 
 
-@route("POST", RESOURCES)
-def create_resource(call, service, version, kind):
+@route("GET", "/service/{service}/snippet/{snippet_id}")
+@route("PUT", "/service/{service}/snippet/{snippet_id}")
+def serve_dynamic_snippet(call, service, snippet_id):
+    record = service.find_by_id("snippet", snippet_id)
+    if str(record["dynamic"]) != "1":
+        raise message(404, "Record not found", f"Snippet '{snippet_id}' is not dynamic")
+    if "content" in call.fields:
+        service.snippets[snippet_id] = call.fields["content"]
+    content = service.snippets.get(snippet_id, record["content"])
+    dates = {name: record[name] for name in ("created_at", "updated_at")}
+    return {"service_id": service.id, "snippet_id": snippet_id, "content": content} | dates
+
+
+@route("PUT", VERSION + "/vcl/{name}/main")
+def set_main_vcl(call, service, version, name):
+    files = _collection(call, service, version, "vcl")
+    files.update(name, {})
+    for other, record in files.records.items():
+        record["main"] = other == name
+    return files.show(name)
+
+
+@route("GET", VERSION + "/vcl/{name}/download")
+def download_vcl(call, service, version, name):
+    return Reply(200, find(version.resources["vcl"], name, "vcl")["content"], {"Content-Type": "text/plain"})
+
+
+@route("GET", "/service/{service}/domain")
+def list_service_domains(call, service):
+    return _collection(call, service, service.active, "domain").listed() if service.active else []
+
+
+@route("GET", VERSION + "/domain/{name}/check")
+def check_domain(call, service, version, name):
+    return [_collection(call, service, version, "domain").show(name), "global.example.net.", True]
+
+
+@route("GET", VERSION + "/domain/check_all")
+def check_domains(call, service, version):
+    return [check_domain(call, service, version, name) for name in version.resources["domain"]]
+
+
+@route("GET", DIRECTOR_BACKEND)
+def get_director_backend(call, service, version, director, backend):
+    record = find(version.resources["director"], director, "director")
+    find(dict.fromkeys(record["backends"]), backend, "backend")
+    shown = {"service_id": service.id, "version": version.number, "director_name": director, "backend_name": backend}
+    return shown | {name: record[name] for name in ("created_at", "updated_at", "deleted_at")}
+
+
+@route("POST", DIRECTOR_BACKEND)
+def add_director_backend(call, service, version, director, backend):
     require_unlocked(version)
-    _require_new(version.resources[kind], call.required("name"), kind)
-    return _show(service, version, kind, version.add(kind, **_stored(kind, call.fields)))
+    backends = find(version.resources["director"], director, "director")["backends"]
+    if backend in backends:
+        raise message(409, "Duplicate record", f"Duplicate backend: '{backend}'")
+    backends.append(backend)
+    return get_director_backend(call, service, version, director, backend)
 
 
-@route("GET", RESOURCES + "/{name}")
-def get_resource(call, service, version, kind, name):
-    return _show(service, version, kind, find(version.resources[kind], name, kind))
-
-
-@route("PUT", RESOURCES + "/{name}")
-def update_resource(call, service, version, kind, name):
+@route("DELETE", DIRECTOR_BACKEND)
+def remove_director_backend(call, service, version, director, backend):
     require_unlocked(version)
-    records = version.resources[kind]
-    record = find(records, name, kind) | _stored(kind, call.fields)
-    if record["name"] != name:
-        _require_new(records, record["name"], kind)
-        del records[name]
-    records[record["name"]] = record
-    return _show(service, version, kind, record)
-
-
-@route("DELETE", RESOURCES + "/{name}")
-def delete_resource(call, service, version, kind, name):
-    require_unlocked(version)
-    find(version.resources[kind], name, kind)
-    del version.resources[kind][name]
+    get_director_backend(call, service, version, director, backend)
+    version.resources["director"][director]["backends"].remove(backend)
     return OK
 
 
-def _items(service, dictionary_id):
-    ids = {record["id"] for version in service.versions for record in version.resources["dictionary"].values()}
-    find(dict.fromkeys(ids), dictionary_id, "dictionary")
-    return service.items[dictionary_id]
+@route("DELETE", "/service/{service}/pool/{pool_id}/server/{server_id}")
+def delete_server(call, service, pool_id, server_id):
+    servers = Collection(call, "/service/{}/pool/{}/server", service.id, pool_id)
+    if list(servers.records) == [server_id]:
+        raise message(400, "Bad request", "Cannot delete only server in a pool")
+    return serve_record(call, servers, server_id)
 
 
-def _show_item(service, dictionary_id, key):
-    value = find(service.items[dictionary_id], key, "item")
-    return {"service_id": service.id, "dictionary_id": dictionary_id, "item_key": key, "item_value": value}
+@route("GET", f"{VERSION}/{IMAGE_SETTINGS}")
+def get_image_settings(call, service, version):
+    return version.resources[IMAGE_SETTINGS].get(ONLY, IMAGE_DEFAULTS)
 
 
-@route("GET", DICTIONARY + "/items")
-def list_items(call, service, dictionary_id):
-    keys = list(_items(service, dictionary_id))
-    return paging.by_link(call, keys, lambda key: _show_item(service, dictionary_id, key))
+@route("PATCH", f"{VERSION}/{IMAGE_SETTINGS}")
+def update_image_settings(call, service, version):
+    require_unlocked(version)
+    sent = {name: value for name, value in call.fields.items() if name in IMAGE_DEFAULTS}
+    settings = get_image_settings(call, service, version) | sent
+    if any(settings[name] not in range(1, 101) for name in ("jpeg_quality", "webp_quality")):
+        raise problem(400, "Bad request", "A quality must be from 1 to 100")
+    version.resources[IMAGE_SETTINGS][ONLY] = settings
+    return settings
 
 
-@route("PATCH", DICTIONARY + "/items")
-def update_items(call, service, dictionary_id):
-    items, changes = _items(service, dictionary_id), call.required("items")
-    if len(changes) > MAX_BATCH_ITEMS or not all("item_key" in change for change in changes):
-        raise message(400, "Bad request", f"A batch holds up to {MAX_BATCH_ITEMS} items, each with an item_key")
-    for change in changes:
-        if change.get("op") == "delete":
-            items.pop(change["item_key"], None)
-        else:
-            items[change["item_key"]] = change.get("item_value", "")
-    return OK
+def _package_metadata(request):
+    head = f"Content-Type: {request.headers.get('Content-Type')}\r\n\r\n".encode()
+    parts = BytesParser().parsebytes(head + request.body).walk()
+    [archive] = [
+        p.get_payload(decode=True) for p in parts if p.get_param("name", header="content-disposition") == "package"
+    ]
+    with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
+        files = {member.name: tar.extractfile(member).read() for member in tar if member.isfile()}
+    [manifest] = [tomllib.loads(files[name].decode()) for name in files if name.rpartition("/")[2] == "fastly.toml"]
+    return {name: manifest.get(name) for name in ("name", "description", "authors", "language")} | {
+        "size": len(archive),
+        "hashsum": sha512(archive).hexdigest(),
+        "files_hash": sha512(b"".join(files[name] for name in sorted(files))).hexdigest(),
+    }
 
 
-@route("POST", DICTIONARY + "/item")
-def create_item(call, service, dictionary_id):
-    _require_new(_items(service, dictionary_id), call.required("item_key"), "item")
-    return upsert_item(call, service, dictionary_id, call.required("item_key"))
+@route("PUT", VERSION + "/package")
+def upload_package(call, service, version):
+    require_unlocked(version)
+    try:
+        metadata = _package_metadata(call.request)
+    except (EOFError, OSError, ValueError, tarfile.TarError):
+        raise message(400, "Bad request", "Failed to extract metadata from package") from None
+    version.resources["package"][ONLY] = kind_at(VERSIONED + "package").new({"metadata": metadata})
+    return get_package(call, service, version)
 
 
-@route("GET", DICTIONARY + "/item/{key}")
-def get_item(call, service, dictionary_id, key):
-    _items(service, dictionary_id)
-    return _show_item(service, dictionary_id, key)
-
-
-@route("PUT", DICTIONARY + "/item/{key}")
-def upsert_item(call, service, dictionary_id, key):
-    _items(service, dictionary_id)[key] = call.fields.get("item_value", "")
-    return _show_item(service, dictionary_id, key)
-
-
-@route("PATCH", DICTIONARY + "/item/{key}")
-def update_item(call, service, dictionary_id, key):
-    get_item(call, service, dictionary_id, key)
-    return upsert_item(call, service, dictionary_id, key)
-
-
-@route("DELETE", DICTIONARY + "/item/{key}")
-def delete_item(call, service, dictionary_id, key):
-    get_item(call, service, dictionary_id, key)
-    del service.items[dictionary_id][key]
-    return OK
+@route("GET", VERSION + "/package")
+def get_package(call, service, version):
+    return _collection(call, service, version, "package").show(ONLY)

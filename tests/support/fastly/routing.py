@@ -1,22 +1,21 @@
-"""The table of endpoints, and what Fastly does round each of them: tokens, scopes and rate limits."""
+"""The table of endpoints that are written by hand, and what an endpoint is given."""
 
 import re
 import time
+from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from urllib.parse import unquote
+from dataclasses import dataclass
+from functools import cached_property
+from urllib.parse import parse_qsl
 
 from .state import Token
-from .wire import Refusal, Reply, Request, find, message, no_route
+from .wire import Request, find, message
 
 
 @dataclass(frozen=True)
 class Route:
-    verb: str
-    pattern: re.Pattern
     endpoint: Callable
-    scopes: frozenset[str]  # a token needs one of them
-    metered: bool  # counts against the hourly limit on writes
+    scopes: tuple[str, ...] = ()  # those that reach it besides the global ones
 
 
 @dataclass(frozen=True)
@@ -31,13 +30,20 @@ class Call:
     def customer(self):
         return self.token.customer
 
-    @property
+    def service(self, service_id):
+        service = find(self.customer.services, service_id, "Service")
+        if self.token.services and service.id not in self.token.services:
+            raise forbidden()
+        return service
+
+    @cached_property
     def fields(self):
         """The body, which Fastly takes as a form or as JSON."""
-        if "json" not in self.request.headers.get("Content-Type", "") or not self.request.body:
-            return self.request.form
+        labelled = "json" in self.request.headers.get("Content-Type", "")
+        if not self.request.body or not (labelled or self.request.body.startswith(b"{")):
+            return _nested_form(self.request.body.decode(errors="replace"))
         try:
-            fields = self.request.json
+            fields = {} if self.request.body == b"null" else self.request.json
         except ValueError:
             fields = None
         if not isinstance(fields, dict):
@@ -49,6 +55,15 @@ class Call:
             raise message(400, "Bad request", f"Missing required field '{name}'")
         return self.fields[name]
 
+    def batch(self, name, limit=1000):
+        entries = self.fields.get(name)
+        if not isinstance(entries, list) or len(entries) > limit or not all(isinstance(e, dict) for e in entries):
+            raise message(400, "Bad request", f"'{name}' must be a list of up to {limit} objects")
+        return entries
+
+    def flag(self, name):
+        return self.request.query.get(name) in ("true", "1")
+
     def number(self, name, default):
         text = self.request.query.get(name, str(default))
         if not text.isdecimal():
@@ -56,41 +71,22 @@ class Call:
         return int(text)
 
 
-ROUTES = []
+ROUTES = defaultdict(list)  # by verb, each a pattern and its Route
 OK = {"status": "ok"}
 
 
-def route(verb, template, *, scopes=(), metered=None):
+def route(verb, template, *, scopes=()):
     """`{name}` takes one segment and `{name:regex}` what it says. The first route that fits wins.
 
     `{service}` reaches the endpoint as a Service, and `{version}` as a Version. An endpoint returns a Reply or JSON.
     """
     pattern = re.compile(re.sub(r"\{(\w+)(?::([^}]+))?\}", lambda m: f"(?P<{m[1]}>{m[2] or '[^/]+'})", template))
-    allowed = frozenset({"global", *scopes, *(["global:read"] if verb == "GET" else [])})
 
     def register(endpoint):
-        ROUTES.append(Route(verb, pattern, endpoint, allowed, verb != "GET" if metered is None else metered))
+        ROUTES[verb].append((pattern, Route(endpoint, tuple(scopes))))
         return endpoint
 
     return register
-
-
-def dispatch(request, tokens):
-    headers = {}
-    try:
-        found, values = _match(request)
-        token = _authenticate(request, tokens)
-        if found.scopes.isdisjoint(token.scope.split()):
-            raise _forbidden()
-        if found.metered:
-            headers = _spend_write(token)
-        reply = found.endpoint(Call(request, token, tokens), **_resolve(values, token))
-        request.applied = True
-    except Refusal as refusal:
-        reply = refusal.reply
-    if not isinstance(reply, Reply):
-        reply = Reply(200, reply)
-    return replace(reply, headers=headers | dict(reply.headers))
 
 
 def rate_limit_headers(remaining):
@@ -98,41 +94,19 @@ def rate_limit_headers(remaining):
     return {"Fastly-RateLimit-Remaining": str(remaining), "Fastly-RateLimit-Reset": str(next_hour)}
 
 
-def _match(request):
-    path = request.path
-    for candidate in ROUTES:
-        if candidate.verb == request.verb and (match := candidate.pattern.fullmatch(path)):
-            return candidate, {name: unquote(value) for name, value in match.groupdict().items()}
-    raise no_route()
-
-
-def _authenticate(request, tokens):
-    token = tokens.get(request.token)
-    if token is None or token.revoked:
-        raise message(401, "Provided credentials are missing or invalid")
-    if token.expires_at is not None and token.expires_at <= time.time():
-        raise message(401, "Token has expired")
-    return token
-
-
-def _forbidden():
+def forbidden():
     return message(403, "You are not authorized to perform this action")
 
 
-def _spend_write(token):
-    if token.writes_left == 0:
-        refusal = message(429, "You have exceeded your hourly rate limit")
-        refusal.reply = replace(refusal.reply, headers=rate_limit_headers(0))
-        raise refusal
-    token.writes_left -= 1
-    return rate_limit_headers(token.writes_left)
-
-
-def _resolve(values, token):
-    if "service" in values:
-        service = values["service"] = find(token.customer.services, values["service"], "Service")
-        if token.services and service.id not in token.services:
-            raise _forbidden()
-        if "version" in values:
-            values["version"] = service.version(values["version"])
-    return values
+def _nested_form(text):
+    """Reads `a[]=1`, a repeated name and `a[b]=1` as a list, a list and an object."""
+    fields = {}
+    for name, value in parse_qsl(text, keep_blank_values=True):
+        if nested := re.fullmatch(r"(\w+)\[(\w+)\]", name):
+            fields.setdefault(nested[1], {})[nested[2]] = value
+        elif name.endswith("[]") or name in fields:
+            earlier = fields.get(name.removesuffix("[]"), [])
+            fields[name.removesuffix("[]")] = [*(earlier if isinstance(earlier, list) else [earlier]), value]
+        else:
+            fields[name] = value
+    return fields

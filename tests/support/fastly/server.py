@@ -8,11 +8,11 @@ from dataclasses import dataclass
 
 from aiohttp import web
 
-from . import account, resources, services, stores, traffic  # noqa: F401 (importing them fills the table of routes)
 from .exchange import Exchange
 from .faults import POLL_SECONDS
-from .state import Customer, Token, random_text
-from .wire import Request
+from .kinds import operations
+from .state import Customer, Token
+from .wire import Request, random_text
 
 MAX_REQUEST_BYTES = 64 * 2**20
 MAX_LINE_BYTES = 2**20
@@ -33,11 +33,13 @@ class StandIn:
         self.url = None
         self.customer = Customer("Example Inc")
         self.requests = []
+        self.latency = 0  # seconds before each answer, or a function from the Request to them
         self._port, self._ssl, self._record = port, ssl, record
         self._tokens = {}
         self._scripts = []
 
     def __enter__(self):
+        operations()  # reads the catalog now, so that the first request does not wait for it
         started = Future()
         self._thread = threading.Thread(target=lambda: asyncio.run(self._serve(started)), name="stand-in", daemon=True)
         self._thread.start()
@@ -127,6 +129,8 @@ class StandIn:
         action = self._take_script(request) or exchange.apply()
         if self._record:
             self.requests.append(request)
+        if seconds := self.latency(request) if callable(self.latency) else self.latency:
+            await asyncio.sleep(seconds)
         return await action.act(exchange)
 
     def _take_script(self, request):

@@ -1,10 +1,21 @@
 """Services and their versions."""
 
-from . import paging
-from .resources import VERSION, listed, require_unlocked
+from html import escape
+
+from . import paging, rendering
+from .records import require_unlocked
+from .resources import VERSION, contents
 from .routing import OK, route
-from .state import KINDS
-from .wire import find, message
+from .wire import Reply, find, message
+
+DIFF = r"/diff/from/{old:-?\d+}/to/{new:-?\d+}"
+
+
+def _environments(service, version):
+    places = {"production": version.active, "staging": version.staged}
+    return [
+        {"name": name, "active_version": version.number, "service_id": service.id} for name in places if places[name]
+    ]
 
 
 def _show_version(service, version):
@@ -15,7 +26,8 @@ def _show_version(service, version):
         "locked": version.locked,
         "comment": version.comment,
         "deployed": False,
-        "staging": False,
+        "staging": version.staged,
+        "environments": _environments(service, version),
         "testing": False,
         "created_at": version.created_at,
         "updated_at": version.created_at,
@@ -23,14 +35,8 @@ def _show_version(service, version):
     }
 
 
-def _show_version_in_full(service, version):
-    nested = {plural: listed(service, version, kind) for kind, (plural, _) in KINDS.items()}
-    logging = {
-        kind.removeprefix("logging/"): listed(service, version, kind)
-        for kind in list(version.resources)
-        if kind.startswith("logging/")
-    }
-    return _show_version(service, version) | nested | {"logging": logging}
+def _show_version_in_full(call, service, version):
+    return _show_version(service, version) | contents(call, service, version)
 
 
 def _show(service):
@@ -41,13 +47,24 @@ def _show(service):
         "comment": service.comment,
         "type": service.type,
         "paused": False,
-        "version": (service.active or service.versions[-1]).number,
+        "environments": [place for each in service.versions for place in _environments(service, each)],
+        "created_at": service.created_at,
+        "updated_at": service.created_at,
+        "deleted_at": None,
         "versions": [_show_version(service, version) for version in service.versions],
     }
 
 
-def _faults_in(version):
-    faults = [] if version.resources["domain"] else ["The version has no domain"]
+def _show_in_list(service):
+    return _show(service) | {"version": (service.active or service.versions[-1]).number}
+
+
+def _show_alone(service):
+    return _show(service) | {"publish_key": ""}
+
+
+def _faults_in(service, version):
+    faults = service.validation_errors + ([] if version.resources["domain"] else ["The version has no domain"])
     return faults + [
         f"Backend '{name}' has no address"
         for name, backend in version.resources["backend"].items()
@@ -57,13 +74,13 @@ def _faults_in(version):
 
 @route("GET", "/service")
 def list_services(call):
-    return paging.by_link(call, list(call.customer.services.values()), _show)
+    return paging.by_link(call, list(call.customer.services.values()), _show_in_list)
 
 
 @route("POST", "/service")
 def create_service(call):
     optional = {name: call.fields[name] for name in ("comment", "type") if name in call.fields}
-    return _show(call.customer.create_service(call.required("name"), **optional))
+    return _show_alone(call.customer.create_service(call.required("name"), **optional))
 
 
 @route("GET", "/service/search")
@@ -74,29 +91,37 @@ def search_services(call):
 
 @route("GET", "/service/{service}")
 def get_service(call, service):
-    return _show(service)
+    return _show_alone(service)
 
 
 @route("GET", "/service/{service}/details")
 def get_service_details(call, service):
+    version = service.version(call.number("version", len(service.versions)))
     return _show(service) | {
-        "version": _show_version_in_full(service, service.version(call.number("version", len(service.versions)))),
-        "active_version": service.active and _show_version_in_full(service, service.active),
+        "version": _show_version_in_full(call, service, version),
+        "active_version": service.active and _show_version_in_full(call, service, service.active),
     }
 
 
 @route("PUT", "/service/{service}")
 def update_service(call, service):
-    service.name = call.fields.get("name", service.name)
+    name = call.fields.get("name", service.name)
+    if any(other.name == name and other is not service for other in call.customer.services.values()):
+        raise message(409, "Duplicate record", f"Duplicate service: '{name}'")
+    service.name = name
     service.comment = call.fields.get("comment", service.comment)
-    return _show(service)
+    return _show_alone(service)
 
 
-@route("DELETE", "/service/{service}")
-def delete_service(call, service):
+@route("DELETE", "/service/{service_id}")
+def delete_service(call, service_id):
+    if service_id in call.customer.deleted_services:
+        raise message(400, "Bad request", f"Service '{service_id}' is deleted")
+    service = call.service(service_id)
     if service.active:
         raise message(400, "Bad request", "Deactivate the service before deleting it")
     del call.customer.services[service.id]
+    call.customer.deleted_services.add(service.id)
     return OK
 
 
@@ -107,7 +132,7 @@ def list_versions(call, service):
 
 @route("POST", "/service/{service}/version")
 def create_version(call, service):
-    return _show_version(service, service.add_version())
+    return {"service_id": service.id, "number": service.add_version().number}
 
 
 @route("GET", VERSION)
@@ -129,18 +154,36 @@ def clone_version(call, service, version):
 
 @route("GET", VERSION + "/validate")
 def validate_version(call, service, version):
-    faults = _faults_in(version)
+    faults = _faults_in(service, version)
     return {"status": "error" if faults else "ok", "msg": "; ".join(faults) or None, "errors": faults, "warnings": []}
 
 
-@route("PUT", VERSION + "/activate")
-def activate_version(call, service, version):
-    if faults := _faults_in(version):
+def _require_valid(service, version):
+    if faults := _faults_in(service, version):
         raise message(422, "Version is not valid", "; ".join(faults))
-    return _show_version(service, service.activate(version.number))
 
 
-@route("PUT", VERSION + "/deactivate")
+@route("PUT", VERSION + "/activate(?:/production)?")
+def activate_version(call, service, version):
+    _require_valid(service, version)
+    return _show_version(service, service.activate(version.number)) | {"msg": None}
+
+
+@route("PUT", VERSION + "/activate/staging")
+def stage_version(call, service, version):
+    _require_valid(service, version)
+    return _show_version(service, service.stage(version.number)) | {"msg": None}
+
+
+@route("PUT", VERSION + "/deactivate/staging")
+def unstage_version(call, service, version):
+    if not version.staged:
+        raise message(400, "Bad request", f"Version {version.number} is not staged")
+    version.staged = False
+    return _show_version(service, version)
+
+
+@route("PUT", VERSION + "/deactivate(?:/production)?")
 def deactivate_version(call, service, version):
     if not version.active:
         raise message(400, "Bad request", f"Version {version.number} is not active")
@@ -148,7 +191,45 @@ def deactivate_version(call, service, version):
     return _show_version(service, version)
 
 
+@route("PUT", VERSION + "/(?:de)?activate/{environment}")
+def refuse_environment(call, service, version, environment):
+    raise message(400, "Bad request", f"There is no environment '{environment}'")
+
+
 @route("PUT", VERSION + "/lock")
 def lock_version(call, service, version):
     version.locked = True
     return _show_version(service, version)
+
+
+@route("GET", VERSION + "/generated_vcl")
+def generated_vcl(call, service, version):
+    return {"service_id": service.id, "version": version.number, "content": rendering.vcl(service, version)}
+
+
+@route("GET", VERSION + "/generated_vcl/content")
+def highlighted_vcl(call, service, version):
+    return {"content": f"<pre>{escape(rendering.vcl(service, version))}</pre>"}
+
+
+@route("GET", VERSION + "/boilerplate")
+def boilerplate(call, service, version):
+    return Reply(200, "sub vcl_recv {\n#FASTLY recv\n  return(lookup);\n}\n", {"Content-Type": "text/plain"})
+
+
+def _diff(call, service, numbers, render):
+    """A negative number counts back from the newest version."""
+    old, new = (service.version(n if int(n) > 0 else len(service.versions) + 1 + int(n)) for n in numbers)
+    text, style = rendering.diff(render(old), render(new)), call.request.query.get("format", "text")
+    shown = text if style == "text" else f"<pre>{escape(text)}</pre>"
+    return {"from": str(old.number), "to": str(new.number), "format": style, "diff": shown}
+
+
+@route("GET", "/service/{service}" + DIFF)
+def diff_versions(call, service, old, new):
+    return _diff(call, service, (old, new), lambda version: rendering.outline(contents(call, service, version)))
+
+
+@route("GET", "/service/{service}/vcl" + DIFF)
+def diff_vcl(call, service, old, new):
+    return _diff(call, service, (old, new), lambda version: rendering.vcl(service, version))

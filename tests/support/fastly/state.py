@@ -1,61 +1,13 @@
 """What the stand-in remembers. Everything but the tokens hangs from a customer, which keeps accounts apart."""
 
-import secrets
-import string
 import time
 from collections import defaultdict
 from copy import deepcopy
 from dataclasses import dataclass, field
 
-from .wire import find, message
-
-# Kinds of versioned resource: the name of their list in a service's details, and the fields that Fastly fills in.
-KINDS = {
-    "acl": ("acls", {}),
-    "backend": ("backends", {"port": 80, "use_ssl": False, "prefer_ipv6": None, "ssl_client_key": None}),
-    "condition": ("conditions", {"priority": "100"}),
-    "dictionary": ("dictionaries", {"write_only": False}),
-    "director": ("directors", {"quorum": 75}),
-    "domain": ("domains", {"comment": ""}),
-    "header": ("headers", {"ignore_if_set": "0", "priority": "100"}),
-    "healthcheck": ("healthchecks", {"expected_response": 200}),
-    "pool": ("pools", {"tls_client_key": None}),
-    "request_settings": ("request_settings", {"force_ssl": "0", "force_miss": "0"}),
-    "snippet": ("snippets", {"dynamic": "0", "priority": "100", "content": None}),
-    "vcl": ("vcls", {"main": False}),
-}
-# Their ids outlive a clone, so that what hangs from the id needs no version.
-KINDS_WITH_IDS = ("acl", "dictionary", "pool", "snippet")
-
-_TOKEN_ONLY = "datadog grafanacloudlogs heroku honeycomb logentries loggly logshuttle newrelic newrelicotlp scalyr"
-LOGGING_CREDENTIALS = {
-    **dict.fromkeys(("s3", "kinesis", "digitalocean"), ("access_key", "secret_key")),
-    **dict.fromkeys(("cloudfiles", "openstack"), ("access_key",)),
-    **dict.fromkeys(("bigquery", "gcs", "pubsub"), ("secret_key",)),
-    **dict.fromkeys(_TOKEN_ONLY.split(), ("token",)),
-    **dict.fromkeys(("splunk", "syslog"), ("token", "tls_client_key")),
-    **dict.fromkeys(("elasticsearch", "kafka"), ("password", "tls_client_key")),
-    "azureblob": ("sas_token",),
-    "ftp": ("password",),
-    "https": ("header_value", "tls_client_key"),
-    "sftp": ("password", "secret_key"),
-    "sumologic": ("url",),
-}
-
-
-def random_text(length=22):
-    """Fastly's ids have 22 letters and digits, and its tokens 32."""
-    return "".join(secrets.choice(string.ascii_letters + string.digits) for _ in range(length))
-
-
-def timestamp(seconds=None):
-    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))
-
-
-def defaults(kind):
-    if kind.startswith("logging/"):
-        return {"format_version": "2"} | dict.fromkeys(LOGGING_CREDENTIALS.get(kind.removeprefix("logging/"), ()))
-    return KINDS[kind][1]
+from .facts import LOGGING_CREDENTIALS, VERSIONED
+from .kinds import kind_at, match, template_of
+from .wire import find, message, random_text, timestamp
 
 
 @dataclass
@@ -63,14 +15,17 @@ class Version:
     number: int
     active: bool = False
     locked: bool = False
+    staged: bool = False
     comment: str = ""
     created_at: str = field(default_factory=timestamp)
-    # Records by kind ("backend", "logging/s3"), then by name.
+    # Records by kind ("backend", "logging/s3"), then by name, or by id where the path has that. A kind of which
+    # a version has only one, such as "settings", keeps it under "".
     resources: dict = field(default_factory=lambda: defaultdict(dict))
 
     def add(self, kind, /, **fields):
-        identity = {"id": random_text()} if kind in KINDS_WITH_IDS else {}
-        record = self.resources[kind][fields["name"]] = defaults(kind) | identity | fields
+        shape = kind_at(VERSIONED + kind)
+        record = shape.new(fields)
+        self.resources[kind][record[shape.key]] = record
         return record
 
     def add_logging(self, kind, /, name="logs", **fields):
@@ -90,6 +45,19 @@ class Service:
     versions: list = field(default_factory=lambda: [Version(1)])
     # Values by dictionary id, then by key.
     items: dict = field(default_factory=lambda: defaultdict(dict))
+    snippets: dict[str, str] = field(default_factory=dict)  # the content of dynamic snippets, by id
+    products: dict[str, dict] = field(default_factory=dict)  # the configuration of each that is enabled
+    validation_errors: list[str] = field(default_factory=list)  # while it has any, no version is valid
+    created_at: str = field(default_factory=timestamp)
+
+    @property
+    def staged(self):
+        return next((version for version in self.versions if version.staged), None)
+
+    def find_by_id(self, kind, record_id):
+        """The newest record of a dictionary, an ACL, a pool or a snippet, whose id outlives a clone."""
+        records = {each["id"]: each for version in self.versions for each in version.resources[kind].values()}
+        return find(records, record_id, kind)
 
     @property
     def active(self):
@@ -103,7 +71,19 @@ class Service:
         return self.versions[-1]
 
     def clone(self, number):
-        return self.add_version(resources=deepcopy(self.version(number).resources))
+        source = self.version(number)
+        clone = self.add_version(comment=source.comment, resources=deepcopy(source.resources))
+        for kind in ("rate-limiters", "apex-redirects"):  # their ids name the version too
+            copies = [record | {"id": random_text()} for record in clone.resources[kind].values()]
+            clone.resources[kind] = {record["id"]: record for record in copies}
+        return clone
+
+    def stage(self, number):
+        """Unlike activating, this leaves the version open to edits."""
+        chosen = self.version(number)
+        for version in self.versions:
+            version.staged = version is chosen
+        return chosen
 
     def activate(self, number):
         chosen = self.version(number)
@@ -120,6 +100,19 @@ class Store:
     name: str
     id: str = field(default_factory=random_text)
     values: dict[str, bytes] = field(default_factory=dict)
+    metadata: dict[str, str] = field(default_factory=dict)
+    generations: dict[str, int] = field(default_factory=dict)
+    created_at: str = field(default_factory=timestamp)
+
+    def generation(self, key):
+        return self.generations.setdefault(key, time.time_ns() // 1000)
+
+    def put(self, key, value, metadata=None):
+        self.values[key] = value
+        self.generations[key] = max(self.generations.get(key, 0) + 1, time.time_ns() // 1000)
+        self.metadata.pop(key, None)
+        if metadata:
+            self.metadata[key] = metadata
 
 
 @dataclass(frozen=True)
@@ -137,9 +130,24 @@ class Customer:
     services: dict[str, Service] = field(default_factory=dict, repr=False)
     kv_stores: dict[str, Store] = field(default_factory=dict, repr=False)
     secret_stores: dict[str, Store] = field(default_factory=dict, repr=False)
-    private_keys: dict[str, dict] = field(default_factory=dict, repr=False)  # attributes by id
-    operations: list[dict] = field(default_factory=list, repr=False)  # API security's
+    operations: list[dict] = field(default_factory=list, repr=False)  # API security lists them for every service
     purges: list[Purge] = field(default_factory=list, repr=False)
+    # Every other record, by the path of its collection and then by id.
+    records: dict = field(default_factory=lambda: defaultdict(dict), repr=False)
+    config_items: dict = field(default_factory=lambda: defaultdict(dict), repr=False)  # values by store id and key
+    deleted_services: set[str] = field(default_factory=set, repr=False)
+    issued_tokens: list = field(default_factory=list, repr=False)  # those that were made through the API
+
+    @property
+    def private_keys(self):
+        return self.records["/tls/private_keys"]
+
+    def add(self, path, /, **fields):
+        """Adds a record to the collection at `path`, such as "/tls/configurations"."""
+        kind = kind_at(template_of(match("POST", path) or match("GET", path)))
+        record = kind.new(fields)
+        self.records[path][record[kind.key]] = record
+        return record
 
     def create_service(self, name, **fields):
         if any(service.name == name for service in self.services.values()):
@@ -170,6 +178,8 @@ class Token:
     shows_customer: bool = True
     writes_left: int = 10_000
     revoked: bool = False
+    role: str = "engineer"
+    created_at: str = field(default_factory=timestamp)
     id: str = field(default_factory=random_text)
     secret: str = field(default_factory=lambda: random_text(32), repr=False)
 

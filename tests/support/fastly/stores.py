@@ -1,12 +1,13 @@
 """KV stores and secret stores."""
 
+import json
 from base64 import b64decode, b64encode
 from hashlib import sha256
 
 from . import paging
 from .routing import route
 from .state import Store
-from .wire import Refusal, Reply, problem
+from .wire import Refusal, Reply, problem, timestamp
 
 STORES = "/resources/stores/{kind:kv|secret}"
 KEYS = "/resources/stores/kv/{store_id}/keys"
@@ -27,12 +28,14 @@ def _values(call, kind, store_id):
     return _find(_stores(call, kind), store_id).values
 
 
-def _show(store):
-    return {"id": store.id, "name": store.name}
+def _show(kind, store):
+    dates = ("created_at", "updated_at") if kind == "kv" else ("created_at",)
+    return {"id": store.id, "name": store.name} | dict.fromkeys(dates, store.created_at)
 
 
 def _show_secret(values, name):
-    return {"name": name, "digest": b64encode(sha256(_find(values, name)).digest()).decode()}
+    digest = b64encode(sha256(_find(values, name)).digest()).decode()
+    return {"name": name, "digest": digest, "created_at": timestamp()}
 
 
 def _delete(records, key):
@@ -43,7 +46,9 @@ def _delete(records, key):
 
 @route("GET", STORES)
 def list_stores(call, kind):
-    return paging.by_cursor(call, [_show(store) for store in _stores(call, kind).values()])
+    name = call.request.query.get("name")
+    stores = [_show(kind, store) for store in _stores(call, kind).values() if name in (None, store.name)]
+    return paging.by_cursor(call, stores, **({"total": len(stores)} if kind == "kv" else {}))
 
 
 @route("POST", STORES)
@@ -52,12 +57,18 @@ def create_store(call, kind):
     if any(other.name == store.name for other in _stores(call, kind).values()):
         raise problem(409, "Conflict", f"A store named '{store.name}' exists")
     _stores(call, kind)[store.id] = store
-    return Reply(201, _show(store))
+    return Reply(201, _show(kind, store))
 
 
-@route("GET", STORES + "/{store_id}")
+@route("PUT", "/resources/stores/kv/{store_id}")
+def rename_store(call, store_id):
+    _find(call.customer.kv_stores, store_id).name = call.required("name")
+    return Reply(204)
+
+
+@route("GET", STORES + "/(?!signing-key){store_id}")
 def get_store(call, kind, store_id):
-    return _show(_find(_stores(call, kind), store_id))
+    return _show(kind, _find(_stores(call, kind), store_id))
 
 
 @route("DELETE", STORES + "/{store_id}")
@@ -73,21 +84,58 @@ def list_keys(call, store_id):
 
 @route("GET", KEYS + "/{key}")
 def get_value(call, store_id, key):
-    return Reply(200, _find(_values(call, "kv", store_id), key), {"Content-Type": "application/octet-stream"})
+    store = _find(call.customer.kv_stores, store_id)
+    value = _find(store.values, key)
+    headers = {
+        "Content-Type": "application/octet-stream",
+        "Generation": str(store.generation(key)),
+        "Metadata": store.metadata.get(key),
+        "Stored-Content-Length": str(len(value)),
+    }
+    return Reply(200, value, headers)
+
+
+def _require_generation(call, store, key):
+    wanted = call.request.headers.get("If-Generation-Match")
+    if wanted is not None and (key not in store.values or wanted != str(store.generation(key))):
+        raise Refusal(412)
 
 
 @route("PUT", KEYS + "/{key}")
 def put_value(call, store_id, key):
-    values = _values(call, "kv", store_id)
-    if key in values and call.request.query.get("add") in ("true", "1"):
+    store, value = _find(call.customer.kv_stores, store_id), call.request.body
+    _require_generation(call, store, key)
+    if key in store.values and call.flag("add"):
         raise Refusal(412)
-    values[key] = call.request.body
-    return Reply(204)
+    if call.flag("append"):
+        value = store.values.get(key, b"") + value
+    elif call.flag("prepend"):
+        value += store.values.get(key, b"")
+    store.put(key, value, call.request.headers.get("Metadata"))
+    return Reply(200)
 
 
 @route("DELETE", KEYS + "/{key}")
 def delete_value(call, store_id, key):
-    return _delete(_values(call, "kv", store_id), key)
+    store = _find(call.customer.kv_stores, store_id)
+    _require_generation(call, store, key)
+    store.metadata.pop(key, None)
+    return Reply(204) if key not in store.values and call.flag("force") else _delete(store.values, key)
+
+
+@route("PUT", "/resources/stores/kv/{store_id}/batch")
+def put_values(call, store_id):
+    store, failures = _find(call.customer.kv_stores, store_id), []
+    for index, line in enumerate(filter(bytes.strip, call.request.body.splitlines())):
+        try:
+            entry = json.loads(line)
+            store.put(entry["key"], b64decode(entry["value"], validate=True), entry.get("metadata"))
+        except (KeyError, TypeError, ValueError):
+            reason = "A line needs a key and a Base64 value"
+            failures.append({"key": "", "index": index, "code": "bad_request", "reason": reason})
+    return Reply(
+        207 if failures else 200, {"type": "", "title": "error" if failures else "success", "errors": failures}
+    )
 
 
 @route("GET", SECRETS)
@@ -105,11 +153,12 @@ def put_secret(call, store_id):
         raise problem(409, "Conflict", f"A secret named '{name}' exists")
     if call.request.verb == "PATCH":
         _find(values, name)
+    recreated = {"recreated": True} if name in values else {}
     try:
         values[name] = b64decode(call.required("secret"), validate=True)
     except (TypeError, ValueError):
         raise problem(400, "Bad request", "The secret must be Base64") from None
-    return _show_secret(values, name)
+    return _show_secret(values, name) | recreated
 
 
 @route("GET", SECRETS + "/{name}")

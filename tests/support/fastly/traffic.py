@@ -3,9 +3,11 @@
 import time
 
 from . import paging
+from .facts import API_SECURITY
+from .records import Collection
 from .routing import OK, route
-from .state import Purge, random_text
-from .wire import Reply, message
+from .state import Purge
+from .wire import Reply, message, random_text
 
 MAX_PURGE_KEYS = 256
 COUNTERS = {"requests": 1000, "hits": 900, "miss": 100, "errors": 2, "status_5xx": 2, "bandwidth": 52_000_000}
@@ -17,7 +19,7 @@ def _purge(call, kind, service_id, what):
     return random_text()
 
 
-@route("POST", "/purge/{url:.+}", scopes=["purge_select"], metered=False)
+@route("POST", "/purge/{url:.+}", scopes=["purge_select"])
 def purge_url(call, url):
     if "%2f" in call.request.path.split("/")[2].lower():
         raise message(400, "Bad request", "The URL is malformed")
@@ -25,12 +27,12 @@ def purge_url(call, url):
     return OK | {"id": _purge(call, "url", None, f"{url}?{query}" if query else url)}
 
 
-@route("POST", "/service/{service}/purge/{key:.+}", scopes=["purge_select"], metered=False)
+@route("POST", "/service/{service}/purge/{key:.+}", scopes=["purge_select"])
 def purge_key(call, service, key):
     return OK | {"id": _purge(call, "key", service.id, key)}
 
 
-@route("POST", "/service/{service}/purge", scopes=["purge_select"], metered=False)
+@route("POST", "/service/{service}/purge", scopes=["purge_select"])
 def purge_keys(call, service):
     keys = call.request.headers.get("Surrogate-Key", "").split() or call.required("surrogate_keys")
     if len(keys) > MAX_PURGE_KEYS:
@@ -53,17 +55,17 @@ def _stats(call, data):
     return {"status": "success", "msg": None, "meta": {"by": "day", "region": "all"} | call.request.query, "data": data}
 
 
-@route("GET", "/stats")
+@route("GET", "/stats(?:/field/[^/]+)?")
 def account_stats(call):
     return _stats(call, {service.id: _history(service) for service in call.customer.services.values()})
 
 
-@route("GET", "/stats/service/{service}")
+@route("GET", "/stats/service/{service}(?:/field/[^/]+)?")
 def service_stats(call, service):
     return _stats(call, _history(service))
 
 
-@route("GET", r"/v1/channel/{service}/ts/(?:\d+|h|h/limit/\d+)")
+@route("GET", r"/v1/(?:channel|origins|domains)/{service}/ts/(?:\d+|h)(?:/limit/\d+)?")
 def realtime_stats(call, service):
     now = int(time.time())
     if not service.active:
@@ -74,4 +76,5 @@ def realtime_stats(call, service):
 
 @route("GET", "/api-security/v1/services/{service}/operations")
 def list_operations(call, service):
-    return paging.by_page_from_zero(call, call.customer.operations)
+    saved = Collection(call, API_SECURITY + "operations", service.id).listed()
+    return paging.by_page_and_limit(call, call.customer.operations + saved, first=0)

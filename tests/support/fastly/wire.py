@@ -1,6 +1,8 @@
 """What crosses the wire: a request as it arrived, a reply, and Fastly's shapes of error."""
 
 import json
+import random
+import string
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -9,6 +11,16 @@ from gzip import compress
 from urllib.parse import parse_qsl
 
 JSON_API = "application/vnd.api+json"
+_RANDOM = random.Random()  # its own, so that a test that seeds the shared one gets no id twice
+
+
+def random_text(length=22):
+    """Fastly's ids have 22 letters and digits, and its tokens 32."""
+    return "".join(_RANDOM.choices(string.ascii_letters + string.digits, k=length))
+
+
+def timestamp(seconds=None):
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))
 
 
 @dataclass
