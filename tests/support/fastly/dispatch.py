@@ -12,6 +12,8 @@ from .records import serve
 from .routing import ROUTES, Call, Route, forbidden, rate_limit_headers
 from .wire import Refusal, Reply, message, no_route
 
+# Fastly's CLI reads this from the accounts host, with no token, before every command.
+SIGN_IN_METADATA = "/realms/fastly/.well-known/openid-configuration"
 # Writes that do not count against the hourly limit.
 UNMETERED = re.compile(
     r"/(purge|ngwaf|dns|enabled-products|resources/stores/(kv|secret))(/|$)|/service/[^/]+/purge(/|$)"
@@ -19,6 +21,8 @@ UNMETERED = re.compile(
 
 
 def dispatch(request, tokens):
+    if request.path == SIGN_IN_METADATA:
+        return Reply(200, {})
     headers = {}
     try:
         found, values = _match(request)

@@ -19,6 +19,7 @@ class Facts:
     absent: tuple = ()  # the catalog lists them, and Fastly leaves them out until they are set
     write_only: tuple = ()
     shown_once: tuple = ()  # credentials that Fastly makes, and shows only in the reply that creates them
+    fixed: tuple = ()  # an update ignores them
     unique: str | None = None
     typed: bool = False  # in the older API, its numbers come back as numbers and not as text
     dates: tuple | None = None
@@ -81,7 +82,9 @@ _IN_A_VERSION = {
     "condition": Facts({"priority": "100", "comment": ""}),
     "dictionary": Facts({"write_only": False}, has_id=True, typed=True),
     "director": Facts(
-        {"quorum": 75, "retries": 5, "type": 1, "capacity": 100, "backends": [], "comment": ""}, typed=True
+        {"quorum": 75, "retries": 5, "type": 1, "capacity": 100, "backends": [], "comment": ""},
+        fixed=("name",),
+        typed=True,
     ),
     "domain": Facts({"comment": ""}, typed=True),
     "header": Facts({"ignore_if_set": "0", "priority": "100"}),
@@ -115,7 +118,7 @@ _IN_A_VERSION = {
         typed=True,
         dates=(),
     ),
-    "snippet": Facts({"dynamic": "0", "priority": "100"}, has_id=True),
+    "snippet": Facts({"dynamic": "0", "priority": "100"}, fixed=("dynamic",), has_id=True),
     "vcl": Facts({"main": False}, typed=True),
 }
 
@@ -185,7 +188,9 @@ FACTS = {
         type="tls_configuration",
     ),
     "/tls/mutual_authentications": Facts(
-        {"enforced": False, "name": "", "relationships": {"tls_activations": {"data": []}}}, write_only=("cert_bundle",), type="mutual_authentication"
+        {"enforced": False, "name": "", "relationships": {"tls_activations": {"data": []}}},
+        write_only=("cert_bundle",),
+        type="mutual_authentication",
     ),
     "/tls/private_keys": Facts(
         {"name": None, "key_length": 2048, "key_type": "RSA", "replace": False, "public_key_sha1": "0" * 40},

@@ -83,6 +83,7 @@ class Collection:
         """Returns the record's key, which a rename changes."""
         self.require_writable()
         earlier = self.find(key)
+        sent = {name: value for name, value in sent.items() if name not in self.kind.facts.fixed}
         record = earlier | self.kind.accept(sent) | ({UPDATED: timestamp()} if UPDATED in earlier else {})
         if "relationships" in earlier:
             record["relationships"] = earlier["relationships"] | record["relationships"]

@@ -23,7 +23,10 @@ PLURALS = {
 }
 IMAGE_SETTINGS = "image_optimizer_default_settings"
 IMAGE_DEFAULTS = {
-    "resize_filter": "lanczos3", "jpeg_type": "auto", "jpeg_quality": 85, "webp_quality": 85,
+    "resize_filter": "lanczos3",
+    "jpeg_type": "auto",
+    "jpeg_quality": 85,
+    "webp_quality": 85,
     **dict.fromkeys(("webp", "upscale", "allow_video"), False),
 }
 
