@@ -224,7 +224,7 @@ async def test_the_memory_of_queued_calls_is_bounded_and_given_back(fastly, run,
     outcomes = await asyncio.gather(*calls, return_exceptions=True)
     assert "a few at a time" in outcomes[-1].hint
     await run.call("KvStoreItemApi.kvStoreUpsertItem", **item)
-    assert [status for _, status in run.writes] == [204, 204, 204, "not_sent", "not_sent", 204]
+    assert [status for _, status in run.writes] == [200, 200, 200, "not_sent", "not_sent", 200]
 
 
 async def test_calls_over_the_limit_are_refused_and_their_records_are_bounded(fastly, brokers, trail, draft):
