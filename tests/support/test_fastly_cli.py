@@ -10,6 +10,8 @@ import pytest
 from tests.support.fastly import Purge, StandIn
 from tests.support.fastly_cli import open_cli
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def cli(tmp_path):

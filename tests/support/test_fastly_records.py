@@ -37,6 +37,7 @@ def api():
     return Account()
 
 
+@pytest.mark.slow
 def test_every_operation_of_the_catalog_has_an_endpoint():
     for operation in load_catalog().operations:
         api = Account()

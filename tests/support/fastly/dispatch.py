@@ -46,7 +46,7 @@ def _match(request):
     path = request.path
     for pattern, candidate in ROUTES[request.verb]:
         if found := pattern.fullmatch(path):
-            return candidate, {name: unquote(value) for name, value in found.groupdict().items()}
+            return candidate, {name: unquote(value) for name, value in found.groupdict("").items()}
     if request.verb != "HEAD" and (operation := match(request.verb, path)):
         return Route(partial(serve, operation)), {}
     raise no_route()

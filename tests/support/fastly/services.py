@@ -158,21 +158,12 @@ def validate_version(call, service, version):
     return {"status": "error" if faults else "ok", "msg": "; ".join(faults) or None, "errors": faults, "warnings": []}
 
 
-def _require_valid(service, version):
+@route("PUT", VERSION + "/activate(?:/{environment:production|staging})?")
+def activate_version(call, service, version, environment):
     if faults := _faults_in(service, version):
         raise message(422, "Version is not valid", "; ".join(faults))
-
-
-@route("PUT", VERSION + "/activate(?:/production)?")
-def activate_version(call, service, version):
-    _require_valid(service, version)
-    return _show_version(service, service.activate(version.number)) | {"msg": None}
-
-
-@route("PUT", VERSION + "/activate/staging")
-def stage_version(call, service, version):
-    _require_valid(service, version)
-    return _show_version(service, service.stage(version.number)) | {"msg": None}
+    activate = service.stage if environment == "staging" else service.activate
+    return _show_version(service, activate(version.number)) | {"msg": None}
 
 
 @route("PUT", VERSION + "/deactivate/staging")
