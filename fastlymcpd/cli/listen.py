@@ -3,6 +3,7 @@
 Until it is undumpable, other processes of its user can look into it. So this module imports almost nothing.
 """
 
+import gc
 import os
 import signal
 import sys
@@ -24,7 +25,9 @@ def main(supervisor_version: str, parent: str, descriptor: str) -> int:
     from fastlymcpd.cli.streams import set_up_logging
 
     set_up_logging()
-    return run(int(descriptor))
+    status = run(int(descriptor))
+    gc.freeze()  # Skips the last garbage collection, which would hold up a restart.
+    return status
 
 
 if __name__ == "__main__":
