@@ -21,6 +21,8 @@ from tests.support.jail import jailed
 from tests.support.sandbox import SETUP, echo, run
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.slow
+
 HOSTILE = Path(__file__).with_name("programs") / "hostile.cjs"
 
 

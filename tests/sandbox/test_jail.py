@@ -167,6 +167,7 @@ async def test_a_child_has_no_capability_and_nothing_of_ours(found, monkeypatch,
         assert kinds == {"pipe", "anon_inode"}
 
 
+@pytest.mark.extended  # It runs two files again, on every Node.
 @pytest.mark.skipif(os.geteuid() != 0, reason="this run is already an ordinary user's")
 async def test_the_same_holds_for_an_ordinary_user():
     tests = [str(Path(__file__).with_name(name)) for name in ("test_jail.py", "test_sandbox.py")]

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import is_hypothesis_test
 
 from tests.support.server import COMMAND, Server
+from tests.support.tools import open_tools
 
 DAEMON_FIXTURES = {"server", "tools"}
 
@@ -32,7 +33,8 @@ def pytest_collection_modifyitems(items):
 
 def imports_the_daemon(module):
     return any(
-        value is COMMAND or (isinstance(value, type) and issubclass(value, Server)) for value in vars(module).values()
+        value is COMMAND or value is open_tools or (isinstance(value, type) and issubclass(value, Server))
+        for value in vars(module).values()
     )
 
 
