@@ -230,6 +230,7 @@ def test_both_send_the_same_but_for_the_intended_differences(compared):
     assert not disagreements, "\n".join(disagreements)
 
 
+@pytest.mark.slow
 def test_each_intended_difference_is_still_real(compared):
     for difference in DIFFERENCES:
         changed = {name.split(".")[1] for name, theirs, _ in compared if difference.applied(name, theirs) != theirs}

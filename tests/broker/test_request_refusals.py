@@ -100,6 +100,7 @@ def test_every_required_option_is_required():
             assert f"missing the required option `{param.name}`" in refusal_of(each.name, **{param.name: None})
 
 
+@pytest.mark.slow
 def test_no_path_value_is_empty_or_a_dot_segment():
     for index, (each, param) in enumerate(params_in(Location.PATH)):
         for value in ("", "..", DOT_SEGMENTS[index % len(DOT_SEGMENTS)]):
@@ -120,6 +121,7 @@ def test_the_refused_url_would_have_purged_everything_once_normalised():
     assert "segment" in refusal_of("purgeSingleUrl", cached_url=url)
 
 
+@pytest.mark.slow
 def test_no_value_turns_one_operation_into_another():
     refused = set()
     for each, param in params_in(Location.PATH):
