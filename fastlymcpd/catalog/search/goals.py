@@ -111,7 +111,7 @@ class Goals:
         for goal in self.all:
             if (present := goal.phrases & phrases) and phrases.isdisjoint(goal.unless):
                 by_cues = self._by_cues(goal, present)
-                if evidence := by_cues or self._loosely(goal, present):
+                if evidence := by_cues or (len(present) > 1 and self._loosely(goal, present)):
                     found.append(Sighting(goal, goal.weight * evidence, fits_cue=bool(by_cues)))
         return sorted(found, key=lambda each: each.evidence, reverse=True)
 

@@ -84,7 +84,7 @@ class SearchIndex:
         sightings = [] if exact else self._goals.find(text, shapes)
         goal = next((each.goal for each in sightings if each.fits_cue), None)
         # The more of the query one method's names explain, the less other readings of it matter.
-        best = max(range(len(scores)), key=scores.__getitem__)
+        best = scores.index(max(scores))
         named = sum(matched[best] >> 2 * number & 1 for number in range(len(query.terms))) / max(1, len(query.terms))
         goals = _gains(sightings, scores[best], named)
         asked = list(orders(query.words, self._vocabulary))
