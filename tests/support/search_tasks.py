@@ -7,7 +7,8 @@ from fastlymcpd.catalog.catalog import load_catalog
 from fastlymcpd.catalog.search.index import SearchIndex
 
 DIRECTORY = Path(__file__).parents[1] / "catalog" / "search_tasks"
-LISTS = ("asked_unseen", 
+LISTS = (
+    "asked_unseen",
     "asked_tuning",
     "chatty_tuning",
     "independent_held_out",
