@@ -28,6 +28,15 @@ class Paging(StrEnum):
     TIME_WINDOW = "time_window"
 
 
+class Effect(StrEnum):
+    """What a write does to traffic, from the mildest to the worst."""
+
+    DRAFT = "draft"
+    PURGE = "purge"
+    LIVE = "live"
+    IRREVERSIBLE = "irreversible"
+
+
 class Encoding(StrEnum):
     """How an option's value is written. `broker/request/encoding.py` and `broker/request/paths.py` do the writing."""
 

@@ -1,0 +1,1 @@
+"""Changes: plan, describe, approve, apply and undo writes, and keep them in a store."""
