@@ -7,7 +7,7 @@ const { Realm } = require("./realm.js");
 
 const CONSOLE_CHARACTERS = 8192;
 
-class Execution {
+class SnippetDriver {
   source = "";
   /** Whether the snippet has returned or failed. */
   ended = false;
@@ -163,4 +163,4 @@ class Execution {
   }
 }
 
-module.exports = { Execution };
+module.exports = { SnippetDriver };

@@ -5,7 +5,7 @@ const fs = require("node:fs");
 const { failureHints, syntaxHints } = require("./hints.js");
 const { excerpt, readable } = require("./text.js");
 
-/** @typedef {InstanceType<typeof import("./execution.js").Execution>} Execution */
+/** @typedef {InstanceType<typeof import("./execution.js").SnippetDriver>} SnippetDriver */
 
 const MESSAGE_CHARACTERS = 2000;
 const BODY_CHARACTERS = 2000;
@@ -51,7 +51,7 @@ function wholeNumbers(rateLimit) {
 }
 
 /**
- * @param {Execution} execution
+ * @param {SnippetDriver} execution
  * @param {"thrown" | "unhandled_rejection"} cause
  * @param {string} description A `Thrown`, as JSON.
  */

@@ -1,7 +1,7 @@
 "use strict";
 // Hints for the mistakes that models make. Each names the fix.
 
-/** @typedef {InstanceType<typeof import("./execution.js").Execution>} Execution */
+/** @typedef {InstanceType<typeof import("./execution.js").SnippetDriver>} SnippetDriver */
 
 const NO_MODULES =
   "There are no modules: require, import and export do not work. The API classes are globals already, as in " +
@@ -84,7 +84,7 @@ function classHint(name, classes) {
 }
 
 /**
- * @param {Execution} execution
+ * @param {SnippetDriver} execution
  * @param {string} code
  */
 function readsAbsentData({ seen }, code) {
@@ -92,7 +92,7 @@ function readsAbsentData({ seen }, code) {
 }
 
 /**
- * @param {Execution} execution
+ * @param {SnippetDriver} execution
  * @param {string} message
  * @param {string} line
  */
@@ -121,7 +121,7 @@ function typeErrorHint(execution, message, line) {
   return seen.calls > 0 ? SHAPE : undefined;
 }
 
-/** @param {Execution} execution */
+/** @param {SnippetDriver} execution */
 function timerHint({ timers }) {
   const count = [...timers.values()].filter((timer) => timer.isUserTimer).length;
   if (count === 0) return undefined;
@@ -131,7 +131,7 @@ function timerHint({ timers }) {
   );
 }
 
-/** @param {Execution} execution */
+/** @param {SnippetDriver} execution */
 function noReturnHint(execution) {
   const { seen, source } = execution;
   const tail = source.trimEnd().slice(-MAX_TAIL_CHARACTERS);
@@ -152,7 +152,7 @@ function noReturnHint(execution) {
 const defined = (hints) => hints.filter((hint) => hint !== undefined);
 
 /**
- * @param {Execution} execution
+ * @param {SnippetDriver} execution
  * @param {string[]} notes The serializer's notes on the result.
  */
 function resultHints(execution, notes) {
@@ -161,7 +161,7 @@ function resultHints(execution, notes) {
 }
 
 /**
- * @param {Execution} execution
+ * @param {SnippetDriver} execution
  * @param {string} cause
  * @param {Thrown} thrown
  * @param {string} line The source line that threw.

@@ -2,7 +2,7 @@
 // The child's entry point. It warms up, reads one snippet, exchanges frames until the snippet is over, and exits.
 
 const fs = require("node:fs");
-const { Execution } = require("./execution.js");
+const { SnippetDriver } = require("./execution.js");
 const { readFrame, readFrameLater, writeFrame } = require("./frames.js");
 
 const PROTOCOL = 1;
@@ -17,7 +17,7 @@ function permissionModelIsOn() {
 }
 
 const setup = readFrame().head;
-const execution = new Execution(setup.classes, setup.limits, () => setImmediate(advance));
+const execution = new SnippetDriver(setup.classes, setup.limits, () => setImmediate(advance));
 let reading = false;
 
 /** Runs whenever the snippet has gone as far as it can: its microtasks are done and its rejections are known. */
