@@ -154,6 +154,16 @@ method is an error.
 	Refuse calls that name a service whose id is not listed, and writes that name
 	none. Account-wide reads still pass. It may not be empty.
 
+*approve* = []
+	Writes that need approval: effects (draft, purge, live, irreversible) and
+	patterns. "live" includes "irreversible", "purge" includes a purge of
+	everything, and any entry covers raw writes that match no method. The execute
+	tool refuses such a write; it must be planned, approved and applied.
+
+*approve_above_services*
+	A change that goes live on more services than this needs approval, as does a raw
+	write that matches no method. Each change is counted by itself.
+
 *rules* = []
 	Further restrictions for some callers, each a table as below.
 
@@ -179,6 +189,27 @@ the [policy] table and every rule that applies, so a rule grants nothing.
 
 *services*
 	As in [policy].
+
+*approve* = []
+	As in [policy].
+
+*approve_above_services*
+	As in [policy].
+
+# [approval]
+
+Who says yes to a change that the policy holds for approval. Root on the host
+always may.
+
+*by* = "requester"
+	With "requester", the person at the client answers a form; they or an approver
+	may also run *fastlymcpd approve*. With "another", only an approver who is not
+	the requester may, with that command.
+
+*approvers* = []
+	Each is user:_ID_, a Fastly user's id. They see, approve and reject the changes
+	of their own Fastly account that need approval. subject:_NAME_, group:_NAME_ and
+	key:_NAME_ are accepted, and match no caller who is known by a Fastly token.
 
 # [hardening]
 

@@ -1,7 +1,7 @@
-"""Which calls a caller may make. Each rule only takes away, so a call must pass every rule that applies."""
+"""Which calls a caller may make, and which need approval. A rule only takes away: a call must pass all that apply."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
@@ -10,7 +10,7 @@ from fastlymcpd.broker.errors import OPERATOR_HINT, Refused
 from fastlymcpd.broker.request.call import Call
 from fastlymcpd.broker.request.fields import all_fields, has_unreadable_json
 from fastlymcpd.catalog.catalog import Catalog
-from fastlymcpd.catalog.model import Location, Operation
+from fastlymcpd.catalog.model import Effect, Location, Operation
 from fastlymcpd.catalog.suggest import nearest
 from fastlymcpd.config.base import ConfigError
 from fastlymcpd.config.policy import PolicySettings, Restrictions, RuleSettings
@@ -20,11 +20,22 @@ CALLER_HINT = "To write, use the execute tool rather than execute_read_only, and
 # service_id, services, service_ids[], filter[service_id], filter[service.id], ...
 _SERVICE_FIELD = re.compile(r"(?:^|\[)\s*services?(?:[._]?ids?)?(?:$|[\[\]])", re.IGNORECASE)
 _SERVICE_IN_PATH = re.compile(r"/services?/\{(\w+)\}")
+_GOES_LIVE = (Effect.LIVE, Effect.IRREVERSIBLE)
+_UNMATCHED = "it matches no known method, so the rule can't judge it"
 
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
     refusal: Refused | None = None  # what the snippet is told, if the call is not allowed
+
+
+@dataclass(frozen=True, slots=True)
+class _Approve:
+    """One entry of an `approve` list, with the writes that it covers."""
+
+    entry: str
+    effects: tuple[Effect, ...] = ()
+    names: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +45,8 @@ class _Rule:
     allowed: frozenset[str] | None = None
     denied: tuple[tuple[str, frozenset[str]], ...] = ()  # each pattern, with the operations that it matches
     services: frozenset[str] | None = None
+    approve: tuple[_Approve, ...] = ()
+    approve_above_services: int | None = None
     hint: str = OPERATOR_HINT
 
     def refuse_operation(self, operation: Operation) -> Refused | None:
@@ -59,12 +72,28 @@ class _Rule:
             return self._refuse(call.name, "services", "it names a service that is not on the list")
         return None
 
+    def approval_needed(self, writes: Sequence[tuple[Call, Effect]]) -> str:
+        limit = self.approve_above_services
+        if not self.approve and limit is None:
+            return ""
+        for call, effect in writes:
+            if call.operation is None:
+                setting = "approve" if self.approve else "approve_above_services"
+                return f"{self.name}.{setting} covers a raw write that matches no known method"
+            for approve in self.approve:
+                if effect in approve.effects or call.name in approve.names:
+                    return f'{self.name}.approve lists "{approve.entry}", which covers {call.name}'
+        if limit is not None and (count := len(_live_services(writes))) > limit:
+            services = "1 service" if count == 1 else f"{count} services"
+            return f"{self.name}.approve_above_services is {limit}, and the change goes live on {services}"
+        return ""
+
     def _refuse_unmatched(self, call: Call) -> Refused | None:
         if self.read_only and call.writes:
             return self._refuse(call.name, "read_only", "it writes")
         for setting, value in (("deny", self.denied), ("allow", self.allowed), ("services", self.services)):
             if value:
-                return self._refuse(call.name, setting, "it matches no known method, so the rule can't judge it")
+                return self._refuse(call.name, setting, _UNMATCHED)
         return None
 
     def _refuse(self, name: str, setting: str, why: str) -> Refused:
@@ -77,10 +106,9 @@ _CALLER_READ_ONLY = _Rule("caller", read_only=True, hint=CALLER_HINT)
 class Policy:
     def __init__(self, settings: PolicySettings, catalog: Catalog) -> None:
         """Raises ConfigError."""
-        names = [operation.name for operation in catalog.operations]
-        self._for_everyone = _compile("policy", settings, names)
+        self._for_everyone = _compile("policy", settings, catalog)
         self._for_some = [
-            (rule, _compile(f"policy.rules[{index}]", rule, names)) for index, rule in enumerate(settings.rules)
+            (rule, _compile(f"policy.rules[{index}]", rule, catalog)) for index, rule in enumerate(settings.rules)
         ]
         self.needs_identity = bool(settings.rules)
 
@@ -94,6 +122,14 @@ class Policy:
 
     def judge(self, call: Call, caller: Caller) -> Verdict:
         return Verdict(next(filter(None, (rule.refuse_call(call) for rule in self._rules(caller))), None))
+
+    def approval_needed(self, caller: Caller, writes: Iterable[tuple[Call, Effect]]) -> str:
+        """Why a change that makes these writes needs approval, or "" if it needs none."""
+        listed = list(writes)
+        return next(filter(None, (rule.approval_needed(listed) for rule in self._rules(caller))), "")
+
+    def is_read_only(self, caller: Caller) -> bool:
+        return any(rule.read_only for rule in self._rules(caller))
 
     def _rules(self, caller: Caller) -> Iterator[_Rule]:
         yield self._for_everyone
@@ -114,7 +150,9 @@ def _has_service_in_path(operation: Operation) -> bool:
     return any(param.name == "service_id" and param.location is Location.PATH for param in operation.params)
 
 
-def _compile(name: str, settings: Restrictions, names: Sequence[str]) -> _Rule:
+def _compile(name: str, settings: Restrictions, catalog: Catalog) -> _Rule:
+    names = [operation.name for operation in catalog.operations]
+    writes = [operation.name for operation in catalog.operations if operation.writes]
     allowed = [_expand(f"{name}.allow", pattern, names) for pattern in settings.allow or ()]
     return _Rule(
         name,
@@ -122,6 +160,25 @@ def _compile(name: str, settings: Restrictions, names: Sequence[str]) -> _Rule:
         allowed=frozenset().union(*allowed) if allowed else None,
         denied=tuple((pattern, _expand(f"{name}.deny", pattern, names)) for pattern in settings.deny),
         services=frozenset(settings.services) if settings.services else None,
+        approve=tuple(_compile_approve(f"{name}.approve", entry, writes) for entry in settings.approve),
+        approve_above_services=settings.approve_above_services,
+    )
+
+
+def _compile_approve(setting: str, entry: str, writes: Sequence[str]) -> _Approve:
+    match entry:
+        case Effect.LIVE:
+            return _Approve(entry, _GOES_LIVE)
+        case Effect.PURGE:  # a purge of everything is irreversible, and would otherwise be the way round this entry
+            return _Approve(entry, (Effect.PURGE,), _expand(setting, "PurgeApi.*", writes))
+        case Effect.DRAFT | Effect.IRREVERSIBLE:
+            return _Approve(entry, (Effect(entry),))
+    if names := frozenset(name for name in writes if fnmatchcase(name, entry)):
+        return _Approve(entry, names=names)
+    meant = nearest(entry, [*Effect, *writes])
+    raise ConfigError(
+        f'{setting}: "{entry}" is not an effect ({", ".join(Effect)}) and matches no method that writes.'
+        + (f' Did you mean "{meant}"?' if meant else "")
     )
 
 
@@ -134,6 +191,14 @@ def _expand(setting: str, pattern: str, names: Sequence[str]) -> frozenset[str]:
         f'{setting}: "{pattern}" matches no method. Patterns are globs on Class.method, such as "PurgeApi.*" or '
         f'"*.delete*".' + (f' Did you mean "{meant}"?' if meant else "")
     )
+
+
+def _live_services(writes: Sequence[tuple[Call, Effect]]) -> set[str]:
+    services: set[str] = set()
+    for call, effect in writes:
+        if effect in _GOES_LIVE:
+            services |= {call.service_id} if call.service_id else named_services(call)
+    return services
 
 
 def named_services(call: Call) -> set[str]:

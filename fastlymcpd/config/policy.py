@@ -1,4 +1,4 @@
-"""[policy]: which Fastly calls callers may make."""
+"""[policy]: which Fastly calls callers may make, and which need approval."""
 
 from typing import Annotated, Self
 
@@ -23,6 +23,8 @@ class Restrictions(Section):
     allow: Annotated[Patterns, AfterValidator(_not_empty)] | None = None
     deny: Patterns = ()
     services: Annotated[Ids, AfterValidator(_not_empty)] | None = None
+    approve: Patterns = ()  # effects and method patterns
+    approve_above_services: Annotated[int, Field(ge=0)] | None = None
 
 
 class RuleSettings(Restrictions):
@@ -35,8 +37,12 @@ class RuleSettings(Restrictions):
     def _is_complete(self) -> Self:
         if not (self.customers or self.tokens):
             raise ValueError("a rule needs `customers` or `tokens`, the ids of the callers that it is for")
-        if not (self.read_only or self.allow or self.deny or self.services):
-            raise ValueError("a rule can only narrow, so it needs `read_only = true`, `allow`, `deny` or `services`")
+        needs_approval = self.approve or self.approve_above_services is not None
+        if not (self.read_only or self.allow or self.deny or self.services or needs_approval):
+            raise ValueError(
+                "a rule can only narrow, so it needs `read_only = true`, `allow`, `deny`, `services`, `approve` or "
+                "`approve_above_services`"
+            )
         return self
 
 

@@ -1,6 +1,7 @@
 """The whole config: one attribute for each table of the file."""
 
 from fastlymcpd.config.api import ApiSettings
+from fastlymcpd.config.approval import ApprovalSettings
 from fastlymcpd.config.audit import AuditSettings
 from fastlymcpd.config.base import Section
 from fastlymcpd.config.hardening import HardeningSettings
@@ -21,6 +22,7 @@ class Settings(Section):
     results: ResultsSettings = ResultsSettings()
     secrets: SecretsSettings = SecretsSettings()
     policy: PolicySettings = PolicySettings()
+    approval: ApprovalSettings = ApprovalSettings()
     audit: AuditSettings = AuditSettings()
     metrics: MetricsSettings = MetricsSettings()
     hardening: HardeningSettings = HardeningSettings()
