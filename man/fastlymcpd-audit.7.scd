@@ -152,7 +152,35 @@ MESSAGE_ID=6208e4b4abc75473b75061f4237aad96, info, or notice for a write.
 	The answer of fastly.secretEquals. Neither value is recorded.
 
 *status*, *durationMs*
-	The HTTP status, unknown if no answer came, or not_sent; and the time taken.
+	The HTTP status, unknown if no answer came, not_sent, or held if it went into a
+	plan; and the time taken.
+
+*changeId*, *options*, *path*, *madeId*, *madeVersion*
+	For a write: its change, the names of the fields that it sent, its path if it
+	fits no method, and the id or version that it made. Values are not recorded;
+	*fastlymcpd changes* _ID_ shows them.
+
+## change
+
+A change was planned, approved, rejected or applied, or an *execute* that wrote
+has ended. MESSAGE_ID=e69c2e690c9850749e10ccb6f201ab96, notice.
+
+*changeId*, *origin*, *undoes*, *reason*
+	The change; execute, plan or undo; the change that it reverses; and the reason
+	that its author gave.
+
+*action*, *status*
+	planned, approved, rejected, started, resumed or ended; and the change's status
+	after that.
+
+*requestId*, *actor*, *tokenId*, *userId*, *customerId*
+	Who did it. An actor is user:ID, token:ID, principal:ID or root.
+
+*plannedBy*, *approvedBy*, *appliedBy*
+	The actors so far.
+
+*steps*, *effect*
+	How many writes it has, and the worst effect among them.
 
 ## internal_error
 

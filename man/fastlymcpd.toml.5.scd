@@ -227,7 +227,12 @@ always may.
 	half.
 
 *timeout_seconds* = 30
-	The time for one execution; at most 3600.
+	The time for one execution, unless its caller asks for another; at most 3600.
+	It is also the limit on CPU time, whatever the caller asks for.
+
+*max_timeout_seconds* = 120
+	The most that a caller may ask for. Reads for the history of changes can add
+	as much again, so a proxy must wait for twice this, plus admission.wait_seconds.
 
 *ready_children* = 4
 	Node processes that are started ahead of need; at most 256.
@@ -281,8 +286,13 @@ the one user has all of it.
 *max_calls* = 1000
 	Calls in one execution. Refused calls and pages count; retries do not.
 
-*max_concurrent_calls* = 8
-	Calls in flight in one execution. Others wait.
+*max_concurrent_calls* = 64
+	Calls in flight in one execution. Others wait. A write that waits for its turn
+	does not count.
+
+*read_timeout_seconds* = 8
+	How long Fastly may be silent before a read is tried again, but at most a third
+	of the execution's time. It doubles with each retry.
 
 *write_timeout_seconds* = 30
 	How long a write may take once its turn has come, even if its snippet has

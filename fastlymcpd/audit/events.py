@@ -111,9 +111,37 @@ class ApiCall(Event):
     resources: dict[str, str]
     decision: Literal["allowed", "refused"]
     rule: str | None = None
-    status: int | Literal["unknown", "not_sent"] | None = None
+    status: int | Literal["unknown", "not_sent", "held"] | None = None
     matched: bool | None = None  # only for fastly.secretEquals
+    change_id: str | None = None
+    options: str | None = None  # the names of a write's fields, with commas between
+    path: str | None = None  # of a raw write that fits no method
+    made_id: str | None = None
+    made_version: int | None = None
     duration_ms: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ChangeEvent(Event):
+    """A step in the life of a change. The values that it writes stay in the store."""
+
+    event = "change"
+    request_id: str | None
+    change_id: str
+    action: str
+    status: str
+    origin: str
+    actor: str
+    token_id: str | None
+    user_id: str | None
+    customer_id: str | None
+    planned_by: str
+    approved_by: str | None
+    applied_by: str | None
+    reason: str | None
+    undoes: str | None
+    steps: int | None
+    effect: str | None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -12,6 +12,9 @@ from typing import TypeAlias
 from fastlymcpd.audit.events import Event
 
 MAX_STRING_CHARS = 128
+# These fields are lists or sentences, and get more room.
+MAX_LONG_CHARS = 1024
+LONG_FIELDS = ("options", "path", "reason")
 MAX_KEYS = 32
 MAX_LEVELS = 3
 CUT_MARK = "..."
@@ -26,7 +29,7 @@ _TOKEN_SIZED_WORD = re.compile(f"[{re.escape(_TOKEN_SYMBOLS)}]{{20}}")
 
 
 def to_record(event: Event, unix_time: float) -> Record:
-    fields = {_camel_case(name): _value(value, 1) for name, value in vars(event).items() if value is not None}
+    fields = {_camel_case(name): _field(name, value) for name, value in vars(event).items() if value is not None}
     return {"event": event.event, "time": format_time(datetime.fromtimestamp(unix_time, UTC)), **fields}
 
 
@@ -45,6 +48,10 @@ def _camel_case(name: str) -> str:
     return first + "".join(word.capitalize() for word in rest)
 
 
+def _field(name: str, value: object) -> Value:
+    return _clean(str(value), MAX_LONG_CHARS) if name in LONG_FIELDS else _value(value, 1)
+
+
 def _value(value: object, level: int) -> Value:
     if value is None or isinstance(value, int):
         return value
@@ -55,9 +62,9 @@ def _value(value: object, level: int) -> Value:
     return {_clean(str(key)): _value(item, level + 1) for key, item in islice(value.items(), MAX_KEYS)}
 
 
-def _clean(text: str) -> str:
-    if len(text) > MAX_STRING_CHARS:
-        kept = text[: MAX_STRING_CHARS - len(CUT_MARK)]
+def _clean(text: str, max_chars: int = MAX_STRING_CHARS) -> str:
+    if len(text) > max_chars:
+        kept = text[: max_chars - len(CUT_MARK)]
         # No scanner would recognise a truncated token, so drop the whole word if it could be one.
         word_start = len(kept.rstrip(_TOKEN_SYMBOLS))
         text = (kept[:word_start] if _TOKEN_SIZED_WORD.match(text, word_start) else kept) + CUT_MARK

@@ -6,13 +6,15 @@ from fastlymcpd.audit.log import AuditLog
 from fastlymcpd.broker.call_log import CallLog
 from fastlymcpd.broker.caller import Caller
 from fastlymcpd.broker.client import FastlyClient
+from fastlymcpd.broker.link import Link
 from fastlymcpd.broker.locks import WriteLocks
 from fastlymcpd.broker.policy import Policy
 from fastlymcpd.broker.secrets.compare import Comparer, GuessLedger
-from fastlymcpd.broker.sender import FastlySender
+from fastlymcpd.broker.sender import FastlySender, Sender
 from fastlymcpd.broker.session import Session
 from fastlymcpd.catalog.catalog import Catalog
 from fastlymcpd.config.settings import Settings
+from fastlymcpd.sandbox.deadline import Deadline
 from fastlymcpd.shield.fields import FieldCipher
 
 
@@ -28,10 +30,13 @@ class Broker:
         self._locks = WriteLocks()
         self._guesses = GuessLedger(time.monotonic)
 
-    def session(self, caller: Caller, *, deadline: float, fields: FieldCipher | None) -> Session:
-        """One for each execution. `deadline` is in the loop's time. With no `fields`, nothing is sealed or opened."""
-        api = self._settings.api
+    def link(self, caller: Caller, deadline: Deadline) -> Link:
         log = CallLog(self._audit, caller, required=self._settings.audit.required)
-        sender = FastlySender(api, self._client, self._locks, caller, log, deadline)
+        sender = FastlySender(self._settings.api, self._client, self._locks, caller, log, deadline)
+        return Link(self._policy, caller, log, sender)
+
+    def session(self, link: Link, *, fields: FieldCipher | None, sender: Sender | None = None) -> Session:
+        """One for each execution. With no `fields`, nothing is sealed or opened. `sender` replaces the link's own."""
+        caller, api = link.caller, self._settings.api
         comparer = Comparer(self._guesses, caller.principal.id, fields)
-        return Session(api, self._catalog, self._policy, caller, log, sender, fields, comparer)
+        return Session(api, self._catalog, self._policy, caller, link.log, sender or link.sender, fields, comparer)

@@ -1,17 +1,20 @@
 """What is remembered of each call: its `api_call` audit records, and its entry in `writes`."""
 
 import asyncio
+import json
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 from urllib.parse import unquote
 
 from fastlymcpd.audit.events import ApiCall
 from fastlymcpd.audit.log import AuditLog
 from fastlymcpd.broker.caller import Caller
+from fastlymcpd.broker.client import Response
 from fastlymcpd.broker.errors import CallError, Refused
 from fastlymcpd.broker.request.call import Call
+from fastlymcpd.broker.request.fields import all_fields, urlencoded_names
 from fastlymcpd.broker.request.intent import Intent
 from fastlymcpd.shield.scanner import holds_secret
 from fastlymcpd.shield.shapes import OPENER
@@ -22,19 +25,28 @@ MAX_VALUE_CHARS = 1024
 # Without audit.required, how long a write waits for its record before it goes anyway.
 OPTIONAL_RECORD_SECONDS = 0.5
 
+MAX_READ_BYTES = 64 * 1024  # a larger body is not parsed for names and ids
+VERSION_MAKERS = ("VersionApi.cloneServiceVersion", "VersionApi.createServiceVersion")
+
+_OPTION_NAME = re.compile(r"[a-z][a-z0-9_.\[\]]{0,39}")
 _SERVICE_IN_PATH = re.compile(r"/(?i:services?)/(?P<service_id>[0-9A-Za-z]{16,24})(?![0-9A-Za-z_-])")
 
 
-# The HTTP status; "unknown" if the request left and no answer came.
-Status = int | Literal["unknown", "not_sent"]
+# The HTTP status; "unknown" if the request left and no answer came; "held" if it went into a plan.
+Status = int | Literal["unknown", "not_sent", "held"]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Write:
-    """One entry of a result's `writes`."""
+    """One entry of a result's `writes`. Unlike an audit record it holds what the snippet chose, such as a key."""
 
     call: str
     status: Status
+    target: str | None = None  # the path; None if the call was refused before it was built
+    name: str | None = None  # of what a POST makes
+    id: str | None = None  # of what it made
+    version: int | None = None  # that it made
+    path_values: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(slots=True)
@@ -50,6 +62,10 @@ class CallRecord:
     refused_by: str | None = "execution_ended"  # stays so if the call is given up before it has been judged
     status: Status = "not_sent"
     matched: bool | None = None  # the answer of fastly.secretEquals
+    option_names: str | None = None
+    raw_path: str | None = None
+    made_id: str | None = None
+    made_version: int | None = None
 
     def refuse(self, error: CallError) -> None:
         self.refused_by = error.rule if isinstance(error, Refused) else "invalid_call"
@@ -60,15 +76,19 @@ class CallRecord:
 
 class CallLog:
     def __init__(self, audit: AuditLog, caller: Caller, *, required: bool) -> None:
+        self.change_id: str | None = None  # of the change that its writes belong to
         self._audit = audit
         self._caller = caller
         self._required = required
         self._sink_is_slow = False
-        self._records: dict[int, CallRecord] = {}
+        self._writes: dict[int, tuple[CallRecord, Write]] = {}
 
     @property
     def writes(self) -> list[Write]:
-        return [Write(record.name, record.status) for record in self._records.values() if record.writes]
+        return [
+            replace(write, status=record.status, id=record.made_id, version=record.made_version)
+            for _, (record, write) in sorted(self._writes.items())
+        ]
 
     def describe(self, record: CallRecord, known: Intent | Call) -> None:
         record.name, record.writes = known.name, known.writes
@@ -77,7 +97,41 @@ class CallLog:
             record.resources = {name: self._loggable(value) for name, value in _resources(known).items()}
         else:
             record.verb = known.verb
-        self._records[record.id] = record
+        if not known.writes:
+            self._writes.pop(record.id, None)  # a raw POST that turns out only to read
+        elif isinstance(known, Call):
+            self._describe_write(record, known)
+        else:
+            self._writes[record.id] = record, Write(known.name, record.status)
+
+    def note_reply(self, record: CallRecord, call: Call, response: Response) -> None:
+        """Keeps the id or version that a write made."""
+        makes_version = call.name in VERSION_MAKERS
+        if response.status >= 300 or len(response.body) > MAX_READ_BYTES:
+            return
+        if not (makes_version or call.request.verb == "POST"):
+            return
+        try:
+            reply = json.loads(response.body)
+        except (ValueError, RecursionError):
+            return
+        match reply:
+            case {"number": int(number)} if makes_version:
+                record.made_version = number
+            case {"id": str(made)} | {"data": {"id": str(made)}}:
+                record.made_id = self._loggable(made)
+
+    def _describe_write(self, record: CallRecord, call: Call) -> None:
+        small = len(call.request.body or b"") <= MAX_READ_BYTES
+        fields = dict(all_fields(call.request) if small else urlencoded_names(call.request))
+        # The members of a JSON body can be the caller's data, such as keys, so only plain words count as names.
+        names = [name for name in fields if _OPTION_NAME.fullmatch(name) and not holds_secret(name)]
+        record.option_names = ",".join(sorted(names)) or None
+        record.raw_path = None if call.operation else self._loggable(unquote(call.path))
+        name = fields.get("name") or fields.get("item_key") if call.request.verb == "POST" else None
+        named = name if isinstance(name, str) and len(name) <= MAX_VALUE_CHARS else None
+        write = Write(call.name, record.status, unquote(call.path), named, path_values=call.path_values)
+        self._writes[record.id] = record, write
 
     async def begin(self, record: CallRecord) -> bool:
         """Records a write that is about to be sent. False if it must not be."""
@@ -115,6 +169,11 @@ class CallLog:
             rule=record.refused_by,
             status=record.status if ended else None,
             matched=record.matched,
+            change_id=self.change_id if record.writes and not record.refused_by else None,
+            options=record.option_names,
+            path=record.raw_path,
+            made_id=record.made_id,
+            made_version=record.made_version,
             duration_ms=round((asyncio.get_running_loop().time() - record.started) * 1000) if ended else None,
         )
 

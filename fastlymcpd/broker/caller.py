@@ -28,3 +28,4 @@ class Caller:
     principal: Principal
     credential: Credential | None
     read_only: bool = False
+    operator: bool = False  # root on the host, who sees every change

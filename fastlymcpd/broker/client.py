@@ -40,6 +40,11 @@ class TransportError(Exception):
         self.transient = transient  # whether another attempt could end otherwise
 
 
+class Stalled(TransportError):
+    def __init__(self, status: int | None) -> None:
+        super().__init__("no answer came in time", status=status)
+
+
 class ResponseTooLarge(TransportError):
     def __init__(self, max_bytes: int, status: int) -> None:
         super().__init__(f"the response is larger than {max_bytes} bytes", status=status, transient=False)
@@ -65,7 +70,6 @@ class FastlyClient:
             headers={"User-Agent": f"fastlymcpd/{__version__}", "Accept-Encoding": "gzip"},
             skip_auto_headers=("Accept", "Content-Type"),
             cookie_jar=aiohttp.DummyCookieJar(),
-            timeout=aiohttp.ClientTimeout(connect=CONNECT_SECONDS),
             middlewares=(_only_once,),
             trace_configs=[trace],
         )
@@ -81,6 +85,7 @@ class FastlyClient:
         *,
         timeout_seconds: float,
         max_bytes: int,
+        stall_seconds: float | None = None,
         on_sent: Callable[[], None] | None = None,
     ) -> Response:
         """Raises TransportError. Until `on_sent` is called, no byte of the request has left."""
@@ -96,6 +101,7 @@ class FastlyClient:
                     headers={**request.headers, "Fastly-Key": token},
                     data=request.body,
                     allow_redirects=False,
+                    timeout=aiohttp.ClientTimeout(connect=CONNECT_SECONDS, sock_read=stall_seconds),
                     proxy=self._proxies[request.origin],
                     trace_request_ctx={"on_sent": on_sent},
                 ) as response,
@@ -150,7 +156,7 @@ def _explain(error: Exception, status: int | None) -> TransportError:
         case aiohttp.ClientConnectorError() | aiohttp.ConnectionTimeoutError():
             return TransportError("no connection to the API could be made")
         case TimeoutError():
-            return TransportError("no answer came in time", status=status)
+            return Stalled(status)
         case _:
             return TransportError("the connection was dropped, or the response was malformed", status=status)
 

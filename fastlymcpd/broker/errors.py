@@ -1,6 +1,10 @@
 """How a call fails, in the terms that the snippet sees."""
 
 MAX_QUOTED_CHARS = 60
+NO_TOKEN_HINT = (
+    "Ask the user to start fastlymcpd with --token-file PATH, or to set api.token_file or the systemd credential "
+    "fastly-api-token."
+)
 OPERATOR_HINT = "The server's operator set this rule, and no other spelling of the call gets round it. Tell the user."
 
 
@@ -29,6 +33,10 @@ class Refused(CallError):
     def __init__(self, name: str, rule: str, why: str, hint: str = OPERATOR_HINT) -> None:
         super().__init__(f"{name} is refused by {rule}: {why}.", hint=hint)
         self.rule = rule
+
+
+def no_token(name: str) -> Refused:
+    return Refused(name, "api.token_file", "the server has no Fastly API token", NO_TOKEN_HINT)
 
 
 def shown(name: str) -> str:

@@ -1,33 +1,138 @@
-"""Writes to one resource go one at a time, in order of arrival, whichever executions they come from."""
+"""Orders the writes that Fastly needs ordered: those to one service or workspace, and those to one item of a store.
+
+An execution's own writes go in the order that it made them. Executions that want the same resource take turns.
+"""
 
 import asyncio
-import contextlib
 import re
-from weakref import WeakValueDictionary
+from collections import Counter, deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 
-from fastlymcpd.broker.caller import Caller
 from fastlymcpd.broker.request.call import Call
+from fastlymcpd.broker.request.fields import all_fields
+
+# Reading the name from a larger body is not worth it: the write waits for the whole store instead.
+MAX_ITEM_BODY_BYTES = 128 * 1024
 
 _OWNING_RESOURCE = re.compile(r"/(?:services?|workspaces|stores/[^/]+)/([^/]+)")
+_STORE_ITEM = re.compile(r"/resources/stores/[^/]+/[^/]+/(?:keys|item|secrets)(?:/|$)")
+
+
+@dataclass(eq=False, slots=True)
+class Turn:
+    """A write's place in the queue of its resource."""
+
+    owner: object
+    path: str
+    items: frozenset[str]  # the items of a store that it touches; none if it needs the whole resource
+    granted: asyncio.Future[None] = field(default_factory=lambda: asyncio.get_running_loop().create_future())
+    overtaken_by: set[str] = field(default_factory=set)  # paths that other executions wrote while it waited
+
+
+class _Queue:
+    def __init__(self) -> None:
+        self._holders: set[Turn] = set()
+        self._held_items: set[str] = set()
+        self._waiting: dict[object, deque[Turn]] = {}  # the execution whose turn it is comes first
+        self._waiting_for: Counter[str | None] = Counter()  # by item; None is the whole resource
+
+    @property
+    def idle(self) -> bool:
+        return not (self._holders or self._waiting)
+
+    def join(self, turn: Turn) -> None:
+        if self._is_free(turn) and not any(self._waiting_for[item] for item in (None, *turn.items)):
+            self._grant(turn)
+        else:
+            self._waiting.setdefault(turn.owner, deque()).append(turn)
+            self._waiting_for.update(turn.items or [None])
+
+    def leave(self, turn: Turn) -> None:
+        if turn not in self._holders:
+            self._stop_waiting(turn)
+        else:
+            self._holders.remove(turn)
+            self._held_items -= turn.items
+            if turn.owner in self._waiting:
+                self._waiting[turn.owner] = self._waiting.pop(turn.owner)
+            for owner, turns in self._waiting.items():
+                for other in turns if owner is not turn.owner else ():
+                    other.overtaken_by.add(turn.path)
+        for ready in list(self._grant_what_is_free()):
+            self._stop_waiting(ready)
+
+    def _grant_what_is_free(self) -> Iterator[Turn]:
+        for turns in self._waiting.values():
+            passed_over: set[str] = set()
+            for turn in turns:
+                if self._is_free(turn) and passed_over.isdisjoint(turn.items):
+                    self._grant(turn)
+                    yield turn
+                if not turn.items:
+                    return  # nothing overtakes a write that needs the whole resource
+                passed_over |= turn.items
+
+    def _is_free(self, turn: Turn) -> bool:
+        if not self._holders:
+            return True
+        return bool(turn.items and self._held_items) and self._held_items.isdisjoint(turn.items)
+
+    def _grant(self, turn: Turn) -> None:
+        self._holders.add(turn)
+        self._held_items |= turn.items
+        turn.granted.set_result(None)
+
+    def _stop_waiting(self, turn: Turn) -> None:
+        self._waiting[turn.owner].remove(turn)
+        self._waiting_for.subtract(turn.items or [None])
+        if not self._waiting[turn.owner]:
+            del self._waiting[turn.owner]
 
 
 class WriteLocks:
     def __init__(self) -> None:
-        # A lock lives only while a write holds it or waits for it.
-        self._locks: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
+        self._queues: dict[tuple[str, str], _Queue] = {}
 
-    def lock(self, call: Call, caller: Caller) -> contextlib.AbstractAsyncContextManager[None]:
-        if call.operation and call.operation.api_class == "PurgeApi":
-            return contextlib.nullcontext()
-        # Anyone can name any service id, so each account has queues of its own.
-        account = caller.principal.customer_id or caller.principal.id
-        return self._locks.setdefault((account, _resource(call)), asyncio.Lock())
+    @contextmanager
+    def turn(self, call: Call, account: str, owner: object) -> Iterator[Turn]:
+        """Joins the queue. Anyone can name any service id, so each account has queues of its own."""
+        turn = Turn(owner, call.path, _items(call))
+        if (resource := _resource(call)) is None:
+            turn.granted.set_result(None)
+            yield turn
+            return
+        queue = self._queues.setdefault((account, resource), _Queue())
+        queue.join(turn)
+        try:
+            yield turn
+        finally:
+            queue.leave(turn)
+            if queue.idle:
+                del self._queues[account, resource]
 
 
-def _resource(call: Call) -> str:
-    """The outermost resource in the path: a service, a workspace, a store. For a path with none, its collection."""
+def _resource(call: Call) -> str | None:
+    """The outermost resource in the path. A purge has none, nor has the making of something that belongs to none."""
+    if call.operation and call.operation.api_class == "PurgeApi":
+        return None
     if call.path_values:
         return call.service_id or next(iter(call.path_values.values()))
     if owner := _OWNING_RESOURCE.search(call.path):
         return owner[1]
-    return call.path if call.operation else call.path.split("/")[1]
+    if not call.operation:
+        return call.path.split("/")[1]
+    return None if call.request.verb == "POST" else call.path
+
+
+def _items(call: Call) -> frozenset[str]:
+    """An item is named in the path, or in the body when it is made or renamed."""
+    if not (call.operation and _STORE_ITEM.match(call.path)):
+        return frozenset()
+    in_path = list(call.path_values.values())[1:]
+    if call.operation.api_class == "KvStoreItemApi":
+        return frozenset(in_path)
+    if len(call.request.body or b"") > MAX_ITEM_BODY_BYTES:
+        return frozenset()
+    return frozenset([*in_path, *(str(v) for name, v in all_fields(call.request) if name in ("item_key", "name"))])

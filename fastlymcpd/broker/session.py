@@ -10,7 +10,7 @@ from fastlymcpd.broker import failures, replies
 from fastlymcpd.broker.call_log import CallLog, CallRecord, Write
 from fastlymcpd.broker.caller import Caller
 from fastlymcpd.broker.client import Response
-from fastlymcpd.broker.errors import CallError, Refused
+from fastlymcpd.broker.errors import CallError, Refused, no_token
 from fastlymcpd.broker.paging import Listings
 from fastlymcpd.broker.policy import Policy
 from fastlymcpd.broker.request.call import Call, Wants
@@ -29,10 +29,6 @@ from fastlymcpd.shield.fields import FieldCipher
 
 MAX_QUEUED_BYTES = 32 * MIB
 ON_LOOP_BYTES = 64 * KIB
-NO_TOKEN_HINT = (
-    "Ask the user to start fastlymcpd with --token-file PATH, or to set api.token_file or the systemd credential "
-    "fastly-api-token."
-)
 
 T = TypeVar("T")
 
@@ -65,13 +61,13 @@ class Session:
         self._listings = Listings()
         self._write_hints = WriteHints()
         self._in_order = asyncio.Lock()
-        self._slots = asyncio.Semaphore(settings.max_concurrent_calls)
         self._running: dict[asyncio.Task[Reply], CallRecord] = {}
         self._queued_bytes = 0
         self._closed = False
         # Calls over the limit are recorded as refused, but only so many: an endless loop must not flood the trail.
         self._max_recorded = 2 * settings.max_calls
         self.calls_made = 0
+        self.last_call_ended: float | None = None  # in the loop's time
         self.token_rejected = False
 
     @property
@@ -88,6 +84,11 @@ class Session:
         if self.calls_made > self._max_recorded:
             hints.append(f"Calls after the first {self._max_recorded} were not sent, and are not listed in `writes`.")
         return hints
+
+    @property
+    def pending(self) -> list[CallRecord]:
+        """The calls that have not been answered yet."""
+        return list(self._running.values())
 
     def hints_about(self, code: str) -> list[str]:
         return [compare.COMPARISON_HINT] if self._redactor.sealed_any and compare.compares_credential(code) else []
@@ -126,6 +127,7 @@ class Session:
         def finished(task: asyncio.Task[Reply]) -> None:
             del self._running[task]
             self._queued_bytes -= size
+            self.last_call_ended = asyncio.get_running_loop().time()
             self._log.end(record)
             # A write may fail when nobody is left to hear of it. Its status is on record.
             if not task.cancelled():
@@ -179,11 +181,10 @@ class Session:
                 record.refuse(error)
                 raise
         record.refused_by = None
-        async with self._slots:
-            response = await self._sender.send(replace(call, request=opened.request), record)
-            self._stored_wrapper |= opened.stores_wrapper and response.status < 300
-            self.token_rejected |= response.status == 401
-            response, answer = await _work(len(response.body), partial(self._answer, call, opened, response))
+        response = await self._sender.send(replace(call, request=opened.request), record)
+        self._stored_wrapper |= opened.stores_wrapper and response.status < 300
+        self.token_rejected |= response.status == 401
+        response, answer = await _work(len(response.body), partial(self._answer, call, opened, response))
         if call.wants is Wants.PAGE:
             return self._listings.page(call, response, answer)
         self._listings.notice(call, response)
@@ -205,7 +206,7 @@ class Session:
         if refusal := self._policy.judge(call, self._caller).refusal:
             raise refusal
         if not self._caller.credential:
-            raise Refused(call.name, "api.token_file", "the server has no Fastly API token", NO_TOKEN_HINT)
+            raise no_token(call.name)
         return unseal_request(call, self._fields)
 
     def _answer(self, call: Call, opened: UnsealedRequest, response: Response) -> tuple[Response, Reply]:

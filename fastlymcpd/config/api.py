@@ -44,5 +44,6 @@ class ApiSettings(Section):
     token_file: FilePath | None = None
     max_response_bytes: Count = 4_000_000
     max_calls: Count = 1000
-    max_concurrent_calls: Count = 8
+    max_concurrent_calls: Count = 64
+    read_timeout_seconds: Seconds = 8
     write_timeout_seconds: Seconds = 30

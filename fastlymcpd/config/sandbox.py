@@ -11,7 +11,13 @@ class SandboxSettings(Section):
     node: Annotated[str, Field(min_length=1)] | None = None  # the packaged one, or else `node` on PATH
     memory_mb: Annotated[int, Field(ge=256, le=65536)] = 512
     timeout_seconds: Annotated[float, Field(gt=0, le=3600)] = 30
+    max_timeout_seconds: Annotated[float, Field(gt=0, le=3600)] = 120
     ready_children: Annotated[int, Field(ge=0, le=256)] = 4
+
+    @property
+    def longest_seconds(self) -> float:
+        """The most that a caller may ask for."""
+        return max(self.timeout_seconds, self.max_timeout_seconds)
 
     @property
     def heap_mb(self) -> int:

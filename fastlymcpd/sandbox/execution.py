@@ -11,6 +11,7 @@ from fastlymcpd.config.sandbox import SandboxSettings
 from fastlymcpd.sandbox import protocol
 from fastlymcpd.sandbox.child import Child, Exit
 from fastlymcpd.sandbox.console import ConsoleLog
+from fastlymcpd.sandbox.deadline import Deadline
 from fastlymcpd.sandbox.outcome import Ending, Outcome, Returned, Stopped, Threw
 from fastlymcpd.sandbox.protocol import CallFrame, Console, Error, Failure, ProtocolError, Reply, Result, Setup
 
@@ -35,15 +36,15 @@ class SnippetRun:
         self._calls: set[asyncio.Task[None]] = set()
         self._ending: asyncio.Future[Ending] = asyncio.get_running_loop().create_future()
 
-    async def run(self, code: str, answer: CallHandler, deadline: float) -> Ending:
+    async def run(self, code: str, answer: CallHandler, deadline: Deadline) -> Ending:
         """Whatever happens, cancellation included, the child is killed and its open calls are cancelled."""
         self._child.write(protocol.run_frame(code))
         self._start(self._read_until_ended(answer))
-        timer = asyncio.get_running_loop().call_at(deadline, self._time_out)
+        deadline.passed.add_done_callback(lambda _: self._time_out(deadline.seconds))
         try:
             return await self._ending
         finally:
-            timer.cancel()
+            deadline.close()
             for task in self._calls:
                 task.cancel()
             self._child.close()
@@ -62,8 +63,8 @@ class SnippetRun:
         if not self._ending.done():
             self._ending.set_result(ending)
 
-    def _time_out(self) -> None:
-        message = f"Execution timed out after {self._settings.timeout_seconds:g} s."
+    def _time_out(self, seconds: float) -> None:
+        message = f"Execution timed out after {seconds:g} s."
         self._end(Stopped(Outcome.TIMEOUT, message, "Look for an endless loop, or split the work over several calls."))
 
     async def _read_until_ended(self, answer: CallHandler) -> None:

@@ -14,6 +14,7 @@ from fastlymcpd.linux import proc
 from fastlymcpd.sandbox import protocol
 from fastlymcpd.sandbox.child import Child, LaunchError
 from fastlymcpd.sandbox.console import ConsoleLog
+from fastlymcpd.sandbox.deadline import Deadline
 from fastlymcpd.sandbox.execution import CallHandler, SnippetRun
 from fastlymcpd.sandbox.jail import layers
 from fastlymcpd.sandbox.jail.verify import Trial, read_back
@@ -61,8 +62,10 @@ class Sandbox:
     async def __aexit__(self, *_: object) -> None:
         await self._cleanup.aclose()
 
-    async def run(self, child: Child, code: str, answer: CallHandler, console: ConsoleLog, deadline: float) -> Ending:
-        """Runs a snippet in a child from the pool, which is then killed. `deadline` is on the loop's clock."""
+    async def run(
+        self, child: Child, code: str, answer: CallHandler, console: ConsoleLog, deadline: Deadline
+    ) -> Ending:
+        """Runs a snippet in a child from the pool, which is then killed."""
         return await SnippetRun(child, self.settings, self._setup, console).run(code, answer, deadline)
 
     async def _start_child(self) -> Child:
@@ -108,7 +111,7 @@ class Sandbox:
         try:
             trial = Trial(child.pid, ready, denied, self._launcher.spawner_is_dumpable)
             protections = read_back(plan, trial, self.settings)
-            deadline = asyncio.get_running_loop().time() + START_SECONDS
+            deadline = Deadline(START_SECONDS)
             ending = await self.run(child, _TRIAL_CODE, _reject_call, ConsoleLog(0), deadline)
         finally:
             child.close()

@@ -185,5 +185,6 @@ def _drain_seconds(settings: Settings) -> float:
     """The longest that an accepted request can take. A write sent at an execution's last moment runs to its end."""
     http = settings.http
     arrival = http.drain_grace_seconds + http.header_seconds + http.body_seconds
-    execution = settings.admission.wait_seconds + settings.sandbox.timeout_seconds + settings.api.write_timeout_seconds
+    running = 2 * settings.sandbox.longest_seconds  # reads for the history can double it
+    execution = settings.admission.wait_seconds + running + settings.api.write_timeout_seconds
     return arrival + execution + DRAIN_MARGIN_SECONDS

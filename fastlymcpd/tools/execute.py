@@ -14,6 +14,7 @@ from fastlymcpd.broker.errors import CallError
 from fastlymcpd.broker.session import Session
 from fastlymcpd.sandbox.child import Child, LaunchError
 from fastlymcpd.sandbox.console import ConsoleLog
+from fastlymcpd.sandbox.deadline import Deadline
 from fastlymcpd.sandbox.outcome import Ending, Outcome, Stopped
 from fastlymcpd.sandbox.protocol import Failure, Reply
 from fastlymcpd.sandbox.sandbox import Sandbox
@@ -119,9 +120,9 @@ class Executor:
 
     async def _execute(self, run: _Run) -> Ending:
         run.child = await self._sandbox.pool.take()
-        deadline = self._loop.time() + self._sandbox.settings.timeout_seconds
+        deadline = Deadline(self._sandbox.settings.timeout_seconds)
         fields = run.shield.fields if run.shield and self._seal_fields else None
-        session = run.session = self._broker.session(run.caller, deadline=deadline, fields=fields)
+        session = run.session = self._broker.session(self._broker.link(run.caller, deadline), fields=fields)
         try:
             ending = await self._sandbox.run(run.child, run.code, partial(_answer, session), run.console, deadline)
         finally:

@@ -16,6 +16,7 @@ from fastlymcpd.broker.client import FastlyClient
 from fastlymcpd.broker.policy import Policy
 from fastlymcpd.config.api import ApiSettings
 from fastlymcpd.config.settings import Settings
+from fastlymcpd.sandbox.deadline import Deadline
 from tests.support.audit import AuditTrail
 from tests.support.calls import make_caller
 from tests.support.fastly import ALWAYS, Reply, StandIn, random_text
@@ -83,9 +84,7 @@ def through_broker(calls, api_url, realtime_url, directory):
     async def make_calls(audit):
         async with FastlyClient(settings.api) as client:
             broker = Broker(settings, CATALOG, Policy(settings.policy, CATALOG), client, audit)
-            session = broker.session(
-                make_caller("r", TOKEN), deadline=asyncio.get_running_loop().time() + 250, fields=None
-            )
+            session = broker.session(broker.link(make_caller("r", TOKEN), Deadline(250)), fields=None)
             for name, options in calls:
                 await session.call(*name.split("."), json.dumps(options).encode())
             await session.close()

@@ -9,10 +9,13 @@ import pytest
 
 from fastlymcpd.broker import session
 from fastlymcpd.broker.errors import CallError
+from fastlymcpd.broker.locks import _Queue
 from tests.support.fastly import ALWAYS, Reply, Reset, Stall, Truncate, rate_limited
 
 UPDATE = "ServiceApi.updateService"
 CLONE = "VersionApi.cloneServiceVersion"
+CONFIG_ITEM = "ConfigStoreItemApi.createConfigStoreItem"
+KEYS, ITEMS = "/resources/stores/kv/s/keys", "/resources/stores/config/s/item"
 
 
 async def settle(run):
@@ -97,7 +100,12 @@ def raw(verb, path):
         (raw("PUT", "/service/a"), raw("PUT", "/enabled-products/v1/fanout/services/a"), True),
         (raw("POST", "/ngwaf/v1/workspaces/w/rules"), raw("DELETE", "/ngwaf/v1/workspaces/w/lists/l"), True),
         (raw("PUT", "/resources/stores/kv/s/keys/a"), raw("PUT", "/resources/stores/kv/s/batch"), True),
-        (raw("POST", "/service"), raw("POST", "/service"), True),
+        (raw("POST", "/service"), raw("POST", "/service"), False),
+        (raw("PUT", f"{KEYS}/a"), raw("DELETE", f"{KEYS}/a"), True),
+        (raw("PUT", f"{KEYS}/a"), raw("PUT", f"{KEYS}/b"), False),
+        (raw("PUT", "/resources/stores/kv/s/batch"), raw("PUT", f"{KEYS}/a"), True),
+        ((CONFIG_ITEM, {"config_store_id": "s", "item_key": "a"}), raw("DELETE", f"{ITEMS}/a"), True),
+        ((CONFIG_ITEM, {"config_store_id": "s", "item_key": "a"}), raw("DELETE", f"{ITEMS}/b"), False),
         (raw("PUT", "/service/a"), raw("PUT", "/service/b"), False),
         (raw("POST", "/ngwaf/v1/workspaces/w/rules"), raw("POST", "/ngwaf/v1/workspaces/v/rules"), False),
         (raw("PUT", "/service/a"), ("PurgeApi.purgeTag", {"service_id": "a", "surrogate_key": "k"}), False),
@@ -195,7 +203,7 @@ async def test_a_write_has_a_time_limit_of_its_own_and_then_frees_its_turn(fastl
 async def test_no_queue_is_kept_for_a_resource_once_its_writes_are_done(brokers):
     def locks():
         gc.collect()
-        return sum(type(each) is asyncio.Lock for each in gc.get_objects())
+        return sum(type(each) is _Queue for each in gc.get_objects())
 
     run = await brokers.run()
     await run.failure(UPDATE, service_id="first")
@@ -235,3 +243,48 @@ async def test_calls_over_the_limit_are_refused_and_their_records_are_bounded(fa
     assert [status for _, status in run.writes] == [200] * 3 + ["not_sent"] * 3
     assert len(trail.records()) == 9
     assert run.session.hints == ["Calls after the first 6 were not sent, and are not listed in `writes`."]
+
+
+async def test_a_write_that_waits_for_its_turn_holds_no_slot(fastly, brokers, service):
+    run = await brokers.run(api={"max_concurrent_calls": 2})
+    stall = fastly.script(Stall(), "PUT")
+    writes = [run.start(UPDATE, service_id=service.id, comment=str(number)) for number in range(10)]
+    await fastly.until()
+    await run.call("ServiceApi.listServices")
+    await run.call("PurgeApi.purgeTag", service_id=service.id, surrogate_key="k")
+    stall.release()
+    await asyncio.gather(*writes)
+
+
+async def test_each_write_waits_for_at_most_one_of_a_busy_colleague(fastly, brokers, service):
+    broker = await brokers.broker()
+    busy, other = brokers.session(broker), brokers.session(broker)
+    fastly.script(Stall(0.005), times=ALWAYS)
+    queued = [busy.start(UPDATE, service_id=service.id, comment="b") for _ in range(20)]
+    await fastly.until()
+    for _ in range(4):
+        await other.call(UPDATE, service_id=service.id, comment="o")
+    await asyncio.gather(*queued)
+    assert "".join(request.form["comment"] for request in fastly.requests).strip("b") == "obobobo"
+
+
+async def test_keys_go_in_parallel_and_each_keys_writes_in_order(fastly, run):
+    store = {"store_id": fastly.customer.add_kv_store().id}
+    stall = fastly.script(Stall(), "PUT", times=50)
+    writes = [
+        run.start("KvStoreItemApi.kvStoreUpsertItem", **store, key=str(key), body=value)
+        for key in range(50)
+        for value in "abc"
+    ]
+    await fastly.until(count=50)
+    assert {request.body for request in fastly.requests} == {b"a"}
+    stall.release()
+    await asyncio.gather(*writes)
+    for key in range(50):
+        assert [each.body for each in fastly.received(path=f"*/keys/{key}")] == [b"a", b"b", b"c"]
+
+
+async def test_a_stalled_read_is_tried_again(fastly, brokers):
+    run = await brokers.run(api={"read_timeout_seconds": 0.3})
+    fastly.script(Stall())
+    assert await run.call("ServiceApi.listServices") == []

@@ -13,6 +13,7 @@ from fastlymcpd.broker.policy import Policy
 from fastlymcpd.catalog.catalog import load_catalog
 from fastlymcpd.catalog.model import Encoding, Location
 from fastlymcpd.config.settings import Settings
+from fastlymcpd.sandbox.deadline import Deadline
 from fastlymcpd.shield.fields import FieldCipher
 from tests.support.calls import make_caller
 
@@ -100,8 +101,7 @@ class Brokers:
             "customer_id": token.customer.id,
         }
         session = broker.session(
-            make_caller("request-1", **known | caller),
-            deadline=asyncio.get_running_loop().time() + seconds,
+            broker.link(make_caller("request-1", **known | caller), Deadline(seconds)),
             fields=FieldCipher.for_token(token.secret) if seal else None,
         )
         self._stack.push_async_callback(session.close)

@@ -1,11 +1,11 @@
 """Runs snippets in a real sandbox, with a function of the test's in the broker's place."""
 
-import asyncio
 import json
 from dataclasses import dataclass, field
 
 from fastlymcpd.config.sandbox import SandboxSettings
 from fastlymcpd.sandbox.console import ConsoleLog
+from fastlymcpd.sandbox.deadline import Deadline
 from fastlymcpd.sandbox.outcome import Returned, Threw
 from fastlymcpd.sandbox.protocol import Reply
 from fastlymcpd.sandbox.sandbox import Sandbox
@@ -58,5 +58,5 @@ async def run(sandbox, code, answer=echo, seconds=None):
 
     child = await sandbox.pool.take()
     console = ConsoleLog(100_000)
-    deadline = asyncio.get_running_loop().time() + (seconds or sandbox.settings.timeout_seconds)
+    deadline = Deadline(seconds or sandbox.settings.timeout_seconds)
     return Ran(await sandbox.run(child, code, recording, console, deadline), console, child.pid, calls)

@@ -37,6 +37,13 @@ def urlencoded_fields(request: Request) -> Iterator[tuple[str, str]]:
         yield from _pairs(request.body.decode(errors="replace"))
 
 
+def urlencoded_names(request: Request) -> Iterator[tuple[str, None]]:
+    """As urlencoded_fields, without the work of decoding the values."""
+    form = request.body.split(b"&") if request.body and is_form(request) else []
+    for pair in [*request.query.encode().split(b"&"), *form]:
+        yield unquote_plus(pair.partition(b"=")[0].decode(errors="replace")), None
+
+
 def json_fields(request: Request) -> Iterator[tuple[str, object]]:
     if request.body and is_json(request):
         yield from _members(_document(request)) or ()

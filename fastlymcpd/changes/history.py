@@ -1,0 +1,53 @@
+"""Who acts on a change, and the audit records of its life."""
+
+from typing import Literal
+
+from fastlymcpd.audit.events import ChangeEvent
+from fastlymcpd.audit.log import AuditLog
+from fastlymcpd.broker.caller import Caller
+from fastlymcpd.catalog.model import Effect
+from fastlymcpd.changes.model import Actor, Change
+
+Action = Literal["planned", "approved", "rejected", "started", "resumed", "ended"]
+
+ROOT = Actor(id="root")
+
+
+class ChangeError(Exception):
+    """What was asked of a change can't be done. The message and the hint are for the caller."""
+
+    def __init__(self, message: str, hint: str = "") -> None:
+        super().__init__(message)
+        self.hint = hint
+
+
+def actor_of(caller: Caller) -> Actor:
+    """A person stays the same actor when their token is replaced."""
+    principal = caller.principal
+    ids = (("user", principal.user_id), ("token", principal.token_id), ("principal", principal.id))
+    name = ROOT.id if caller.operator else next(f"{kind}:{value}" for kind, value in ids if value)
+    return Actor(id=name, token_id=principal.token_id, user_id=principal.user_id, customer_id=principal.customer_id)
+
+
+def audit_change(audit: AuditLog, change: Change, action: Action, actor: Actor, request_id: str | None) -> None:
+    effects = {step.effect for step in change.steps}
+    audit.emit(
+        ChangeEvent(
+            request_id=request_id,
+            change_id=change.id,
+            action=action,
+            status=change.status.value,
+            origin=change.origin,
+            actor=actor.id,
+            token_id=actor.token_id,
+            user_id=actor.user_id,
+            customer_id=actor.customer_id,
+            planned_by=change.author.id,
+            approved_by=change.approval.by.id if change.approval else None,
+            applied_by=change.applied_by.id if change.applied_by else None,
+            reason=change.reason or None,
+            undoes=change.undoes,
+            steps=len(change.steps) or None,
+            effect=next((effect.value for effect in reversed(Effect) if effect in effects), None),
+        )
+    )
