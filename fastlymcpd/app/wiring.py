@@ -29,6 +29,7 @@ from fastlymcpd.sandbox.sandbox import Sandbox
 from fastlymcpd.shield.shield import Shield
 from fastlymcpd.tools.admission import Admission
 from fastlymcpd.tools.capacity import HostSize, plan_capacity
+from fastlymcpd.tools.definitions import listed_tools
 from fastlymcpd.tools.execute import Executor
 from fastlymcpd.tools.finder import Finder
 from fastlymcpd.tools.result_files import ResultFiles
@@ -90,7 +91,11 @@ async def assemble(
         if files:
             stack.callback(asyncio.create_task(files.keep_swept()).cancel)
         toolbox = Toolbox(
-            finder.handlers | executor.handlers, admission, sandbox.pool, _shields(settings, credentials, options)
+            listed_tools(settings),
+            finder.handlers | executor.handlers,
+            admission,
+            sandbox.pool,
+            _shields(settings, credentials, options),
         )
         audit.emit(_startup(settings, credentials, sandbox.node.version, protections, capacity.total.running))
         own_token = None if options.multi_user else OwnToken(client, credentials.api_token)

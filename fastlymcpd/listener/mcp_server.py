@@ -23,6 +23,7 @@ from fastlymcpd.listener.faults import report_fault
 from fastlymcpd.listener.probes import PROBE_MESSAGE, PROBED_TOOL
 from fastlymcpd.tools.definitions import INSTRUCTIONS, TOOLS
 from fastlymcpd.tools.result import ToolResult
+from fastlymcpd.tools.tool import ToolDefinition
 from fastlymcpd.tools.toolbox import Toolbox, UnknownTool
 
 REQUEST_CONTEXT = "fastlymcpd.request_context"
@@ -31,17 +32,6 @@ Context = ServerRequestContext[Any, Any]
 R = TypeVar("R")
 
 _FOR_AN_HOUR = CacheHint(ttl_ms=3_600_000, scope="public")
-_LISTED_TOOLS = [
-    types.Tool(
-        name=tool.name,
-        description=tool.description,
-        input_schema=tool.input_schema,
-        annotations=types.ToolAnnotations(
-            read_only_hint=tool.read_only, destructive_hint=tool.destructive, open_world_hint=tool.open_world
-        ),
-    )
-    for tool in TOOLS
-]
 
 
 class McpServer(Server[Any]):
@@ -54,7 +44,7 @@ class McpServer(Server[Any]):
             instructions=INSTRUCTIONS,
             cache_hints={"tools/list": _FOR_AN_HOUR, "server/discover": _FOR_AN_HOUR},
             get_tool_input_schema=lambda _: None,  # spares each call a tools/list; no schema uses x-mcp-header
-            on_list_tools=_always(types.ListToolsResult(tools=_LISTED_TOOLS)),
+            on_list_tools=_always(types.ListToolsResult(tools=[_listing(tool) for tool in toolbox.listed])),
             on_call_tool=self._on_call_tool,
             # Some clients ask for these whatever the capabilities say, and take an error for a failed start.
             on_list_resources=_always(types.ListResourcesResult(resources=[])),
@@ -113,6 +103,17 @@ class McpServer(Server[Any]):
         if result.token_rejected:
             request_context.on_token_rejected()
         return result
+
+
+def _listing(tool: ToolDefinition) -> types.Tool:
+    return types.Tool(
+        name=tool.name,
+        description=tool.description,
+        input_schema=tool.input_schema,
+        annotations=types.ToolAnnotations(
+            read_only_hint=tool.read_only, destructive_hint=tool.destructive, open_world_hint=tool.open_world
+        ),
+    )
 
 
 def _always(result: R) -> Callable[[Context, object], Awaitable[R]]:

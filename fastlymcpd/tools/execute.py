@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+from collections import Counter
 from collections.abc import Coroutine
 from dataclasses import dataclass, replace
 from functools import partial
@@ -9,7 +10,6 @@ from functools import partial
 from fastlymcpd.audit import events
 from fastlymcpd.audit.log import AuditLog
 from fastlymcpd.broker.broker import Broker
-from fastlymcpd.broker.caller import Caller
 from fastlymcpd.broker.errors import CallError
 from fastlymcpd.broker.session import Session
 from fastlymcpd.sandbox.child import Child, LaunchError
@@ -18,14 +18,15 @@ from fastlymcpd.sandbox.deadline import Deadline
 from fastlymcpd.sandbox.outcome import Ending, Outcome, Stopped
 from fastlymcpd.sandbox.protocol import Failure, Reply
 from fastlymcpd.sandbox.sandbox import Sandbox
-from fastlymcpd.shield.shield import Shield
 from fastlymcpd.tools.admission import Admission, NotAdmitted
-from fastlymcpd.tools.definitions import EXECUTE, EXECUTE_READ_ONLY
-from fastlymcpd.tools.result import ToolResult
+from fastlymcpd.tools.definitions import EXECUTE, EXECUTE_READ_ONLY, TIMEOUT
+from fastlymcpd.tools.result import ToolResult, refusal
 from fastlymcpd.tools.shaping import Report, Shaper
 from fastlymcpd.tools.tool import Handler, Progress, ToolCall, ToolDefinition
 
 PROGRESS_SECONDS = 1.0
+IDLE_SECONDS = 2.0  # a snippet that has made no call for this long at its deadline was not waiting for Fastly
+MAX_PENDING_KINDS = 5
 LAST_WRITE_SECONDS = 10.0  # how long a result waits for a write that outlives its snippet; then its status is "unknown"
 
 _BLANK = Stopped(Outcome.ERROR, "The code is empty.", "Send JavaScript such as: return await serviceApi.listServices()")
@@ -40,9 +41,9 @@ _NO_CUSTOMER = Stopped(
 class _Run:
     """What is known so far of one execution."""
 
-    code: str
-    caller: Caller
-    shield: Shield | None
+    code: str  # with its wrappers opened
+    call: ToolCall
+    seconds: float
     console: ConsoleLog
     arrived: float
     admitted: float | None = None
@@ -81,8 +82,13 @@ class Executor:
         }
 
     async def _run(self, call: ToolCall) -> ToolResult:
-        code, caller, shield, progress = await call.opened("code"), call.caller, call.shield, call.progress
-        run = _Run(code, caller, shield, ConsoleLog(self._shaper.max_bytes), self._loop.time())
+        limits = self._sandbox.settings
+        seconds = call.number(TIMEOUT.name, limits.timeout_seconds)
+        if not 0 < seconds <= limits.longest_seconds:
+            error = f"`{TIMEOUT.name}` must be over 0 and at most {limits.longest_seconds:g}, so nothing ran."
+            return refusal(error, "Split the work, or ask the server's operator to raise sandbox.max_timeout_seconds.")
+        code, shield, progress = await call.opened("code"), call.shield, call.progress
+        run = _Run(code, call, seconds, ConsoleLog(self._shaper.max_bytes), self._loop.time())
         reporter = asyncio.create_task(self._report_progress(run, progress)) if progress else None
         try:
             ending = await self._admit_and_execute(run)
@@ -106,10 +112,10 @@ class Executor:
             await asyncio.wait(self._background)
 
     async def _admit_and_execute(self, run: _Run) -> Ending:
-        if self._needs_customer and run.caller.principal.customer_id is None:
+        if self._needs_customer and run.call.caller.principal.customer_id is None:
             return _NO_CUSTOMER
         try:
-            async with self._admission.slot(run.caller.principal.customer_id or "", run.caller.principal.id):
+            async with self._admission.slot(run.call.caller.principal.customer_id or "", run.call.caller.principal.id):
                 run.admitted = self._loop.time()
                 return await self._execute(run) if run.code.strip() else _BLANK
         except NotAdmitted as refusal:
@@ -120,16 +126,36 @@ class Executor:
 
     async def _execute(self, run: _Run) -> Ending:
         run.child = await self._sandbox.pool.take()
-        deadline = Deadline(self._sandbox.settings.timeout_seconds)
-        fields = run.shield.fields if run.shield and self._seal_fields else None
-        session = run.session = self._broker.session(self._broker.link(run.caller, deadline), fields=fields)
+        deadline = Deadline(run.seconds)
+        fields = run.call.shield.fields if run.call.shield and self._seal_fields else None
+        session = run.session = self._broker.session(self._broker.link(run.call.caller, deadline), fields=fields)
         try:
             ending = await self._sandbox.run(run.child, run.code, partial(_answer, session), run.console, deadline)
+            if isinstance(ending, Stopped) and ending.outcome is Outcome.TIMEOUT:
+                ending = self._explain_timeout(ending, session, run.seconds)
         finally:
             closing = self._detach(session.close())
         if session.writes:
             await asyncio.wait([closing], timeout=LAST_WRITE_SECONDS)
         return ending
+
+    def _explain_timeout(self, ending: Stopped, session: Session, seconds: float) -> Stopped:
+        """A snippet that was still making calls is not stuck: it needs more time, or fewer round trips."""
+        states = Counter((record.name, record.writes and record.status == "not_sent") for record in session.pending)
+        idle_since = session.last_call_ended
+        if not states and (idle_since is None or self._loop.time() - idle_since > min(IDLE_SECONDS, seconds / 2)):
+            return replace(ending, message=f"{ending.message} No call was pending.")
+        pending = [
+            f"{count} {name} waiting for {'its turn, and not sent' if queued else 'Fastly'}"
+            for (name, queued), count in states.most_common(MAX_PENDING_KINDS)
+        ]
+        hint = "Run independent calls with Promise.all, use batch methods, or split the work."
+        if seconds < (longest := self._sandbox.settings.longest_seconds):
+            hint += f" `{TIMEOUT.name}` gives more time, up to {longest:g}."
+        if session.writes:
+            hint = f"Do only what `writes` does not show as done. {hint}"
+        state = f"Pending: {'; '.join(pending)}." if pending else "It was between two calls."
+        return Stopped(ending.outcome, f"{ending.message} It had made {session.calls_made} calls. {state}", hint)
 
     async def _report_progress(self, run: _Run, progress: Progress) -> None:
         while True:
@@ -140,8 +166,8 @@ class Executor:
     async def _record(self, run: _Run, ended: float) -> None:
         # The kernel tells a child's cost when it has been reaped. The caller does not wait for that.
         usage = await run.child.wait() if run.child else None
-        caller, admitted = run.caller, run.admitted
-        digest = hashlib.sha256(run.code.encode(errors="surrogatepass")).hexdigest()
+        caller, admitted = run.call.caller, run.admitted
+        digest = hashlib.sha256(run.call.text("code").encode(errors="surrogatepass")).hexdigest()
         queued = run.outcome is not Outcome.IDENTITY_UNAVAILABLE
         self._audit.emit(
             events.Execution(

@@ -7,9 +7,9 @@ import asyncio
 import json
 import logging
 from bisect import bisect_right
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 from itertools import accumulate
 
 from fastlymcpd.broker.call_log import Write
@@ -22,6 +22,7 @@ from fastlymcpd.shield.outbound import Protected
 from fastlymcpd.shield.shield import Shield
 from fastlymcpd.tools.result import ToolResult, encode
 from fastlymcpd.tools.result_files import MAX_FILE_BYTES, ResultFiles
+from fastlymcpd.tools.writes import by_service, list_writes, succeeded
 
 _MAX_CALL_BYTES = 8 * MIB
 _CONSOLE_NOTE_BYTES = 120
@@ -36,6 +37,7 @@ class Report:
     console: ConsoleLog
     writes: Sequence[Write]
     hints: Sequence[str]  # the broker's
+    change: Mapping[str, object] = field(default_factory=dict)  # fields about the change that it made or planned
 
 
 class _TooLarge(Exception):
@@ -60,14 +62,35 @@ class Shaper:
 
     async def shape(self, report: Report, shield: Shield | None) -> tuple[ToolResult, Outcome]:
         """Whatever else fails or is cut, `writes` is delivered."""
+        writes = await self._account(report, shield)
         try:
-            return await _ResultBuilder(self.max_bytes, self._files, shield).build(report), report.ending.outcome
+            return await _ResultBuilder(self.max_bytes, self._files, shield).build(
+                report, writes
+            ), report.ending.outcome
         except BudgetError as error:
             stopped = Stopped(Outcome.WITHHELD, f"The result was withheld: {error}", error.hint)
         except _TooLarge:
             stopped = Stopped(Outcome.OUTPUT_TOO_LARGE, f"Output too large: over {self.max_bytes} bytes.", _SMALLER)
-        fields = {"error": stopped.message, "hint": stopped.hint, **_writes(report.writes, self.max_bytes)}
+        fields = {"error": stopped.message, "hint": stopped.hint, **writes}
         return ToolResult(encode(fields).decode(), is_error=True), stopped.outcome
+
+    async def _account(self, report: Report, shield: Shield | None) -> dict[str, object]:
+        writes = report.writes
+        fields = dict(report.change)
+        if writes:
+            fields["writes"] = list_writes(writes, self.max_bytes // 2)
+        unfinished = not isinstance(report.ending, Returned) or not all(map(succeeded, writes))
+        if unfinished and (services := by_service(writes)):
+            fields["byService"] = services
+        if not (fields and shield):
+            return fields
+        with suppress(BudgetError):
+            protected = (await shield.protect(encode(fields))).json_text
+            if len(protected) <= self.max_bytes * 3 // 4:
+                return dict(json.loads(protected))
+        # These hold nothing that a snippet chose, so they need no scan.
+        plain = {name: report.change[name] for name in ("change", "status") if name in report.change}
+        return plain | ({"writes": list_writes(writes, 0)} if writes else {})
 
 
 class _ResultBuilder:
@@ -81,7 +104,7 @@ class _ResultBuilder:
         self._hints: list[str] = []
         self._withheld = 0
 
-    async def build(self, report: Report) -> ToolResult:
+    async def build(self, report: Report, writes: dict[str, object]) -> ToolResult:
         ending = report.ending
         details, hints = _describe(ending)
         lines = [{"level": line.level, "text": line.text} for line in report.console.lines]
@@ -89,7 +112,7 @@ class _ResultBuilder:
             beside = await self._protect(encode([details, [*hints, *report.hints], lines]))
             details, self._hints, lines = json.loads(beside.json_text)
             self._withheld = beside.withheld
-        self._fields = details | _writes(report.writes, self._max_bytes)
+        self._fields = details | writes
         result = await self._result(ending) if isinstance(ending, Returned) else None
         self._add_console(lines, report.console.dropped, result)
         if len(text := self._text(result)) > self._max_bytes:
@@ -165,13 +188,3 @@ def _describe(ending: Ending) -> tuple[dict[str, object], Sequence[str]]:
             return {"error": prefix + head.message, **details}, head.hints
         case Stopped(_, message, hint):
             return {"error": message}, [hint] if hint else []
-
-
-def _writes(writes: Sequence[Write], max_bytes: int) -> dict[str, object]:
-    if not writes:
-        return {}
-    listed: list[dict[str, object]] = [{"call": write.call, "status": write.status} for write in writes]
-    if len(encode(listed)) > max_bytes // 2:
-        counts = Counter((write.call, write.status) for write in writes)
-        listed = [{"call": call, "status": status, "count": count} for (call, status), count in counts.items()]
-    return {"writes": listed}

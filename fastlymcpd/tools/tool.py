@@ -58,9 +58,17 @@ class ToolCall:
     shield: Shield | None = None
     progress: Progress | None = None
 
+    def text(self, name: str) -> str:
+        """As it was sent; empty if it was left out."""
+        return str(self.arguments.get(name) or "")
+
+    def number(self, name: str, default: float) -> float:
+        value = self.arguments.get(name)
+        return value if isinstance(value, int | float) else default
+
     async def opened(self, name: str) -> str:
         """A string argument with its shape wrappers opened. Raises WrapperError."""
-        text = str(self.arguments[name])
+        text = self.text(name)
         return await self.shield.open(text, name) if self.shield else text
 
 

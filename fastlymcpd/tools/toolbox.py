@@ -1,6 +1,6 @@
 """The table of tools that every transport calls: it checks a call's arguments and runs the tool's handler."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from fastlymcpd.broker.caller import Caller
@@ -31,11 +31,13 @@ class Load:
 class Toolbox:
     def __init__(
         self,
+        listed: Sequence[ToolDefinition],
         handlers: Mapping[ToolDefinition, Handler],
         admission: Admission,
         pool: Pool,
         shield_for: Callable[[Caller], Shield | None],
     ) -> None:
+        self.listed = listed
         self._table = {tool.name: (tool, handlers[tool]) for tool in TOOLS}
         self._admission = admission
         self._pool = pool

@@ -2,6 +2,7 @@
 
 import contextlib
 import threading
+from urllib.parse import unquote
 
 import pytest
 
@@ -121,9 +122,12 @@ async def test_of_all_options_only_the_ids_and_names_in_the_path_are_recorded(fa
 @pytest.mark.parametrize("path", ["/service/{}/canary", "/canary/v1/services/{}", "/%73ervice/{}/canary"])
 async def test_a_raw_write_that_fits_no_method_is_recorded_under_its_service(fastly, run, trail, path):
     service = fastly.add_service()
-    await run.failure("fastly.request", method="PUT", path=path.format(service.id))
+    await run.failure(
+        "fastly.request", method="PUT", path=path.format(service.id), params={"a": "value"}, body={"b": "value"}
+    )
     assert [record["serviceId"] for record in trail.records("api_call")] == [service.id] * 2
-    assert "canary" not in trail.text()
+    assert {(each["path"], each["options"]) for each in trail.records()} == {(unquote(path.format(service.id)), "a,b")}
+    assert "value" not in trail.text()
 
 
 async def test_a_callers_own_words_are_not_recorded(run, trail):

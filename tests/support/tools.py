@@ -32,6 +32,11 @@ class Tools:
         caller = make_caller(str(uuid.uuid4()), **self.caller | caller)
         return await self.parts.toolbox.call(name, {argument: text}, caller, progress)
 
+    async def use(self, name, caller=None, **arguments):
+        """Any tool's JSON, parsed. `caller` replaces arguments of make_caller."""
+        caller = make_caller(str(uuid.uuid4()), **self.caller | (caller or {}))
+        return json.loads((await self.parts.toolbox.call(name, arguments, caller)).text)
+
     async def execute(self, code, **caller):
         return json.loads((await self.call("execute", code, **caller)).text)
 

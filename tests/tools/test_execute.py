@@ -25,6 +25,10 @@ def purge(fastly):
     return f"purgeApi.purgeTag({{service_id: '{fastly.add_service('shop').id}', surrogate_key: 'k'}})"
 
 
+def statuses(reply):
+    return [{"call": write["call"], "status": write["status"]} for write in reply["writes"]]
+
+
 async def record(tools):
     return (await until(lambda: [event for event in tools.events if isinstance(event, events.Execution)]))[0]
 
@@ -107,8 +111,8 @@ async def test_the_audit_record_has_the_codes_hash_and_cost(tools):
 
 async def test_read_only_tool_refuses_what_execute_does(fastly, tools, purge):
     refused = json.loads((await tools.call("execute_read_only", f"await {purge}")).text)
-    assert (refused["writes"], fastly.customer.purges) == ([{"call": PURGE, "status": "not_sent"}], [])
-    assert (await tools.execute(f"await {purge}"))["writes"] == [{"call": PURGE, "status": 200}]
+    assert (statuses(refused), fastly.customer.purges) == ([{"call": PURGE, "status": "not_sent"}], [])
+    assert statuses(await tools.execute(f"await {purge}")) == [{"call": PURGE, "status": 200}]
 
 
 @pytest.mark.parametrize(
@@ -126,7 +130,7 @@ async def test_writes_and_console_are_reported_whatever_else_fails(fastly, token
         result = await tools.call("execute", f"console.log('first'); await {purge}; {then}")
     reply = json.loads(result.text)
     assert words in reply.get("error", "") + reply.get("hint", "")
-    assert reply["writes"] == [{"call": PURGE, "status": 200}]
+    assert statuses(reply) == [{"call": PURGE, "status": 200}]
     assert reply["console"][0]["text"] == "first"
     assert len(result.text.encode()) <= 100_000
 
@@ -135,7 +139,7 @@ async def test_a_write_that_outlasts_the_wait_is_unknown_and_still_ends(fastly, 
     monkeypatch.setattr(execute, "LAST_WRITE_SECONDS", 0.05)
     stall = fastly.script(Stall(), "POST")
     async with open_tools(fastly, token, sandbox={"timeout_seconds": 2}) as tools:
-        assert (await tools.execute(f"await {purge}"))["writes"] == [{"call": PURGE, "status": "unknown"}]
+        assert statuses(await tools.execute(f"await {purge}")) == [{"call": PURGE, "status": "unknown"}]
         stall.release()
     assert [event.status for event in tools.events if isinstance(event, events.ApiCall)] == [None, 200]
 
