@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from fastlymcpd.catalog.corrections import Entry, apply_overlay, apply_overlay_to_models
-from fastlymcpd.catalog.model import Case, Encoding, Field, Location, Operation, Origin, Paging, Param, Reset
+from fastlymcpd.catalog.model import Case, Effect, Encoding, Field, Location, Operation, Origin, Paging, Param, Reset
 from fastlymcpd.catalog.routes import Match, Routes
 from fastlymcpd.config.base import ConfigError
 
@@ -56,6 +56,7 @@ _CONVERSIONS: dict[str, Callable[[Any], object]] = {
     "aliases": tuple,
     "allowed_values": tuple,
     "cases": lambda entries: tuple(Case(**_typed(entry)) for entry in entries),
+    "effect": Effect,
     "encoding": Encoding,
     "location": Location,
     "origin": Origin,

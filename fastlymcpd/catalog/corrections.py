@@ -6,7 +6,7 @@ from typing import Any
 Entry = dict[str, Any]
 
 TABLES = {"operation", "method", "option", "model", "field"}
-SELECTORS = {"methods", "with_options", "verb"}
+SELECTORS = {"methods", "with_options", "verb", "writes_under"}
 
 
 class OverlayError(Exception):
@@ -31,6 +31,8 @@ def _lookup(operations: dict[str, Entry], name: str) -> Entry:
 def _selected(operations: dict[str, Entry], fix: Entry) -> list[Entry]:
     named = [_lookup(operations, name) for name in fix.get("methods", operations)]
     named = [entry for entry in named if entry["verb"] == fix.get("verb", entry["verb"])]
+    if prefixes := tuple(fix.get("writes_under", ())):
+        named = [entry for entry in named if entry["verb"] != "GET" and entry["path"].startswith(prefixes)]
     wanted = set(fix.get("with_options", ()))
     selected = [entry for entry in named if not wanted or wanted <= {param["name"] for param in entry["params"]}]
     if not selected:

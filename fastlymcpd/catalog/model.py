@@ -121,6 +121,8 @@ class Operation:
     content_type: str = ""
     accept: str = ""
     cases: tuple[Case, ...] = ()
+    effect: Effect | None = None  # None for a read
+    no_undo: str = ""  # why a write can't be undone
 
     @property
     def name(self) -> str:

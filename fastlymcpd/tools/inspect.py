@@ -68,6 +68,8 @@ class InspectTool:
                 response = {field: shape for field, shape in response.items() if field not in echoed}
                 notes.append("The response also has a field for each option that it stores.")
         optional = {
+            "effect": operation.effect,
+            "noUndo": operation.no_undo,
             "constraints": describe.constraints(operation),
             "cases": describe.cases(operation),
             "responseFields": None if isinstance(response, str) else response,
