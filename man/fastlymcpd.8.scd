@@ -209,8 +209,12 @@ the config file. *fastlymcpd.toml*(5) describes the setting that each names.
 	Never reaches Node. An Inspector flag in it stops the start.
 
 *CREDENTIALS_DIRECTORY*
-	Holds the systemd credentials _deployment-token_, _fastly-api-token_ and
-	_encrypt-key_. A file that a setting names comes first.
+	Holds the systemd credentials _deployment-token_, _fastly-api-token_,
+	_encrypt-key_, _store-key_ and _store-password_. A file that a setting names
+	comes first.
+
+*STATE_DIRECTORY*, *XDG_STATE_HOME*
+	Where the store of changes is kept; see changes.store in *fastlymcpd.toml*(5).
 
 *HOME*
 	Passed to Node once at the start, for a version manager's shim. *supervise*,

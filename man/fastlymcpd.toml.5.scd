@@ -298,6 +298,50 @@ the one user has all of it.
 	How long a write may take once its turn has come, even if its snippet has
 	been killed.
 
+# [changes]
+
+The store holds plans and the history that *undo* needs, encrypted. If it can't
+be used, the server logs a warning and *execute* still works.
+
+*store* = "sqlite"
+	"sqlite" is _changes.db_ in *$STATE_DIRECTORY*, or else in
+	_$XDG_STATE_HOME/fastlymcpd_. With neither variable it is in
+	_~/.local/state/fastlymcpd_, but root uses the service's, in
+	_/var/lib/fastlymcpd_, if that directory exists.
+
+	Replicas share a PostgreSQL database, named by a URL such as
+	"postgresql://fastlymcpd@db.example.com/fastlymcpd?sslmode=verify-full". The
+	URL may have the options host, port, user, sslmode, sslrootcert, sslcert,
+	sslkey and target_session_attrs, and no password. The user must be able to
+	create tables.
+
+*key_file*
+	The store key, as 64 hex digits; else the systemd credential _store-key_.
+	PostgreSQL needs one, the same on each replica. Without one, SQLite makes
+	_store-key_ beside its database. The store can't be read without its key, and
+	refuses any other.
+
+*password_file*
+	PostgreSQL's password; else the systemd credential _store-password_.
+
+*record* = true
+	Keep the writes of *execute* with what they replace, so that they can be
+	undone. This costs a read before a write.
+
+*keep_days* = 30
+	Older changes are removed, unless they are running or were interrupted within
+	the hour.
+
+*max_mb* = 1024
+	Past this size of contents, the oldest changes are removed in the same way.
+
+*plan_seconds* = 3600
+	How long a plan can be applied, from its approval if it has one.
+
+*timeout_seconds* = 10
+	The longest wait for the database. After one such wait, what needs the store
+	fails at once until the database answers.
+
 # [audit]
 
 See *fastlymcpd-audit*(7).

@@ -7,6 +7,7 @@ from enum import StrEnum
 from pathlib import Path
 
 from fastlymcpd.config.base import ConfigError
+from fastlymcpd.config.changes import ChangesSettings
 from fastlymcpd.config.settings import Settings
 from fastlymcpd.config.text import read_text
 
@@ -20,6 +21,12 @@ class CredentialName(StrEnum):
     API_TOKEN = "fastly-api-token"
     DEPLOYMENT_TOKEN = "deployment-token"
     ENCRYPT_KEY = "encrypt-key"
+
+
+@dataclass(frozen=True, slots=True)
+class StoreSecrets:
+    key: str | None = field(default=None, repr=False)  # 64 hex digits
+    password: str | None = field(default=None, repr=False)  # PostgreSQL's
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,17 +59,39 @@ def read_credentials(
     directory = environ.get("CREDENTIALS_DIRECTORY")
     found = {name: given for name, given in (inline or {}).items() if name in wanted}
     for name in wanted:
-        path = files[name]
-        if path is None and directory and Path(directory, name).exists():
-            path = Path(directory, name)
-        if path is not None:
-            found[name] = RawCredential(read_text(path, f"the {name} file"), str(path))
+        if given := _read(name, files[name], directory):
+            found[name] = given
     token, deployment, key = (found.get(name) for name in CredentialName)
     return Credentials(
         api_token=_single_value(token) if token else None,
         deployment_tokens=_tokens(deployment) if deployment else (),
         encrypt_key=_key(key) if key else None,
     )
+
+
+def read_store_secrets(settings: ChangesSettings, credentials_directory: str | None) -> StoreSecrets:
+    key = _read("store-key", settings.key_file, credentials_directory)
+    password = _read("store-password", settings.password_file, credentials_directory)
+    return StoreSecrets(parse_store_key(key) if key else None, _password(password) if password else None)
+
+
+def parse_store_key(given: RawCredential) -> str:
+    if not re.fullmatch("[0-9A-Fa-f]{64}", text := _single_value(given)):
+        raise ConfigError(f"{given.source}: the store key must be 64 hex digits; `openssl rand -hex 32` makes one")
+    return text
+
+
+def _password(given: RawCredential) -> str:
+    lines = given.text.strip("\r\n").split("\n")
+    if len(lines) > 1 or not lines[0]:
+        raise ConfigError(f"{given.source}: must hold the password alone, on one line")
+    return lines[0]
+
+
+def _read(name: str, path: Path | None, directory: str | None) -> RawCredential | None:
+    if path is None and directory and Path(directory, name).exists():
+        path = Path(directory, name)
+    return None if path is None else RawCredential(read_text(path, f"the {name} file"), str(path))
 
 
 def _tokens(given: RawCredential) -> tuple[str, ...]:

@@ -4,6 +4,7 @@ from fastlymcpd.config.api import ApiSettings
 from fastlymcpd.config.approval import ApprovalSettings
 from fastlymcpd.config.audit import AuditSettings
 from fastlymcpd.config.base import Section
+from fastlymcpd.config.changes import ChangesSettings
 from fastlymcpd.config.hardening import HardeningSettings
 from fastlymcpd.config.http import HttpSettings, MetricsSettings
 from fastlymcpd.config.identity import IdentitySettings
@@ -23,6 +24,7 @@ class Settings(Section):
     secrets: SecretsSettings = SecretsSettings()
     policy: PolicySettings = PolicySettings()
     approval: ApprovalSettings = ApprovalSettings()
+    changes: ChangesSettings = ChangesSettings()
     audit: AuditSettings = AuditSettings()
     metrics: MetricsSettings = MetricsSettings()
     hardening: HardeningSettings = HardeningSettings()

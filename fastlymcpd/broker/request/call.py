@@ -4,7 +4,9 @@ import base64
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import Self, TypedDict
+from typing import Self
+
+from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
 from fastlymcpd.catalog.catalog import Catalog
 from fastlymcpd.catalog.model import Operation, Origin

@@ -1,0 +1,31 @@
+"""Chooses the database from the settings."""
+
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+
+from fastlymcpd.changes.store.database import Database
+from fastlymcpd.changes.store.location import store_secrets
+from fastlymcpd.changes.store.postgres import Postgres
+from fastlymcpd.changes.store.sqlite import Sqlite
+from fastlymcpd.changes.store.store import Store
+from fastlymcpd.config.changes import SQLITE, ChangesSettings
+from fastlymcpd.config.credentials import StoreSecrets
+
+
+@asynccontextmanager
+async def open_store(
+    settings: ChangesSettings, environ: Mapping[str, str], secrets: StoreSecrets | None = None
+) -> AsyncIterator[Store]:
+    """Never fails, and touches nothing until the store is used. `secrets` is given if the supervisor has read them."""
+
+    def read_secrets() -> StoreSecrets:
+        return secrets or store_secrets(settings, environ)
+
+    database: Database = (
+        Sqlite(settings, environ, read_secrets) if settings.store == SQLITE else Postgres(settings, read_secrets)
+    )
+    store = Store(database, settings)
+    try:
+        yield store
+    finally:
+        await store.close()
