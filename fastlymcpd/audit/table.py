@@ -2,27 +2,42 @@
 
 import json
 import re
-from collections.abc import Sequence
+import tempfile
+import textwrap
+from collections.abc import Iterable, Iterator
+from itertools import chain
 
 from fastlymcpd.audit.calls import CallRecord
+from fastlymcpd.audit.reader import TrailError
 from fastlymcpd.audit.record import format_time
 
 _HEADINGS = ("TIME", "USER", "TOKEN", "SERVICE", "OPERATION", "RESULT", "RESOURCES")
 _PLAIN = re.compile(r"[\w.:/@*-]+", re.ASCII)
 
 
-def as_json(calls: Sequence[CallRecord]) -> str:
-    rows = [
-        call.model_dump(by_alias=True, exclude_none=True, exclude={"phase"}) | {"ended": call.phase == "end"}
-        for call in calls
-    ]
-    return json.dumps(rows, indent=2)
+def json_lines(calls: Iterable[CallRecord]) -> Iterator[str]:
+    """One JSON array, a call at a time."""
+    previous = None
+    for call in calls:
+        yield f"{previous}," if previous else "["
+        row = call.model_dump(by_alias=True, exclude_none=True, exclude={"phase"}) | {"ended": call.phase == "end"}
+        previous = textwrap.indent(json.dumps(row, indent=2), "  ")
+    yield f"{previous}\n]" if previous else "[]"
 
 
-def as_table(calls: Sequence[CallRecord]) -> str:
-    rows = [_HEADINGS, *map(_row, calls)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+def table_lines(calls: Iterable[CallRecord]) -> Iterator[str]:
+    """The rows wait in a temporary file until the widths of the columns are known. No cell holds a tab."""
+    widths = [0] * len(_HEADINGS)
+    try:
+        with tempfile.TemporaryFile("w+", encoding="ascii") as rows:
+            for row in chain([_HEADINGS], map(_row, calls)):
+                widths = list(map(max, widths, map(len, row)))
+                print("\t".join(row), file=rows)
+            rows.seek(0)
+            for line in rows:
+                yield "  ".join(map(str.ljust, line.removesuffix("\n").split("\t"), widths)).rstrip()
+    except OSError as error:
+        raise TrailError(f"The table can't be made: {error.strerror}. Set TMPDIR to a directory with room.") from error
 
 
 def _row(call: CallRecord) -> tuple[str, ...]:

@@ -6,11 +6,12 @@ import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
+from itertools import chain
 from pathlib import Path
 
-from fastlymcpd.audit.calls import Query, find_calls
+from fastlymcpd.audit.calls import CallRecord, Query, find_calls
 from fastlymcpd.audit.reader import UNIT, TrailError, file_lines, journal_lines
-from fastlymcpd.audit.table import as_json, as_table
+from fastlymcpd.audit.table import json_lines, table_lines
 from fastlymcpd.cli.flags import overrides
 from fastlymcpd.config.base import UsageError
 from fastlymcpd.config.load import load_settings
@@ -40,21 +41,24 @@ def run(args: Namespace) -> int:
         raise UsageError("--since is later than --until, so nothing could match")
     query = Query(args.since, args.until, args.writes, args.service, args.token, args.user, args.customer)
     try:
-        findings = find_calls(_lines(args), query)
+        with find_calls(_lines(args), query) as findings:
+            for line in json_lines(findings.calls) if args.json else _table(findings.calls):
+                print(line)
     except TrailError as error:
         log.error("%s", error)
         return 1
-    if args.json:
-        print(as_json(findings.calls))
-    elif findings.calls:
-        print(as_table(findings.calls))
-    else:
-        log.info("no calls match")
     if findings.unreadable_lines:
         log.warning("lines skipped because they are torn or not audit records: %d", findings.unreadable_lines)
     if findings.dropped_records:
         log.warning("records that the server could not write, so calls may be missing: %d", findings.dropped_records)
     return 0
+
+
+def _table(calls: Iterator[CallRecord]) -> Iterator[str]:
+    if first := next(calls, None):
+        yield from table_lines(chain([first], calls))
+    else:
+        log.info("no calls match")
 
 
 def _lines(args: Namespace) -> Iterator[bytes]:

@@ -4,13 +4,16 @@ import shlex
 import subprocess
 import sys
 import time
+import tracemalloc
 from datetime import UTC, datetime
 
 import pytest
 
+from fastlymcpd.audit.calls import Query, find_calls
 from fastlymcpd.audit.events import InternalError, RecordsDropped
 from fastlymcpd.audit.journal import message_id
 from fastlymcpd.audit.record import to_json, to_record
+from fastlymcpd.audit.table import json_lines, table_lines
 from tests.support.audit import api_call
 
 pytestmark = pytest.mark.slow
@@ -108,6 +111,25 @@ def test_rotated_files_are_read_and_a_write_is_joined_across_them(path):
     path.with_name("audit.jsonl.1").write_text(end)
     path.with_name("audit.jsonl.bak").write_text(write(call_id=9))
     assert call_ids("--file", path) == [1, 2, 3]
+
+
+@pytest.mark.parametrize("show", [json_lines, table_lines])
+def test_calls_in_any_order_are_sorted_without_being_held_in_memory(show):
+    count, name = 500, "n" * 8000
+    lines = (
+        each.replace("NAME", f"{name}-{number}").encode()
+        for number in reversed(range(count))
+        for each in reversed(write(NOON + number, call_id=number, resources={"name": "NAME"}).splitlines())
+    )
+    tracemalloc.start()
+    try:
+        with find_calls(lines, Query()) as findings:
+            shown = [int(text.split(f"{name}-")[1].split('"')[0]) for text in show(findings.calls) if name in text]
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert shown == list(range(count))
+    assert peak < count * len(name) / 4
 
 
 def test_whatever_may_hide_a_call_is_said(path):
