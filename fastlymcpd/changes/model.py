@@ -130,6 +130,15 @@ class Approval(BaseModel):
     digest: str  # of the change as it was approved
 
 
+class OpenForm(BaseModel):
+    """The approval form that a client was sent, and has not answered."""
+
+    id: str
+    principal: str  # the id of the one who was asked
+    digest: str
+    expires: float
+
+
 class Change(BaseModel):
     id: str = Field(default_factory=lambda: "chg_" + secrets.token_hex(8))
     origin: Literal["execute", "plan", "undo"]
@@ -146,6 +155,7 @@ class Change(BaseModel):
     not_reversed: list[NotReversed] = Field(default_factory=list)
     needs_approval: str = ""  # why, if it does
     approval: Approval | None = None
+    form: OpenForm | None = None
     rejected_by: Actor | None = None
     applied_by: Actor | None = None
     problems: list[str] = Field(default_factory=list)  # why it is stale, failed or interrupted

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from fastlymcpd.broker.caller import Caller
+from fastlymcpd.changes.approval import Ask
 from fastlymcpd.shield.shield import Shield
 from fastlymcpd.tools.result import ToolResult
 
@@ -57,6 +58,7 @@ class ToolCall:
     caller: Caller
     shield: Shield | None = None
     progress: Progress | None = None
+    ask: Ask | None = None  # None if the client can't be asked
 
     def text(self, name: str) -> str:
         """As it was sent; empty if it was left out."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from fastlymcpd.broker.caller import Caller
 from fastlymcpd.broker.errors import shown
+from fastlymcpd.changes.approval import Ask
 from fastlymcpd.sandbox.pool import Pool
 from fastlymcpd.shield.errors import WrapperError
 from fastlymcpd.shield.shield import Shield
@@ -51,7 +52,12 @@ class Toolbox:
         return Load(self._admission.running, self._admission.waiting, self._pool.ready_children)
 
     async def call(
-        self, name: str, arguments: Mapping[str, object], caller: Caller, progress: Progress | None = None
+        self,
+        name: str,
+        arguments: Mapping[str, object],
+        caller: Caller,
+        progress: Progress | None = None,
+        ask: Ask | None = None,
     ) -> ToolResult:
         """Cancelling this cancels the execution."""
         if name not in self._table:
@@ -65,6 +71,6 @@ class Toolbox:
             error = f"{name} has no argument {shown(switch)}, and would have made its changes anyway, so nothing ran."
             return refusal(error, SAFETY_SWITCH_HINT)
         try:
-            return await handler(ToolCall(arguments, caller, self._shield_for(caller), progress))
+            return await handler(ToolCall(arguments, caller, self._shield_for(caller), progress, ask))
         except WrapperError as error:
             return refusal(str(error), error.hint)
