@@ -19,6 +19,7 @@ from fastlymcpd.audit.log import AuditLog
 from fastlymcpd.auth.callers import RequestContext
 from fastlymcpd.auth.own_token import OwnToken
 from fastlymcpd.broker.policy import Policy
+from fastlymcpd.listener.elicitation import InputRequired, make_ask
 from fastlymcpd.listener.faults import report_fault
 from fastlymcpd.listener.probes import PROBE_MESSAGE, PROBED_TOOL
 from fastlymcpd.tools.definitions import INSTRUCTIONS, TOOLS
@@ -59,16 +60,23 @@ class McpServer(Server[Any]):
         # Under rules by id, search and inspect need the ids too, to mark what the caller may not use.
         self._tools_with_ids = {tool.name for tool in TOOLS if tool.open_world or policy.needs_identity}
         self._calls: set[asyncio.Task[ToolResult]] = set()
+        self._stop_asking = asyncio.Event()
 
     def get_capabilities(self, *args: Any, **kwargs: Any) -> types.ServerCapabilities:
         return types.ServerCapabilities(tools=super().get_capabilities(*args, **kwargs).tools)
+
+    def stop_asking(self) -> None:
+        """For when no answer to a form can come any more. The calls that wait for one leave their changes waiting."""
+        self._stop_asking.set()
 
     async def close(self) -> None:
         """Waits for cancelled calls, which still see their sent writes to the end and record them."""
         if self._calls:
             await asyncio.wait(self._calls)
 
-    async def _on_call_tool(self, context: Context, params: types.CallToolRequestParams) -> types.CallToolResult:
+    async def _on_call_tool(
+        self, context: Context, params: types.CallToolRequestParams
+    ) -> types.CallToolResult | types.InputRequiredResult:
         request_context: RequestContext = context.request[REQUEST_CONTEXT]  # type: ignore[index]
         # Use a separate task: anyio would also cancel the awaits in its clean-up.
         call = asyncio.create_task(self._call(context, params, request_context))
@@ -79,6 +87,8 @@ class McpServer(Server[Any]):
         except asyncio.CancelledError:
             call.cancel()
             raise
+        except InputRequired as required:
+            return required.result
         return types.CallToolResult(content=[types.TextContent(text=result.text)], is_error=result.is_error)
 
     async def _call(
@@ -93,8 +103,14 @@ class McpServer(Server[Any]):
             if self._own_token and params.name in self._tools_with_ids:
                 caller = await self._own_token.identify(caller)
             result = await self._toolbox.call(
-                params.name, params.arguments or {}, caller, progress if wants_progress else None
+                params.name,
+                params.arguments or {},
+                caller,
+                progress if wants_progress else None,
+                make_ask(context, params, self._stop_asking),
             )
+        except InputRequired:
+            raise
         except UnknownTool:
             unknown = f"Unknown tool. This server has {', '.join(tool.name for tool in TOOLS)}."
             raise MCPError(types.INVALID_PARAMS, PROBE_MESSAGE if params.name == PROBED_TOOL else unknown) from None

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import pydantic_core
-from mcp_types import PROTOCOL_VERSION_META_KEY
+from mcp_types import PROTOCOL_VERSION_META_KEY, RequestId
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 
 from fastlymcpd.auth.refusal import Category, Refusal
@@ -36,6 +36,8 @@ class Message:
     tool: str | None
     revision: str | None  # as `params._meta` names it
     wants_progress: bool
+    id: RequestId | None
+    cancels: RequestId | None  # the request that a `notifications/cancelled` names
 
     @property
     def era(self) -> Literal["legacy", "modern"]:
@@ -70,13 +72,16 @@ def parse_message(raw: bytes) -> Message:
         if any(_tool(member) == PROBED_TOOL for member in decoded):
             raise Refusal(Category.PROBE, PROBE_MESSAGE)
         raise Refusal(Category.BATCH, "JSON-RPC batches are not supported. Send each message by itself.")
-    meta = _member(_member(decoded, "params"), "_meta")
+    method, params = _text(_member(decoded, "method")), _member(decoded, "params")
+    meta = _member(params, "_meta")
     return Message(
         raw=raw,
-        method=_text(_member(decoded, "method")),
+        method=method,
         tool=_tool(decoded),
         revision=_text(_member(meta, PROTOCOL_VERSION_META_KEY)),
         wants_progress=_member(meta, "progressToken") is not None,
+        id=_id(_member(decoded, "id")),
+        cancels=_id(_member(params, "requestId")) if method == "notifications/cancelled" else None,
     )
 
 
@@ -86,6 +91,10 @@ def _tool(message: object) -> str | None:
 
 def _member(value: object, key: str) -> object:
     return value.get(key) if isinstance(value, dict) else None
+
+
+def _id(value: object) -> RequestId | None:
+    return value if isinstance(value, str | int) and not isinstance(value, bool) else None
 
 
 def _text(value: object) -> str | None:

@@ -61,6 +61,7 @@ class StdioTransport:
             with legacy, modern, to_client:
                 await legacy.send(SessionMessage(_INITIALIZED))
                 await self._read(legacy, modern, to_client)
+                self._server.stop_asking()
                 await self._finish_answering()
 
     def _start_loop(self, tasks: TaskGroup, to_client: MemoryObjectSendStream[SessionMessage]) -> Inbox:

@@ -127,6 +127,11 @@ class Endpoint:
         connection.request("POST", self.path, *_encode(token, message, headers))
         return connection
 
+    def initialize(self, token, headers=None, **capabilities):
+        """Shakes hands as a 2025 client, and returns the header that its later requests would have."""
+        params = {"protocolVersion": LEGACY, "capabilities": capabilities, "clientInfo": {"name": "t", "version": "1"}}
+        return {"Mcp-Session-Id": self.post(token, rpc("initialize", params), headers).headers["Mcp-Session-Id"]}
+
     def call(self, token, tool, *, headers=None, revision=LEGACY, **arguments):
         response = self.post(token, tool_call(tool, revision=revision, **arguments), headers)
         assert response.status == 200, response

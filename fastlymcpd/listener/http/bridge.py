@@ -4,7 +4,9 @@ import asyncio
 import re
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
+from functools import partial
 
+import mcp_types as types
 from aiohttp import web
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp.shared.inbound import (
@@ -20,19 +22,24 @@ from fastlymcpd.auth.callers import RequestContext
 from fastlymcpd.auth.headers import Headers
 from fastlymcpd.auth.refusal import Category, Refusal
 from fastlymcpd.config.http import HttpSettings
+from fastlymcpd.listener.elicitation import SEND_FORM
 from fastlymcpd.listener.http.connection import SEND_SECONDS
+from fastlymcpd.listener.http.sessions import SESSION_HEADER, Client, InFlight, new_session_id
 from fastlymcpd.listener.mcp_server import REQUEST_CONTEXT, McpServer
 from fastlymcpd.listener.message import Message
 
 _STREAM_HEADERS = {"Content-Type": "text/event-stream", "X-Accel-Buffering": "no"}
 _REVISIONS = (*HANDSHAKE_PROTOCOL_VERSIONS, *MODERN_PROTOCOL_VERSIONS)
 _AS_GOOD_AS_NONE = ("", "2024-10-07")  # the TypeScript SDK still takes that draft
+_ASKING_TOOL = "apply"
+_CANCELLED = -32800  # the Language Server Protocol's code; MCP has none
 _DECLINED = re.compile(r";\s*q=0(\.0*)?\s*(;|$)")
 
 
 class Bridge:
     def __init__(self, server: McpServer, settings: HttpSettings) -> None:
         self._mode = settings.response_mode
+        self._in_flight = InFlight()
         self._json, self._sse = (
             StreamableHTTPSessionManager(
                 server, stateless=True, json_response=as_json, max_request_body_size=settings.max_body_bytes
@@ -48,13 +55,15 @@ class Bridge:
     async def answer(
         self, request: web.BaseRequest, message: Message, context: RequestContext, headers: Mapping[str, str]
     ) -> web.StreamResponse:
-        """`headers` are for a stream, whose head is sent before this returns. Raises Refusal."""
+        """It adds `headers`, since a stream's head is sent before this returns. Raises Refusal."""
         accepted = _accepted_types(request.headers)
         may_stream = "text/event-stream" in accepted
         takes_json = not accepted.isdisjoint({"application/json", "application/*", "*/*"})
         must_stream = may_stream and (self._mode == "sse" or not takes_json)
-        # The JSON path costs half as much, but has no room for progress.
-        streams = must_stream or (may_stream and self._mode == "auto" and message.wants_progress)
+        client = Client.of(context.caller, request.headers) if message.era == "legacy" else None
+        may_ask = client is not None and client.takes_forms and message.tool == _ASKING_TOOL
+        # The JSON path costs half as much, but has no room for progress or a form.
+        streams = must_stream or (may_stream and self._mode == "auto" and (message.wants_progress or may_ask))
         scope = {
             "type": "http",
             "method": "POST",
@@ -63,8 +72,17 @@ class Bridge:
             "headers": _sdk_headers(request.headers, message),
             REQUEST_CONTEXT: context,
         }
+        if message.method == "initialize":
+            headers = {**headers, SESSION_HEADER: new_session_id(message)}
         exchange = _Exchange(request, message.raw, headers, must_stream=must_stream)
-        await (self._sse if streams else self._json).handle_request(scope, exchange.receive, exchange.send)
+        if client:
+            self._in_flight.deliver(client, message)
+            if may_ask and streams:
+                scope[SEND_FORM] = partial(self._in_flight.send_form, client, exchange.send_message)
+        with self._in_flight.cancellable(client, message) as call:
+            await (self._sse if streams else self._json).handle_request(scope, exchange.receive, exchange.send)
+        if call.cancelled_caught and not exchange.response.prepared:
+            return _unanswered(message, may_stream=may_stream)
         return exchange.response
 
 
@@ -74,7 +92,8 @@ class _Exchange:
         self._unread = [body]
         self._headers = headers
         self._must_stream = must_stream
-        self._whole = web.Response(status=500)
+        self._streaming = asyncio.Event()
+        self._whole = web.Response(status=500, headers=headers)
         self.response: web.StreamResponse = self._whole
 
     async def receive(self) -> AsgiMessage:
@@ -88,6 +107,7 @@ class _Exchange:
             if dict(event["headers"]).get(b"content-type", b"").startswith(b"text/event-stream"):
                 self.response = web.StreamResponse(headers={**self._headers, **_STREAM_HEADERS})
                 await self._stream(b"")
+                self._streaming.set()
         elif not (body := event.get("body")):
             return
         elif self.response is not self._whole:
@@ -95,10 +115,15 @@ class _Exchange:
         elif self._must_stream and self._whole.status == 200:
             # The SDK streams to a 2026 client only once it has something to say before the result.
             self._whole.headers.update(_STREAM_HEADERS)
-            self._whole.body = b"event: message\r\ndata: %b\r\n\r\n" % body
+            self._whole.body = _event(body)
         else:
             self._whole.content_type = "application/json"
             self._whole.body = body
+
+    async def send_message(self, message: types.JSONRPCRequest | types.JSONRPCNotification) -> None:
+        """Writes to the call's stream, which the SDK won't do for a request when it has no session."""
+        await self._streaming.wait()
+        await self._stream(_event(message.model_dump_json(by_alias=True, exclude_unset=True).encode()))
 
     async def _stream(self, data: bytes) -> None:
         try:
@@ -109,6 +134,18 @@ class _Exchange:
             # The client has gone or stopped reading. Losing the connection cancels the handler.
             if self._request.transport:
                 self._request.transport.abort()
+
+
+def _event(data: bytes) -> bytes:
+    return b"event: message\r\ndata: %b\r\n\r\n" % data
+
+
+def _unanswered(message: Message, *, may_stream: bool) -> web.Response:
+    """A cancelled request should get no response, and only a stream can end without one."""
+    if may_stream:
+        return web.Response(headers=_STREAM_HEADERS)
+    error = {"code": _CANCELLED, "message": "The request was cancelled."}
+    return web.json_response({"jsonrpc": "2.0", "id": message.id, "error": error})
 
 
 def _accepted_types(headers: Headers) -> set[str]:

@@ -97,12 +97,14 @@ class Listener:
         self._stopping = self._http.closing = True
         await asyncio.sleep(self._parts.settings.http.drain_grace_seconds)
         self._http.stop_accepting(take_backlog=True)
+        self._server.stop_asking()
         await self._http.wait_closed()
 
     async def hand_over(self) -> None:
         """For a reload: a successor accepts on the same sockets, so the service stays ready."""
         for acceptor in self._acceptors:
             acceptor.stop_accepting(take_backlog=False)
+        self._server.stop_asking()
         for acceptor in self._acceptors:
             await acceptor.wait_closed()
 
