@@ -9,6 +9,7 @@ from typing import Any
 
 from fastlymcpd.catalog.corrections import Entry, apply_overlay, apply_overlay_to_models
 from fastlymcpd.catalog.model import Case, Effect, Encoding, Field, Location, Operation, Origin, Paging, Param, Reset
+from fastlymcpd.catalog.records import Records
 from fastlymcpd.catalog.routes import Match, Routes
 from fastlymcpd.config.base import ConfigError
 
@@ -17,12 +18,18 @@ OVERLAY = Path(__file__).with_name("overlay")
 
 
 class Catalog:
-    def __init__(self, operations: Iterable[Operation], read_models: Callable[[], Mapping[str, list[Entry]]]) -> None:
+    def __init__(
+        self,
+        operations: Iterable[Operation],
+        read_models: Callable[[], Mapping[str, list[Entry]]],
+        overlay: Sequence[Entry] = (),
+    ) -> None:
         self.operations: Sequence[Operation] = tuple(operations)
         self.classes: Sequence[str] = tuple(dict.fromkeys(operation.api_class for operation in self.operations))
         self._by_name = {(operation.api_class, operation.method): operation for operation in self.operations}
         self._routes = Routes(self.operations)
         self._read_models = read_models
+        self._record_tables = [{name: tables.get(name, {}) for name in ("record", "batch")} for tables in overlay]
 
     def get(self, api_class: str, method: str) -> Operation | None:
         return self._by_name.get((api_class, method))
@@ -42,6 +49,10 @@ class Catalog:
     def realtime_prefixes(self) -> tuple[str, ...]:
         """A path that starts with one of these belongs to the real-time origin."""
         return tuple({each.path.partition("{")[0] for each in self.operations if each.origin is Origin.REALTIME})
+
+    @cached_property
+    def records(self) -> Records:
+        return Records(self.operations, self.fields, self._record_tables)
 
     @cached_property
     def _models(self) -> dict[str, tuple[Field, ...]]:
@@ -82,6 +93,7 @@ def read_catalog(generated: Path, overlay: Path) -> Catalog:
     return Catalog(
         (Operation(**_typed({"writes": entry["verb"] != "GET", **entry})) for entry in entries),
         lambda: apply_overlay_to_models(_read_generated(generated / "models.json"), files),
+        files,
     )
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 Entry = dict[str, Any]
 
-TABLES = {"operation", "method", "option", "model", "field"}
+TABLES = {"operation", "method", "option", "model", "field", "record", "batch"}
 SELECTORS = {"methods", "with_options", "verb", "writes_under"}
 
 

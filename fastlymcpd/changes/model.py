@@ -52,6 +52,14 @@ class Actor(BaseModel):
     customer_id: str | None = None
 
 
+class InVersion(BaseModel):
+    """The version of a record that is addressed by its own id, as it was before the write."""
+
+    service_id: str
+    number: int
+    locked: bool
+
+
 class Edit(BaseModel):
     """One record or item that a write makes, changes or deletes. A batch has one for each item."""
 
@@ -61,6 +69,14 @@ class Edit(BaseModel):
     before: Values | None = None  # None if it did not exist; for an update, the fields that are sent
     after: Values | None = None  # None if it is deleted
     unread: str = ""  # why `before` is not known
+    lost: str = ""  # why `before` is not enough to restore it
+    route: str = ""  # names its kind in the catalog
+    awaits_id: bool = False  # Fastly has not told its id, so `target` is its collection
+    renamed_from: str = ""  # its path before the write
+    in_version: InVersion | None = None
+    # Fields that the request does not name: those that Fastly changes along with it, and a new record's defaults.
+    also_before: Values = Field(default_factory=dict)
+    also_after: Values = Field(default_factory=dict)
 
 
 class Activation(BaseModel):
