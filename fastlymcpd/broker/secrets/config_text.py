@@ -58,15 +58,26 @@ def seal_config_text(text: str, cipher: FieldCipher) -> str:
     """The same text always gives the same result, with the same number of lines."""
     is_html = bool(_HTML_START.match(text))
     lines = list(map(_html_line, _HTML_LINE_END.split(text)) if is_html else map(_text_line, re.split("(?<=\n)", text)))
+    _mark_secrets(lines)
+    sealer = PartSealer(cipher, text.encode(errors="surrogatepass"))
+    sealed = _sealed_html if is_html else _sealed_text
+    return "".join(sealed(line, list(_wrappers(line, sealer))) if line.secrets else line.source for line in lines)
+
+
+def secret_spans(lines: list[str]) -> list[list[Span]]:
+    """Where `seal_config_text` would seal, in each line of a plain text."""
+    marked = list(map(_text_line, lines))
+    _mark_secrets(marked)
+    return [merged(secret.span for secret in line.secrets) for line in marked]
+
+
+def _mark_secrets(lines: list[_Line]) -> None:
     # A diff interleaves two documents, and a line's meaning depends on those before it in its own.
     for other_side in "+-" if any(line.change for line in lines) else "+":
         reader = _Reader()
         for line in lines:
             if line.change != other_side:
                 reader.read(line)
-    sealer = PartSealer(cipher, text.encode(errors="surrogatepass"))
-    sealed = _sealed_html if is_html else _sealed_text
-    return "".join(sealed(line, list(_wrappers(line, sealer))) if line.secrets else line.source for line in lines)
 
 
 def _text_line(source: str) -> _Line:

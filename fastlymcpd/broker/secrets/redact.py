@@ -30,7 +30,7 @@ class Redactor:
     """One for each execution. With no cipher, only the caller's own token is taken out."""
 
     def __init__(self, token: str, cipher: FieldCipher | None) -> None:
-        self._token_spellings = _spellings(token) if len(token) >= MIN_ECHO_CHARS else []
+        self._token_spellings = spellings(token) if len(token) >= MIN_ECHO_CHARS else []
         self._cipher = cipher
         self.token_was_echoed = False
         self.sealed_any = False
@@ -76,7 +76,7 @@ class Redactor:
 def _reseal(text: bytes, wrappers: Mapping[str, str], min_chars: int) -> bytes:
     for value in sorted(wrappers, key=len, reverse=True):
         if len(value) >= min_chars:
-            for spelling in _spellings(value):
+            for spelling in spellings(value):
                 text = text.replace(spelling, wrappers[value].encode())
     return text
 
@@ -92,13 +92,13 @@ def _reseal_error(text: bytes, wrappers: Mapping[str, str]) -> bytes:
     text = _reseal(text, wrappers, MIN_ECHO_CHARS)
     folded = text.lower()
     for value in wrappers:
-        pieces = _spellings(value) if len(value) < MIN_ECHO_CHARS else _PIECE.findall(value.encode(errors="replace"))
+        pieces = spellings(value) if len(value) < MIN_ECHO_CHARS else _PIECE.findall(value.encode(errors="replace"))
         if any(piece.lower() in folded for piece in pieces):
             return WITHHELD
     return text
 
 
-def _spellings(value: str) -> list[bytes]:
+def spellings(value: str) -> list[bytes]:
     """As it is, in a JSON string, in JSON within JSON, and in a URL or a form. The longest come first."""
     in_json = {json.dumps(value, ensure_ascii=ascii_only)[1:-1] for ascii_only in (True, False)}
     in_json |= {text.replace("/", "\\/") for text in in_json}
