@@ -6,6 +6,7 @@ import re
 import shutil
 import sys
 from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -13,6 +14,7 @@ from pydantic.alias_generators import to_camel
 
 from fastlymcpd.config.base import ConfigError
 from fastlymcpd.sandbox.jail.jail import Paths
+from fastlymcpd.sandbox.snapshot import Snapshot
 
 OLDEST = (20, 12)
 START_SECONDS = 60
@@ -47,6 +49,17 @@ class Node(BaseModel):
     flags: list[str]  # the optional ones that it knows
     mapped_files: list[str]
     data_bytes: int  # when idle; it includes V8's reserved code range, whose size depends on the build
+    has_own_snapshot: bool  # official builds do, and start no faster from ours
+
+    @property
+    def programs(self) -> list[Path]:
+        """The executable, and then its libnode if it has one."""
+        libraries = (Path(file) for file in self.mapped_files)
+        return [Path(self.path), *(library for library in libraries if library.name.startswith("libnode."))]
+
+    @cached_property
+    def snapshot(self) -> Snapshot:
+        return Snapshot(self.programs, self.version, RUNNER)
 
     def command(self, script: Path, *flags: str) -> list[str]:
         return [self.path, *_FLAGS, *(flag for flag in _OPTIONAL_FLAGS if flag in self.flags), *flags, str(script)]
@@ -60,10 +73,11 @@ class Node(BaseModel):
         """The files that a child may read or execute, for Landlock."""
         files = [file for file in self.mapped_files if Path(file).is_file()]
         extras = [RUNNER.parent, PROBES, _LOADER_CACHE]
-        if any(Path(file).name.startswith("libnode.") and file.startswith("/usr/lib/") for file in files):
+        if any(library.is_relative_to("/usr/lib") for library in self.programs[1:]):
             extras.append(_DEBIAN_BUILT_INS)
         loaders = [file for file in files if _LOADER_NAME.fullmatch(Path(file).name)]
-        return Paths([*files, *(str(path) for path in extras if path.exists())], [self.path, *loaders])
+        readable = [*files, str(self.snapshot.path), *(str(path) for path in extras if path.exists())]
+        return Paths(readable, [self.path, *loaders])
 
 
 def refuse_inspector(environ: Mapping[str, str]) -> None:

@@ -75,7 +75,7 @@ class Sandbox:
     async def _boot(self, setup_frame: bytes) -> tuple[Child, ReadyFrame]:
         try:
             async with asyncio.timeout(START_SECONDS), AsyncExitStack() as cleanup:
-                child = await self._launcher.launch(self._command)
+                child = await self._launcher.launch(self.node.snapshot.add_to(self._command))
                 cleanup.callback(child.close)
                 child.write(setup_frame)
                 ready = await self._read_ready_frame(child)

@@ -16,6 +16,7 @@ BENCHMARKS = {
     "latency": executions.latency,
     "throughput": executions.throughput,
     "packaged": executions.packaged,
+    "snapshot": executions.snapshot,
     "calls": calls.sequential,
     "reply": calls.large_reply,
     "search": search.search,

@@ -6,6 +6,7 @@ from itertools import chain
 from statistics import mean, median, quantiles
 
 from tests.bench import baseline
+from tests.bench.rig import CannotMeasure
 from tests.bench.table import Figure, faster, multiple, share
 from tests.bench.timing import CONCURRENCY, in_turns, samples, seconds, settle, sustained_rate
 
@@ -50,6 +51,25 @@ def packaged(rig):
     ours, bare = _rates(rig, rig.packaged_node)
     work = f"Sustained, Node {baseline.version(rig.packaged_node)} (packaged)"
     yield share(work, Figure(ours, "/s"), Figure(bare, "/s", "bare starts"), (">=", 70))
+
+
+def snapshot(rig):
+    """The same Node with and without the snapshot. CPU time holds up on a busy machine, where the rate does not."""
+    if rig.every_layer:
+        raise CannotMeasure("the installed Node always has its snapshot")
+    with ExitStack() as stack:
+        servers = [stack.enter_context(rig.server(node=node)) for node in (rig.packaged_node, rig.conda_node)]
+        workers = [[stack.enter_context(rig.client(each)).execute for _ in range(CONCURRENCY)] for each in servers]
+        before = [sum(_cpu_seconds(server).values()) for server in servers]
+        measures = [partial(_rate, *pair) for pair in zip(servers, workers, strict=True)]
+        rates = [mean(each) for each in in_turns(measures, rig.scaled(SUSTAINED_TURNS))]
+        costs = [
+            (sum(_cpu_seconds(server).values()) - start) / len(server.records("execution"))
+            for server, start in zip(servers, before, strict=True)
+        ]
+    node, without = f"Node {baseline.version(rig.conda_node)} (packaged)", "without the snapshot"
+    yield multiple(f"Sustained, {node}", Figure(rates[0], "/s"), Figure(rates[1], "/s", without), (">=", 1.5))
+    yield faster(f"An execution's CPU, {node}", Figure(costs[0], "ms"), Figure(costs[1], "ms", without), (">=", 1.5))
 
 
 def _rates(rig, node, *other_references):

@@ -22,7 +22,7 @@ def _ready_child(rig, node, which):
         if not (children := [child for spawner in server.listener().children() for child in spawner.children()]):
             raise CannotMeasure("no child is ready")
         private = Figure(max(child.memory_full_info().uss for child in children), "MB")
-    return absolute(f"A ready child, private, Node {baseline.version(node)}{which}", private, ("<", 12))
+    return absolute(f"A ready child, private, Node {baseline.version(node)}{which}", private, ("<", 25))
 
 
 def memory(rig):

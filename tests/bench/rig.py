@@ -12,6 +12,7 @@ from types import SimpleNamespace
 
 from tests.bench import replies
 from tests.support.server import Server, tool_call, tool_reply
+from tests.support.snapshot import with_snapshot
 from tests.support.supervised import configured
 
 ROOT = Path(__file__).parents[2]
@@ -38,6 +39,11 @@ class Rig:
 
     @property
     def packaged_node(self):
+        """With its snapshot. In the guest, that is the installed package's own."""
+        return self.conda_node if self.every_layer else with_snapshot(self.conda_node)
+
+    @property
+    def conda_node(self):
         if not PACKAGED_NODE.exists():
             raise CannotMeasure(f"{PACKAGED_NODE} is missing; install micromamba, and `make bench` will fetch it")
         return str(PACKAGED_NODE)

@@ -5,13 +5,18 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.snapshot import with_snapshot
+
 CACHE = Path(__file__).parents[2] / ".cache"
-NODES = ["node", *(pytest.param(name, marks=pytest.mark.extended) for name in ("node24", "node26"))]
+PACKAGED = "node26-snapshot"
+NODES = ["node", *(pytest.param(name, marks=pytest.mark.extended) for name in ("node24", "node26", PACKAGED))]
 
 
 def node_path(name):
     if name == "node":
         return name
+    if name == PACKAGED:
+        return with_snapshot(node_path("node26"))
     path = CACHE / name / "bin" / "node"
     if not path.exists():
         message = f"{name} is not in .cache; `make other-nodes` fetches it where micromamba is installed"

@@ -14,5 +14,6 @@ fs.writeSync(
     flags: process.argv.slice(2).filter((flag) => process.allowedNodeEnvironmentFlags.has(flag)),
     mappedFiles: [...new Set(mapped.map((path) => path.trim()))],
     dataBytes: Number(dataKib) * 1024,
+    hasOwnSnapshot: Boolean(Reflect.get(process.config.variables, "node_use_node_snapshot")),
   }),
 );
