@@ -3,10 +3,12 @@
 import os
 import sys
 from argparse import ArgumentParser
+from pathlib import Path
 from subprocess import CalledProcessError
 
 from pkgbuild import deb, rpm
 from pkgbuild.common import CACHE, CHECKOUT, BuildError, Release, fresh_directory, locked
+from pkgbuild.official_node import OfficialNode
 from pkgbuild.stage import stage
 
 FORMATS = {"deb": deb.build, "rpm": rpm.build}
@@ -16,6 +18,7 @@ def main() -> None:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("--release", type=int, default=1, help="raise it for each rebuild of one version; default 1")
     parser.add_argument("--only", choices=FORMATS, help="build one format")
+    parser.add_argument("--node", type=Path, help="bundle this official Node release: a tarball or its directory")
     args = parser.parse_args()
     if args.release < 1:
         parser.error("--release starts at 1")
@@ -25,7 +28,8 @@ def main() -> None:
     dist = CHECKOUT / "dist"
     dist.mkdir(exist_ok=True)
     with locked(CACHE), fresh_directory(CACHE / "work") as work:
-        tree = stage(work, release)
+        node = OfficialNode.load(args.node, work / "node") if args.node else None
+        tree = stage(work, release, node)
         for name in [args.only] if args.only else FORMATS:
             package = FORMATS[name](tree, work / name, release)
             print(package.replace(dist / package.name).relative_to(CHECKOUT), flush=True)

@@ -28,9 +28,10 @@ def create(environment: Path) -> None:
 
 
 def extract(environment: Path, runtime: Path, licences: Path) -> list[Component]:
+    """A program that the runtime has already is kept, and gets its libraries from the environment."""
     stdlib = (environment / "bin/python3").resolve().name
     shutil.copytree(environment / "lib" / stdlib, runtime / "lib" / stdlib, ignore=_LEFT_OUT)
-    taken = [f"bin/{name}" for name in _PROGRAMS]
+    taken = [f"bin/{name}" for name in _PROGRAMS if not (runtime / "bin" / name).exists()]
     for program in taken:
         put(runtime / program, environment / program, 0o755)
     wanted = [*_LOADED_LATER, *(name for elf in elves_in(runtime) for name in elf.needed)]

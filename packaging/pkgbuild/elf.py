@@ -37,10 +37,10 @@ class Elf:
 
 
 def elves_in(directory: Path) -> list[Elf]:
-    return [Elf.read(path) for path in files_in(directory) if _is_elf(path)]
+    return [Elf.read(path) for path in files_in(directory) if is_elf(path)]
 
 
-def _is_elf(path: Path) -> bool:
+def is_elf(path: Path) -> bool:
     with path.open("rb") as file:
         return file.read(4) == b"\x7fELF"
 

@@ -9,21 +9,23 @@ from pathlib import Path
 
 from pkgbuild import conda, elf, wheels
 from pkgbuild.common import CACHE, RUNTIME, files_in, fresh_directory, link_tree, run
+from pkgbuild.official_node import OfficialNode
 from pkgbuild.sbom import Component
 
 LICENCES = Path("usr/share/licenses/fastlymcpd")
-_RECIPE_MODULES = ("common", "conda", "elf", "runtime", "sbom", "wheels")
+_RECIPE_MODULES = ("common", "conda", "elf", "official_node", "runtime", "sbom", "wheels")
 
 
-def add_runtime(tree: Path) -> list[Component]:
+def add_runtime(tree: Path, node: OfficialNode | None) -> list[Component]:
     recipe = [conda.PINS, wheels.PINS, *(Path(__file__).with_stem(name) for name in _RECIPE_MODULES)]
-    digest = hashlib.sha256(repr([wheels.requirements(), *(path.read_text() for path in recipe)]).encode())
+    inputs = [wheels.requirements(), node and node.component, *(path.read_text() for path in recipe)]
+    digest = hashlib.sha256(repr(inputs).encode())
     kept = CACHE / f"runtime-{digest.hexdigest()[:16]}"
     if not kept.exists():
         for stale in CACHE.glob("runtime-*"):
             shutil.rmtree(stale)
         with fresh_directory(CACHE / "making") as work:
-            components = _make(work / "result/tree", work)
+            components = _make(work / "result/tree", work, node)
             (work / "result/components.json").write_text(json.dumps([asdict(each) for each in components]))
             (work / "result").rename(kept)
     link_tree(kept / "tree", tree)
@@ -40,10 +42,14 @@ def byte_compile(tree: Path, directory: Path) -> None:
     run(tree / RUNTIME / "bin/python3", "-I", "-B", "-m", "compileall", *options, directory)
 
 
-def _make(tree: Path, work: Path) -> list[Component]:
+def _make(tree: Path, work: Path, node: OfficialNode | None) -> list[Component]:
     environment, runtime = work / "environment", tree / RUNTIME
     conda.create(environment)
-    components = conda.extract(environment, runtime, tree / LICENCES)
+    components = []
+    if node:
+        node.install(runtime, tree / LICENCES)
+        components.append(node.component)
+    components += conda.extract(environment, runtime, tree / LICENCES)
     components += wheels.install_dependencies(environment, site_packages(tree), work, tree / LICENCES)
     for path in (runtime / "lib").rglob("*"):
         path.chmod(0o755 if path.is_dir() else 0o644)

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from pkgbuild.common import Release
@@ -14,6 +14,7 @@ class Component:
     version: str
     licence: str  # an SPDX expression
     purl: str
+    linked: dict[str, str] = field(default_factory=dict)  # the version of each library that is compiled into it
 
 
 def cyclonedx(release: Release, components: Sequence[Component], site: Path) -> str:
@@ -41,8 +42,9 @@ def _entry(component: Component, kind: str) -> dict[str, object]:
 
 
 def _linked_into(component: Component, site: Path) -> dict[str, object]:
-    """What a wheel says that it links statically: Rust crates, and cryptography's own OpenSSL."""
-    inner = [
+    """What it links statically: an official Node's libraries, a wheel's Rust crates, and cryptography's OpenSSL."""
+    inner = [{"type": "library", "name": name, "version": version} for name, version in component.linked.items()]
+    inner += [
         {key: entry[key] for key in ("type", "name", "version", "licenses") if key in entry}
         | {"purl": entry["purl"].partition("?")[0]}
         for path in sorted(site.glob(f"{component.name.replace('-', '_')}-*.dist-info/sboms/*.json"))

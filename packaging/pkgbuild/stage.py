@@ -6,6 +6,8 @@ from pathlib import Path
 
 from pkgbuild import checks, completion, runtime, sbom, wheels
 from pkgbuild.common import CACHE, CHECKOUT, DOC, PACKAGING, RUNTIME, BuildError, Release, put, run
+from pkgbuild.official_node import OfficialNode
+from pkgbuild.snapshot import add_snapshot
 
 # From the checkout, to the installed system.
 _FILES = {
@@ -38,12 +40,13 @@ class Tree:
         return f"Built with CPython {versions['python']}, Node {versions['nodejs']} and OpenSSL {versions['openssl']}."
 
 
-def stage(work: Path, release: Release) -> Tree:
+def stage(work: Path, release: Release, node: OfficialNode | None) -> Tree:
     root = work / "tree"
-    components = runtime.add_runtime(root)
+    components = runtime.add_runtime(root, node)
     site = runtime.site_packages(root)
     wheels.install_daemon(site, work)
     runtime.byte_compile(root, site / "fastlymcpd")
+    add_snapshot(root / RUNTIME, site)
     put(root / "usr/bin/fastlymcpd", PACKAGING / "launcher", 0o755)
     # OpenSSL looks here. On Debian and SUSE the directory has hashed names; the .rpm adds Fedora's bundle.
     (root / RUNTIME / "ssl").mkdir()

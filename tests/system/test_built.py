@@ -90,6 +90,17 @@ def test_the_sbom_is_true_to_the_runtime(tree):
     assert components.keys() ^ texts == {"libsqlite", "python-prctl", "GPL-3.0", "LICENSE"}
 
 
+def test_its_daemon_finds_a_snapshot_unless_its_node_has_its_own(tree):
+    ask = """if True:
+        import asyncio, sys
+        from fastlymcpd.sandbox.node import find_node
+        node = asyncio.run(find_node(sys.argv[1]))
+        print(node.snapshot.path.exists(), node.has_own_snapshot)
+    """
+    found = output(tree / RUNTIME / "bin/python3", "-IBc", ask, tree / RUNTIME / "bin/node")
+    assert sorted(found.split()) == ["False", "True"]
+
+
 def test_the_private_python_has_every_system_call_and_constant_that_the_daemon_names(tree):
     """conda-forge builds against an old glibc, so its Python lacks some that a distribution's has."""
     names = {
