@@ -263,6 +263,9 @@ _/etc/fastlymcpd/config.toml_
 _/etc/fastlymcpd/credentials/deployment-token_
 	If it exists, callers must send one of its lines as a bearer token. Mode 0600.
 
+_/etc/fastlymcpd/credentials/store-key_, _store-password_
+	If they exist, the store's key and PostgreSQL's password. Mode 0600.
+
 _/usr/lib/fastlymcpd/runtime_
 	The package's own CPython and Node.
 
@@ -272,8 +275,12 @@ _/usr/share/fastlymcpd_
 _/usr/share/doc/fastlymcpd_
 	The guides, and configs for HAProxy and nginx.
 
+_/var/lib/fastlymcpd_
+	The store of changes, _changes.db_, and the key made for it, _store-key_. Back
+	up both. A purge of the package keeps them.
+
 _/run/fastlymcpd_, _/var/log/fastlymcpd_
-	The two places where the service may write.
+	The other places where the service may write.
 
 # EXAMPLES
 

@@ -304,25 +304,25 @@ The store holds plans and the history that *undo* needs, encrypted. If it can't
 be used, the server logs a warning and *execute* still works.
 
 *store* = "sqlite"
-	"sqlite" is _changes.db_ in *$STATE_DIRECTORY*, or else in
-	_$XDG_STATE_HOME/fastlymcpd_. With neither variable it is in
-	_~/.local/state/fastlymcpd_, but root uses the service's, in
-	_/var/lib/fastlymcpd_, if that directory exists.
+	"sqlite" is _changes.db_ in *$STATE_DIRECTORY*. Without that variable, the
+	service and root use _/var/lib/fastlymcpd_ (root only if it exists), and others
+	_$XDG_STATE_HOME/fastlymcpd_ or _~/.local/state/fastlymcpd_.
 
 	Replicas share a PostgreSQL database, named by a URL such as
-	"postgresql://fastlymcpd@db.example.com/fastlymcpd?sslmode=verify-full". The
-	URL may have the options host, port, user, sslmode, sslrootcert, sslcert,
-	sslkey and target_session_attrs, and no password. The user must be able to
-	create tables.
+	"postgresql://fastlymcpd@db.example.com/fastlymcpd". It may list several hosts,
+	and have the options user, sslmode, sslrootcert, sslcert, sslkey and
+	target_session_attrs, but no password. To verify the server, give
+	sslmode=verify-full and sslrootcert. The user must be able to create tables.
+	Restart.
 
 *key_file*
 	The store key, as 64 hex digits; else the systemd credential _store-key_.
 	PostgreSQL needs one, the same on each replica. Without one, SQLite makes
 	_store-key_ beside its database. The store can't be read without its key, and
-	refuses any other.
+	refuses any other. Restart.
 
 *password_file*
-	PostgreSQL's password; else the systemd credential _store-password_.
+	PostgreSQL's password; else the systemd credential _store-password_. Restart.
 
 *record* = true
 	Keep the writes of *execute* with what they replace, so that they can be
@@ -402,7 +402,8 @@ seal_fields applies there.
 
 *blocked_addresses* = []
 	Addresses and networks that this user may not reach, besides the clouds'
-	metadata services. Port 53 stays open. Restart.
+	metadata services. Port 53 stays open. So does the port of changes.store: at its
+	address, or, if the URL has a host name, at all of these. Restart.
 
 *block_forwarded* = false
 	Also reject what this host forwards to those addresses, as from containers.

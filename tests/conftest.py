@@ -1,8 +1,12 @@
+import os
+import uuid
+
 import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support.environment import forget_foreign_variables
 from tests.support.fastly import StandIn
+from tests.support.postgres import Cluster
 from tests.support.tools import open_tools
 
 # The same examples on every run, and no clock: a loaded machine must not fail a property.
@@ -18,6 +22,12 @@ settings.load_profile("seeded")
 
 # On import, so that fixtures of every scope and the processes that they start are covered.
 forget_foreign_variables()
+
+
+@pytest.fixture(autouse=True)
+def own_store(monkeypatch):
+    """What a test starts shares a store of changes that no other test sees. It is made on first use."""
+    monkeypatch.setenv("STATE_DIRECTORY", f"{os.environ['STATE_DIRECTORY']}/{uuid.uuid4()}")
 
 
 @pytest.fixture
@@ -36,3 +46,9 @@ def token(fastly):
 async def tools(fastly, token):
     async with open_tools(fastly, token) as opened:
         yield opened
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with Cluster() as cluster:
+        yield cluster

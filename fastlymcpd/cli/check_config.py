@@ -8,6 +8,7 @@ from fastlymcpd.broker.policy import Policy
 from fastlymcpd.catalog.catalog import load_catalog
 from fastlymcpd.cli.flags import overrides
 from fastlymcpd.cli.inline_credentials import take_inline_credentials
+from fastlymcpd.config.base import ConfigError
 from fastlymcpd.config.credentials import read_credentials
 from fastlymcpd.config.load import config_path
 from fastlymcpd.supervisor.root.source import ConfigSource
@@ -20,6 +21,8 @@ def run(args: Namespace) -> int:
     if source.root_only:
         source.credentials(settings)
     read_credentials(settings, os.environ, inline=inline)
+    if error := source.store_secrets(settings).error:
+        raise ConfigError(error)
     FastlyClient(settings.api)  # loads the CA file and reads the proxy variables; connects to nothing
     Policy(settings.policy, load_catalog())
     print(f"{config_path(args.config, os.environ) or 'no config file; the defaults'}: ok")

@@ -1,14 +1,27 @@
 """[changes]: where changes are kept, and for how long."""
 
+import re
+from pathlib import Path
 from typing import Annotated
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 from pydantic import AfterValidator
 
 from fastlymcpd.config.base import Count, FilePath, Seconds, Section
 
 SQLITE = "sqlite"
-_URL_OPTIONS = ("host", "port", "user", "sslmode", "sslrootcert", "sslcert", "sslkey", "target_session_attrs")
+SERVICE_STATE_DIRECTORY = Path("/var/lib/fastlymcpd")
+_POSTGRES_PORT = 5432
+_URL_OPTIONS = ("user", "sslmode", "sslrootcert", "sslcert", "sslkey", "target_session_attrs")
+
+
+def _servers(url: str) -> list[tuple[str, int]]:
+    """A URL may list several, with commas. A host that starts with "/" is the directory of a Unix socket."""
+    authority = re.split("[/?#]", url.partition("://")[2])[0].rpartition("@")[2]
+    servers = [urlsplit(f"//{server}") for server in authority.split(",")]
+    if not all(server.hostname for server in servers):
+        raise ValueError("a host is missing")
+    return [(unquote(server.hostname or ""), server.port or _POSTGRES_PORT) for server in servers]
 
 
 def _store(url: str) -> str:
@@ -20,7 +33,8 @@ def _store(url: str) -> str:
     if ":" in url.partition("://")[2].rpartition("@")[0] or "password=" in url.lower():
         raise ValueError("must not hold a password; put it in the file that changes.password_file names")
     try:
-        options = parse_qsl(urlsplit(url).query, strict_parsing=True)
+        options = parse_qsl(url.partition("?")[2], strict_parsing=True)
+        _servers(url)
     except ValueError:
         raise ValueError("must be a URL such as postgresql://fastlymcpd@db.example.com/fastlymcpd") from None
     if any(name not in _URL_OPTIONS for name, _ in options):
@@ -37,3 +51,8 @@ class ChangesSettings(Section):
     keep_days: Count = 30
     max_mb: Count = 1024
     plan_seconds: Seconds = 3600
+
+    @property
+    def tcp_servers(self) -> list[tuple[str, int]]:
+        """The hosts and ports that the store connects to."""
+        return [] if self.store == SQLITE else [each for each in _servers(self.store) if not each[0].startswith("/")]

@@ -1,7 +1,8 @@
 """The server's own secrets, from files or systemd credentials. No message quotes one."""
 
+import os
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
@@ -10,6 +11,11 @@ from fastlymcpd.config.base import ConfigError
 from fastlymcpd.config.changes import ChangesSettings
 from fastlymcpd.config.settings import Settings
 from fastlymcpd.config.text import read_text
+
+# The unit's LoadCredential= reads from this directory. Its SetCredential= gives the placeholder for an absent file.
+UNIT_CREDENTIALS = Path("/etc/fastlymcpd/credentials")
+PLACEHOLDER = b"# unset"
+STORE_KEY, STORE_PASSWORD = "store-key", "store-password"
 
 _TOKEN = re.compile(r"[\x21-\x7e]{1,4096}")
 _NOT_A_BARE_TOKEN = re.compile(r"""["'].*|\$[{(A-Z_].*|\{env:.*|[A-Z_]*(TOKEN|KEY)=.+""")
@@ -27,6 +33,7 @@ class CredentialName(StrEnum):
 class StoreSecrets:
     key: str | None = field(default=None, repr=False)  # 64 hex digits
     password: str | None = field(default=None, repr=False)  # PostgreSQL's
+    error: str = ""  # why they could not be read, which makes the store unusable but does not stop a server
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +41,7 @@ class Credentials:
     api_token: str | None = field(default=None, repr=False)
     deployment_tokens: tuple[str, ...] = field(default=(), repr=False)
     encrypt_key: bytes | None = field(default=None, repr=False)
+    store: StoreSecrets | None = None  # set by the supervisor; otherwise the store reads them on first use
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,8 +67,11 @@ def read_credentials(
     directory = environ.get("CREDENTIALS_DIRECTORY")
     found = {name: given for name, given in (inline or {}).items() if name in wanted}
     for name in wanted:
-        if given := _read(name, files[name], directory):
-            found[name] = given
+        path = files[name]
+        if path is None and directory and Path(directory, name).exists():
+            path = Path(directory, name)
+        if path is not None:
+            found[name] = RawCredential(read_text(path, f"the {name} file"), str(path))
     token, deployment, key = (found.get(name) for name in CredentialName)
     return Credentials(
         api_token=_single_value(token) if token else None,
@@ -69,10 +80,25 @@ def read_credentials(
     )
 
 
-def read_store_secrets(settings: ChangesSettings, credentials_directory: str | None) -> StoreSecrets:
-    key = _read("store-key", settings.key_file, credentials_directory)
-    password = _read("store-password", settings.password_file, credentials_directory)
-    return StoreSecrets(parse_store_key(key) if key else None, _password(password) if password else None)
+def read_store_secrets(
+    settings: ChangesSettings, directories: Sequence[Path], check_file: Callable[[Path], None] = lambda _: None
+) -> StoreSecrets:
+    """A file named in the settings comes first, then a credential in each directory. `check_file` may refuse one."""
+
+    def read(name: str, configured: Path | None) -> RawCredential | None:
+        offered = (directory / name for directory in directories if os.path.lexists(directory / name))
+        for path in [configured] if configured else offered:
+            check_file(path)
+            text = read_text(path, f"the {name} file")
+            if configured or text != PLACEHOLDER.decode():
+                return RawCredential(text, str(path))
+        return None
+
+    try:
+        key, password = read(STORE_KEY, settings.key_file), read(STORE_PASSWORD, settings.password_file)
+        return StoreSecrets(parse_store_key(key) if key else None, _password(password) if password else None)
+    except ConfigError as error:
+        return StoreSecrets(error=str(error))
 
 
 def parse_store_key(given: RawCredential) -> str:
@@ -86,12 +112,6 @@ def _password(given: RawCredential) -> str:
     if len(lines) > 1 or not lines[0]:
         raise ConfigError(f"{given.source}: must hold the password alone, on one line")
     return lines[0]
-
-
-def _read(name: str, path: Path | None, directory: str | None) -> RawCredential | None:
-    if path is None and directory and Path(directory, name).exists():
-        path = Path(directory, name)
-    return None if path is None else RawCredential(read_text(path, f"the {name} file"), str(path))
 
 
 def _tokens(given: RawCredential) -> tuple[str, ...]:

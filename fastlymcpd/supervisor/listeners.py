@@ -12,6 +12,7 @@ from contextlib import suppress
 from pydantic import ValidationError
 
 from fastlymcpd import __version__
+from fastlymcpd.config.changes import SERVICE_STATE_DIRECTORY
 from fastlymcpd.config.hardening import Layer, Protection
 from fastlymcpd.config.settings import Settings
 from fastlymcpd.linux import yama
@@ -47,7 +48,8 @@ class ListenerProcess:
             # In its own session, the listener does not get the terminal's Ctrl-C.
             self._process = subprocess.Popen(
                 [*LISTENER_COMMAND, __version__, str(os.getpid()), str(child_end.fileno())],
-                env={name: environ[name] for name in INHERITED_VARIABLES if name in environ},
+                env={"STATE_DIRECTORY": environ.get("STATE_DIRECTORY") or str(SERVICE_STATE_DIRECTORY)}
+                | {name: environ[name] for name in INHERITED_VARIABLES if name in environ},
                 cwd="/",
                 stdin=subprocess.DEVNULL,
                 pass_fds=[descriptor for descriptor in descriptors if descriptor is not None],

@@ -7,6 +7,7 @@ from operator import attrgetter
 from pathlib import Path
 
 from fastlymcpd.config.base import ConfigError
+from fastlymcpd.config.credentials import STORE_KEY, STORE_PASSWORD, UNIT_CREDENTIALS
 from fastlymcpd.config.settings import Settings
 from fastlymcpd.supervisor.control import RELOADED
 from fastlymcpd.supervisor.notify import Notifier
@@ -17,6 +18,7 @@ from fastlymcpd.supervisor.root.source import UNIT_TOKEN_FILE, ConfigSource
 RESTART_SETTINGS = (
     *("http.bind_host", "http.port", "http.socket", "http.socket_mode", "http.auth_token_file"),
     *("metrics.port", "supervisor.user", "supervisor.blocked_addresses", "supervisor.block_forwarded"),
+    *("changes.store", "changes.key_file", "changes.password_file"),
 )
 
 log = logging.getLogger(__name__)
@@ -27,7 +29,13 @@ class ConfigReloader:
         self._source = source
         self._initial = initial
         # The service user can't read a credential's file, but can usually see that it was replaced or edited.
-        files = filter(None, (initial.http.auth_token_file, UNIT_TOKEN_FILE))
+        configured = (initial.http.auth_token_file, initial.changes.key_file, initial.changes.password_file)
+        files = [
+            *filter(None, configured),
+            UNIT_TOKEN_FILE,
+            UNIT_CREDENTIALS / STORE_KEY,
+            UNIT_CREDENTIALS / STORE_PASSWORD,
+        ]
         self._credential_files = {file: _inode_and_mtime(file) for file in files}
 
     def read(self) -> Settings:

@@ -23,7 +23,8 @@ _LICENCES = {"aiosignal": "Apache-2.0", "python-prctl": "GPL-3.0-or-later", "sdn
 
 def requirements() -> list[str]:
     project = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]
-    return [*project["dependencies"], *project["optional-dependencies"]["supervisor"]]
+    extras = project["optional-dependencies"]
+    return [*project["dependencies"], *extras["supervisor"], *extras["postgres"]]
 
 
 def install_dependencies(environment: Path, site: Path, work: Path, licences: Path) -> list[Component]:

@@ -51,7 +51,8 @@ async def test_the_python_sdk(server, stdio, token, stall, transport, mode, revi
             http = await stack.enter_async_context(httpx2.AsyncClient(headers={"Fastly-Key": token.secret}, timeout=60))
             target = streamable_http_client(server.url, http_client=http)
         else:
-            target = StdioServerParameters(command=stdio[0], args=stdio[1:], env={"FASTLY_API_TOKEN": token.secret})
+            env = {"FASTLY_API_TOKEN": token.secret, "STATE_DIRECTORY": os.environ["STATE_DIRECTORY"]}
+            target = StdioServerParameters(command=stdio[0], args=stdio[1:], env=env)
         client = await stack.enter_async_context(Client(target, mode=mode))
         assert client.protocol_version == revision
         assert [tool.name for tool in (await client.list_tools()).tools] == TOOLS

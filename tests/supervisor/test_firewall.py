@@ -46,6 +46,23 @@ def test_only_the_service_user_is_rejected_and_dns_stays_open(nftables, address)
     assert knock(UID, "127.0.0.78", 80) == BOTH
 
 
+@pytest.mark.parametrize(
+    ("host", "open_at"), [(STAND_IN, {STAND_IN}), ("::1", {"::1"}), ("db.example.com", {STAND_IN, "127.0.0.78", "::1"})]
+)
+def test_the_stores_database_is_let_through_but_not_at_a_metadata_address(nftables, monkeypatch, host, open_at):
+    monkeypatch.setattr(firewall, "METADATA_NETWORKS", ("127.0.0.79", "2001:db8::1"))
+    settings = SupervisorSettings(blocked_addresses=["127.0.0.64/26", "::1"])
+    nftables.run(firewall.ruleset(settings, UID, [(host, 5432), ("127.0.0.79", 5432)]))
+    for address in (STAND_IN, "127.0.0.78", "127.0.0.79", "::1"):
+        assert knock(UID, address, 5432) == (["tcp"] if address in open_at else [])
+        assert knock(UID, address, 80) == []
+
+
+def test_the_rules_for_a_database_load_with_the_real_networks(nftables):
+    nftables.run(firewall.ruleset(SupervisorSettings(), UID, [("db.example.com", 5432), ("fd00::5", 6432)]))
+    assert nftables.run(f"list table {firewall.TABLE}").count("432 accept") == 3
+
+
 def test_a_health_check_from_a_blocked_address_is_answered(nftables):
     block(nftables, STAND_IN)
     with (

@@ -3,12 +3,14 @@
 import os
 
 import pytest
+from pydantic import TypeAdapter
 
 from fastlymcpd.config import load
 from fastlymcpd.config.base import ConfigError
+from fastlymcpd.config.credentials import PLACEHOLDER, Credentials, StoreSecrets
 from fastlymcpd.config.settings import Settings
 from fastlymcpd.supervisor.root import source
-from fastlymcpd.supervisor.root.source import PLACEHOLDER, ConfigSource
+from fastlymcpd.supervisor.root.source import ConfigSource
 
 
 @pytest.fixture
@@ -53,3 +55,23 @@ def test_root_inspects_the_services_config_by_the_supervisors_rules(tmp_path, mo
         monkeypatch.setattr(module, "DEFAULT_PATH", config)
     with pytest.raises(ConfigError, match="chmod go-w"):
         ConfigSource.for_inspection(None, {}, ()).settings()
+
+
+def test_the_stores_secrets_reach_a_listener_and_a_bad_one_stops_only_the_store(tmp_path, monkeypatch):
+    monkeypatch.setattr(source, "UNIT_CREDENTIALS", tmp_path / "etc")
+    config = ConfigSource(None, {"CREDENTIALS_DIRECTORY": str(tmp_path)}, (), root_only=False)
+    (tmp_path / "store-key").write_text("ab" * 32)
+    (tmp_path / "store-password").write_bytes(PLACEHOLDER)
+    sent = TypeAdapter(Credentials).dump_json(config.credentials(Settings()))
+    assert TypeAdapter(Credentials).validate_json(sent).store == StoreSecrets(key="ab" * 32)
+    (tmp_path / "store-key").write_text("short")
+    assert "64 hex digits" in config.credentials(Settings()).store.error
+
+
+def test_root_reads_no_secret_of_the_store_from_a_file_that_others_can_replace(tmp_path):
+    (tmp_path / "password").write_text("secret")
+    (tmp_path / "password").chmod(0o666)
+    settings = Settings.model_validate({"changes": {"password_file": str(tmp_path / "password")}})
+    assert ConfigSource(None, {}, (), root_only=False).store_secrets(settings).password == "secret"
+    refused = ConfigSource(None, {}, (), root_only=True).store_secrets(settings)
+    assert (refused.password, "writable by users other than root" in refused.error) == (None, True)

@@ -56,6 +56,7 @@ def test_nothing_of_root_is_left(fastly):
         for pid in (service.pid, listener.pid):
             assert Path(f"/proc/{pid}/environ").stat().st_uid == 0, "it is dumpable"
         assert "NO_PROXY" in listener.environ()
+        assert listener.environ()["STATE_DIRECTORY"] == str(service.state)
         assert not {"UNRELATED", "NOTIFY_SOCKET", "CREDENTIALS_DIRECTORY"} & set(listener.environ())
         assert "aiohttp" in Path(f"/proc/{listener.pid}/maps").read_text()
         assert "aiohttp" not in Path(f"/proc/{service.pid}/maps").read_text()

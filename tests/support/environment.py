@@ -17,7 +17,6 @@ FOREIGN_VARIABLES = (
     "WATCHDOG_*",
     "LISTEN_*",
     "CREDENTIALS_DIRECTORY",
-    "STATE_DIRECTORY",
 )
 
 
@@ -26,5 +25,5 @@ def forget_foreign_variables():
     for name in list(os.environ):
         if any(fnmatchcase(name.upper(), pattern) for pattern in FOREIGN_VARIABLES):
             del os.environ[name]
-    state = os.environ["XDG_STATE_HOME"] = tempfile.mkdtemp(prefix="fastlymcpd-state-")
+    state = os.environ["STATE_DIRECTORY"] = tempfile.mkdtemp(prefix="fastlymcpd-state-")
     atexit.register(shutil.rmtree, state, ignore_errors=True)

@@ -9,7 +9,7 @@ from hypothesis import is_hypothesis_test
 from tests.support.server import COMMAND, Server
 from tests.support.tools import open_tools
 
-DAEMON_FIXTURES = {"server", "tools"}
+DAEMON_FIXTURES = {"server", "tools", "postgres"}
 
 
 def pytest_addoption(parser):

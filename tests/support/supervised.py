@@ -43,6 +43,10 @@ class Supervised(Server):
         self.runtime = self.directory / "run"
         self.environment = self._popen["env"]
         self.environment |= {"RUNTIME_DIRECTORY": str(self.runtime), "NOTIFY_SOCKET": self._systemd.getsockname()}
+        self.state = self.directory / "state"
+        self.state.mkdir(0o700)
+        os.chown(self.state, NOBODY.pw_uid, NOBODY.pw_gid)
+        self.environment |= {"STATE_DIRECTORY": str(self.state)} | (env or {})
         self._arguments[:0] = [*REACHABLE, *through]
 
     def __exit__(self, *_):

@@ -115,7 +115,8 @@ def test_remove_keeps_the_config_and_purge_leaves_no_file_of_the_package(install
     service = installed
     guest.run("systemctl", "stop", "stand-in")
     guest.run("rm", "-rf", "/etc/nginx/conf.d/fastlymcpd.conf", DROP_INS)
-    guest.run("find", "/var/log/fastlymcpd", "/etc/fastlymcpd/credentials", "-mindepth", "1", "-delete")
+    kept = ("/var/log/fastlymcpd", "/var/lib/fastlymcpd", "/etc/fastlymcpd/credentials")
+    guest.run("find", *kept, "-mindepth", "1", "-delete")
     assert len(leftovers(service)) > 6
     guest.run("apt-get", "remove", "-y", "fastlymcpd", **SLOW)
     assert [

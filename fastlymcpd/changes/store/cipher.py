@@ -29,10 +29,11 @@ class StoreCipher:
 
     def encrypt(self, change_id: str, part: int, content: BaseModel) -> bytes:
         try:
-            # Pydantic's own JSON refuses the lone surrogates that JavaScript's strings can hold.
-            plain = json.dumps(content.model_dump(), separators=(",", ":")).encode()
-        except (ValueError, RecursionError):
-            raise StoreError(f"Change {change_id} has a value that is nested too deeply to store.") from None
+            # Pydantic's own JSON refuses the lone surrogates of JavaScript's strings, and its warnings quote values.
+            plain = json.dumps(content.model_dump(warnings=False), separators=(",", ":")).encode()
+            type(content).model_validate(json.loads(plain))  # never store what can't be read back
+        except (ValueError, TypeError, RecursionError):
+            raise StoreError(f"Change {change_id} has a value that is nested too deeply or is not JSON.") from None
         nonce = os.urandom(_NONCE_BYTES)
         return nonce + self._aead.encrypt(nonce, plain, _row(change_id, part))
 

@@ -89,7 +89,7 @@ class Lease:
                 async with self._fenced() as tables:
                     size = await tables.save(self.change_id, list(batch.steps.values()))
                 batch.error = None
-                self._pruner.wrote(size)
+                self._pruner.prune_if_due(size)
             except Exception as error:
                 batch.error = error
             finally:

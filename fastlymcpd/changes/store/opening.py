@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 
 from fastlymcpd.changes.store.database import Database
+from fastlymcpd.changes.store.errors import Unusable
 from fastlymcpd.changes.store.location import store_secrets
 from fastlymcpd.changes.store.postgres import Postgres
 from fastlymcpd.changes.store.sqlite import Sqlite
@@ -17,9 +18,13 @@ async def open_store(
     settings: ChangesSettings, environ: Mapping[str, str], secrets: StoreSecrets | None = None
 ) -> AsyncIterator[Store]:
     """Never fails, and touches nothing until the store is used. `secrets` is given if the supervisor has read them."""
+    environ = dict(environ)
 
     def read_secrets() -> StoreSecrets:
-        return secrets or store_secrets(settings, environ)
+        found = secrets or store_secrets(settings, environ)
+        if found.error:
+            raise Unusable(found.error)
+        return found
 
     database: Database = (
         Sqlite(settings, environ, read_secrets) if settings.store == SQLITE else Postgres(settings, read_secrets)

@@ -2,6 +2,7 @@
 
 import asyncio
 import importlib
+import time
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from asyncpg import Connection, Record
 
 _MAX_CONNECTIONS = 8
+_IDLE_SECONDS = 120  # a firewall may silently drop an older connection, and using it would then hang
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +43,7 @@ class Postgres:
         self._url = settings.store
         self._read_secrets = read_secrets
         self._slots = asyncio.Semaphore(_MAX_CONNECTIONS)
-        self._idle: list[Connection[Record]] = []
+        self._idle: list[tuple[Connection[Record], float]] = []  # with when each was last used, oldest first
         # The server ends a transaction whose replica has frozen or vanished, and so frees its locks.
         milliseconds = min(int(settings.timeout_seconds * 1000) + 1000, 2**31 - 1)
         limits = ("statement_timeout", "idle_in_transaction_session_timeout")
@@ -54,18 +56,30 @@ class Postgres:
             connection = await self._begin(f"BEGIN ISOLATION LEVEL {mode}; {self._limits}")
             try:
                 yield _Transaction(connection)
-                with _as_unusable():
-                    await connection.execute("COMMIT")
-            except BaseException:
+            except (Unusable, asyncio.CancelledError):
                 connection.terminate()  # rolls back, with no wait for the server
                 raise
-            self._idle.append(connection)
+            except BaseException:
+                await self._end(connection, "ROLLBACK")
+                raise
+            await self._end(connection, "COMMIT")
+
+    async def _end(self, connection: "Connection[Record]", statement: str) -> None:
+        try:
+            with _as_unusable():
+                await connection.execute(statement)
+        except BaseException:
+            connection.terminate()
+            raise
+        self._idle.append((connection, time.monotonic()))
 
     async def _begin(self, statement: str) -> "Connection[Record]":
         """An idle connection may have been dropped unnoticed, so its failure only moves on to the next."""
+        while self._idle and self._idle[0][1] < time.monotonic() - _IDLE_SECONDS:
+            self._idle.pop(0)[0].terminate()
         while True:
             was_idle = bool(self._idle)
-            connection = self._idle.pop() if was_idle else await self._connect()
+            connection = self._idle.pop()[0] if was_idle else await self._connect()
             try:
                 with _as_unusable():
                     await connection.execute(statement)
@@ -101,7 +115,7 @@ class Postgres:
 
     async def close(self) -> None:
         while self._idle:
-            self._idle.pop().terminate()
+            self._idle.pop()[0].terminate()
 
 
 @contextmanager

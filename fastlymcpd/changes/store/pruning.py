@@ -13,7 +13,7 @@ _INTERVAL_SECONDS = 600
 
 
 class Pruner:
-    """Runs after the first write, and then after one that comes ten minutes or a twentieth of the size limit later."""
+    """Is due at first, and again after ten minutes or once a twentieth of the size limit has been written."""
 
     def __init__(self, transactions: Transactions, settings: ChangesSettings) -> None:
         self._transactions = transactions
@@ -23,8 +23,8 @@ class Pruner:
         self._next_at = 0.0
         self._task: asyncio.Task[None] | None = None
 
-    def wrote(self, size: int) -> None:
-        self._written += size
+    def prune_if_due(self, bytes_written: int = 0) -> None:
+        self._written += bytes_written
         if self._is_due() and (self._task is None or self._task.done()):
             self._task = asyncio.create_task(self._run())
 

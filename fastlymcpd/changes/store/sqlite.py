@@ -17,12 +17,11 @@ from fastlymcpd.changes.store.errors import Unusable
 from fastlymcpd.changes.store.location import state_directory
 from fastlymcpd.config.base import ConfigError
 from fastlymcpd.config.changes import ChangesSettings
-from fastlymcpd.config.credentials import RawCredential, StoreSecrets, parse_store_key
+from fastlymcpd.config.credentials import STORE_KEY, RawCredential, StoreSecrets, parse_store_key
 from fastlymcpd.linux.fsuid import access_files_as
 
 DATABASE_NAME = "changes.db"
-KEY_NAME = "store-key"
-_FILES = (KEY_NAME, *(DATABASE_NAME + suffix for suffix in ("", "-wal", "-shm", "-journal")))
+_FILES = (STORE_KEY, *(DATABASE_NAME + suffix for suffix in ("", "-wal", "-shm", "-journal")))
 _PRAGMAS = (
     "trusted_schema = OFF",
     "synchronous = FULL",
@@ -39,7 +38,7 @@ class Sqlite:
     def __init__(
         self, settings: ChangesSettings, environ: Mapping[str, str], read_secrets: Callable[[], StoreSecrets]
     ) -> None:
-        self._seconds = settings.timeout_seconds
+        self._busy_seconds = min(settings.timeout_seconds + 1, 86400)  # so that the caller's deadline comes first
         self._environ = environ
         self._read_secrets = read_secrets
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="store")
@@ -102,7 +101,7 @@ class Sqlite:
             _create(path, _write_empty_database)
         path.chmod(0o600)  # SQLite gives its other files the same mode
         self._opened = path.stat()
-        connection = sqlite3.connect(f"{path.as_uri()}?mode=rw", self._seconds, isolation_level=None, uri=True)
+        connection = sqlite3.connect(f"{path.as_uri()}?mode=rw", self._busy_seconds, isolation_level=None, uri=True)
         try:
             for pragma in _PRAGMAS:
                 connection.execute(f"PRAGMA {pragma}")
@@ -125,7 +124,7 @@ class Sqlite:
             self._connection = None
 
     def _own_key(self, is_new: bool) -> str:
-        path = state_directory(self._environ) / KEY_NAME
+        path = state_directory(self._environ) / STORE_KEY
         if not path.exists():
             if not is_new:
                 raise Unusable(f"its key, {path}, is missing. Nothing is lost: put it back, or set changes.key_file")

@@ -23,7 +23,7 @@ class Store:
     async def add(self, change: Change) -> None:
         async with self._transactions.begin(write=True) as tables:
             size = await tables.insert(change)
-        self._pruner.wrote(size)
+        self._pruner.prune_if_due(size)
 
     async def get(self, change_id: str) -> Change | None:
         if not _could_be_id(change_id):
@@ -43,11 +43,15 @@ class Store:
     ) -> list[Change]:
         """Newest first, without steps and diffs. `author` is an `Actor.id`, and `since` is in seconds since 1970."""
         async with self._transactions.begin(write=False) as tables:
-            return await tables.recent(author, customer, service, since, undoes, limit)
+            found = await tables.recent(author, customer, service, since, undoes, limit)
+        self._pruner.prune_if_due()
+        return found
 
     async def counts(self) -> dict[Status, int]:
         async with self._transactions.begin(write=False) as tables:
-            return await tables.counts()
+            counts = await tables.counts()
+        self._pruner.prune_if_due()
+        return counts
 
     async def update(self, change_id: str, edit: Callable[[Change], None]) -> Change:
         """An atomic read-modify-write. `edit` sees the steps but can't change them, and may raise to abort."""
@@ -74,7 +78,7 @@ class Store:
         async with self._transactions.begin(write=True) as tables:
             size = await tables.insert(change)
             await tables.set_lease(change.id, holder, lease.LEASE_SECONDS)
-        self._pruner.wrote(size)
+        self._pruner.prune_if_due(size)
         return self._hold(change.id, holder)
 
     def _hold(self, change_id: str, holder: str) -> Lease:
@@ -93,7 +97,7 @@ class Store:
             return set(await tables.undone(original_id))
 
     async def prune(self) -> None:
-        """Removes what is past the limits now. The store also does this by itself as it is written to."""
+        """Removes what is past the limits now. The store also does this by itself as it is used."""
         await self._pruner.prune()
 
     async def close(self) -> None:

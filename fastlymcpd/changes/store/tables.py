@@ -1,6 +1,7 @@
 """The store's queries, within one transaction."""
 
 import asyncio
+import logging
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
@@ -14,6 +15,8 @@ from fastlymcpd.changes.store.errors import LeaseLost, NoSuchChange, StoreError
 INTERRUPTED_SECONDS = 3600  # how long an interrupted change keeps its reservations
 _HEAD, _DIFFS = -2, -1  # the other parts of a change are its steps, by index
 _PRUNE_BATCH = 500
+
+log = logging.getLogger(__name__)
 
 
 class _Diffs(BaseModel):
@@ -91,7 +94,17 @@ class Tables:
             WHERE {" AND ".join(conditions)} ORDER BY created DESC, id LIMIT $1""",
             *values,
         )
-        return await asyncio.to_thread(lambda: [self._head(*row) for row in rows])
+
+        def decrypt() -> list[Change]:
+            changes = []
+            for row in rows:
+                try:
+                    changes.append(self._head(*row))
+                except StoreError as error:
+                    log.warning("%s", error)
+            return changes
+
+        return await asyncio.to_thread(decrypt)
 
     async def counts(self) -> dict[Status, int]:
         found = {

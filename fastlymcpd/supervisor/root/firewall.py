@@ -1,7 +1,8 @@
 """The nftables table that keeps the service user away from the clouds' metadata services."""
 
+from collections.abc import Iterator, Sequence
 from contextlib import closing
-from ipaddress import IPv4Network, IPv6Network, collapse_addresses, ip_network
+from ipaddress import IPv4Network, IPv6Network, collapse_addresses, ip_address, ip_network
 
 from fastlymcpd.config.hardening import Layer, Protection
 from fastlymcpd.config.supervisor import SupervisorSettings
@@ -40,6 +41,7 @@ table {table} {{
     }}
     chain output {{
         type filter hook output priority -150; policy accept;
+        {database}
         meta skuid {uid} ip daddr @blocked4 jump refuse
         meta skuid {uid} ip6 daddr @blocked6 jump refuse
     }}
@@ -59,7 +61,7 @@ _UPGRADE = (
 )
 
 
-def ruleset(settings: SupervisorSettings, uid: int) -> str:
+def ruleset(settings: SupervisorSettings, uid: int, database: Sequence[tuple[str, int]] = ()) -> str:
     networks = [ip_network(text) for text in (*METADATA_NETWORKS, *settings.blocked_addresses)]
     # An interval set refuses elements that overlap.
     blocked4 = collapse_addresses(network for network in networks if isinstance(network, IPv4Network))
@@ -70,10 +72,27 @@ def ruleset(settings: SupervisorSettings, uid: int) -> str:
         blocked4=", ".join(map(str, blocked4)),
         blocked6=", ".join(map(str, blocked6)),
         forward=_FORWARD if settings.block_forwarded else "",
+        database="\n".join(rule for host, port in database for rule in _database_rules(host, port)),
     )
 
 
-def load(settings: SupervisorSettings, uid: int) -> Protection:
+def _database_rules(host: str, port: int) -> Iterator[str]:
+    """Lets the store's database through `blocked_addresses`, but never through the block on metadata services.
+
+    A name opens its port at every address, since root asks no resolver, and a failover can move the name.
+    """
+    try:
+        address = ip_address(host.partition("%")[0])
+    except ValueError:
+        address = None
+    for version, family in ((4, "ip"), (6, "ip6")):
+        if address is None or address.version == version:
+            metadata = ", ".join(text for text in METADATA_NETWORKS if ip_network(text).version == version)
+            only = f"{family} daddr {address} " if address else ""
+            yield f"{only}{family} daddr != {{ {metadata} }} tcp dport {port} accept"
+
+
+def load(settings: SupervisorSettings, uid: int, database: Sequence[tuple[str, int]] = ()) -> Protection:
     """Needs CAP_NET_ADMIN. The table's socket is never closed: the kernel removes the table when this process ends.
 
     There is no falling back to a table without an owner: a firewall's reload would erase it, and nothing would after
@@ -81,7 +100,7 @@ def load(settings: SupervisorSettings, uid: int) -> Protection:
     """
     try:
         nftables = Nftables()
-        nftables.run(ruleset(settings, uid))
+        nftables.run(ruleset(settings, uid, database))
         return _check_listing(nftables.run(f"list table {TABLE}"), uid)
     except NftablesError as error:
         fix = _INSTALL if isinstance(error, NftablesMissing) else _UPGRADE

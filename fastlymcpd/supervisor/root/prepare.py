@@ -35,12 +35,14 @@ def prepare(source: ConfigSource) -> PreparedHost:
     settings = source.settings()
     user = privileges.service_user(settings.supervisor.user)
     credentials = source.credentials(settings)
+    if credentials.store and credentials.store.error:
+        log.warning("the store of changes can't be used: %s", credentials.store.error)
     runtime_files = _open_runtime(source)
 
     yama_protection = yama.check()
     privileges.withhold_ptrace()
     tree, cgroup_protection = cgroups.build(user)
-    nftables_protection = firewall.load(settings.supervisor, user.uid)
+    nftables_protection = firewall.load(settings.supervisor, user.uid, settings.changes.tcp_servers)
     http_sockets = systemd.inherited_sockets(source.environ) or _bind(settings, user)
     metrics_socket = bind_metrics(settings.metrics)
 

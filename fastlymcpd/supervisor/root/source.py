@@ -4,18 +4,24 @@ import logging
 import os
 import stat
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from fastlymcpd.config.credentials import CredentialName, Credentials, read_credentials
+from fastlymcpd.config.credentials import (
+    PLACEHOLDER,
+    UNIT_CREDENTIALS,
+    CredentialName,
+    Credentials,
+    StoreSecrets,
+    read_credentials,
+    read_store_secrets,
+)
 from fastlymcpd.config.load import DEFAULT_PATH, config_path, load_settings
 from fastlymcpd.config.settings import Settings
 from fastlymcpd.config.sources import Override
 from fastlymcpd.supervisor.root.ownership import require_root_only
 
-# The unit's LoadCredential= reads this file. Its SetCredential= gives the placeholder when the file is absent.
-UNIT_TOKEN_FILE = Path("/etc/fastlymcpd/credentials/deployment-token")
-PLACEHOLDER = b"# unset"
+UNIT_TOKEN_FILE = UNIT_CREDENTIALS / CredentialName.DEPLOYMENT_TOKEN
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +48,7 @@ class ConfigSource:
         return load_settings(path, self.environ, self.overrides)
 
     def credentials(self, settings: Settings) -> Credentials:
-        """Only deployment tokens: each request brings its own Fastly token, and the key is derived from that."""
+        """Deployment tokens and the store's secrets. Each request brings its own Fastly token."""
         environ = dict(self.environ)
         given = Path(environ.get("CREDENTIALS_DIRECTORY", "")) / CredentialName.DEPLOYMENT_TOKEN
         from_systemd = "CREDENTIALS_DIRECTORY" in environ and given.is_file() and given.read_bytes() != PLACEHOLDER
@@ -54,7 +60,20 @@ class ConfigSource:
             # Read the file ourselves, as in a container. If it exists but can't be read, the start fails.
             environ.pop("CREDENTIALS_DIRECTORY", None)
             settings = settings.model_copy(update={"http": settings.http.model_copy(update={"auth_token_file": file})})
-        return read_credentials(settings, environ, [CredentialName.DEPLOYMENT_TOKEN])
+        tokens = read_credentials(settings, environ, [CredentialName.DEPLOYMENT_TOKEN])
+        return replace(tokens, store=self.store_secrets(settings))
+
+    def store_secrets(self, settings: Settings) -> StoreSecrets:
+        from_systemd = [Path(named)] if (named := self.environ.get("CREDENTIALS_DIRECTORY")) else []
+
+        def check(file: Path) -> None:
+            origin = UNIT_CREDENTIALS / file.name if file.parent in from_systemd else file
+            if os.path.lexists(origin):
+                self._check_owner(origin)
+                if origin.is_file() and origin.stat().st_mode & stat.S_IROTH:
+                    log.warning("every user can read a secret of the store. Run: chmod 600 %s", origin)
+
+        return read_store_secrets(settings.changes, [*from_systemd, UNIT_CREDENTIALS], check)
 
     def _check_owner(self, file: Path | None) -> None:
         if file and self.root_only:
