@@ -1,7 +1,9 @@
-"""The MCP server: the SDK's `Server` over the toolbox, the same on every transport."""
+"""The MCP server: the SDK's `Server` with our tools listed, the same on every transport.
 
-import asyncio
-from collections.abc import Awaitable, Callable
+`stdio` answers the handshake with this before the rest is loaded, so it imports nothing that runs a tool.
+"""
+
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, TypeVar
@@ -15,38 +17,27 @@ from mcp.shared.exceptions import MCPError
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 
 from fastlymcpd import __version__
-from fastlymcpd.audit.log import AuditLog
-from fastlymcpd.auth.callers import RequestContext
-from fastlymcpd.auth.own_token import OwnToken
-from fastlymcpd.broker.policy import Policy
-from fastlymcpd.listener.elicitation import InputRequired, make_ask
-from fastlymcpd.listener.faults import report_fault
-from fastlymcpd.listener.probes import PROBE_MESSAGE, PROBED_TOOL
-from fastlymcpd.tools.definitions import INSTRUCTIONS, TOOLS
-from fastlymcpd.tools.result import ToolResult
+from fastlymcpd.tools.definitions import INSTRUCTIONS
 from fastlymcpd.tools.tool import ToolDefinition
-from fastlymcpd.tools.toolbox import Toolbox, UnknownTool
-
-REQUEST_CONTEXT = "fastlymcpd.request_context"
 
 Context = ServerRequestContext[Any, Any]
+CallResult = types.CallToolResult | types.InputRequiredResult
+CallTool = Callable[[Context, types.CallToolRequestParams], Awaitable[CallResult]]
 R = TypeVar("R")
 
 _FOR_AN_HOUR = CacheHint(ttl_ms=3_600_000, scope="public")
 
 
 class McpServer(Server[Any]):
-    """A transport gives each message a RequestContext, under REQUEST_CONTEXT. No token comes from anywhere else."""
-
-    def __init__(self, toolbox: Toolbox, audit: AuditLog, policy: Policy, own_token: OwnToken | None) -> None:
+    def __init__(self, tools: Sequence[ToolDefinition], call_tool: CallTool) -> None:
         super().__init__(
             "fastlymcpd",
             version=__version__,
             instructions=INSTRUCTIONS,
             cache_hints={"tools/list": _FOR_AN_HOUR, "server/discover": _FOR_AN_HOUR},
             get_tool_input_schema=lambda _: None,  # spares each call a tools/list; no schema uses x-mcp-header
-            on_list_tools=_always(types.ListToolsResult(tools=[_listing(tool) for tool in toolbox.listed])),
-            on_call_tool=self._on_call_tool,
+            on_list_tools=_always(types.ListToolsResult(tools=[_listing(tool) for tool in tools])),
+            on_call_tool=call_tool,
             # Some clients ask for these whatever the capabilities say, and take an error for a failed start.
             on_list_resources=_always(types.ListResourcesResult(resources=[])),
             on_list_resource_templates=_always(types.ListResourceTemplatesResult(resource_templates=[])),
@@ -54,71 +45,9 @@ class McpServer(Server[Any]):
         )
         self.add_request_handler("logging/setLevel", types.SetLevelRequestParams, _always(types.EmptyResult()))
         self.middleware = [_decode_arguments]
-        self._toolbox = toolbox
-        self._audit = audit
-        self._own_token = own_token
-        # Under rules by id, search and inspect need the ids too, to mark what the caller may not use.
-        self._tools_with_ids = {tool.name for tool in TOOLS if tool.open_world or policy.needs_identity}
-        self._calls: set[asyncio.Task[ToolResult]] = set()
-        self._stop_asking = asyncio.Event()
 
     def get_capabilities(self, *args: Any, **kwargs: Any) -> types.ServerCapabilities:
         return types.ServerCapabilities(tools=super().get_capabilities(*args, **kwargs).tools)
-
-    def stop_asking(self) -> None:
-        """For when no answer to a form can come any more. The calls that wait for one leave their changes waiting."""
-        self._stop_asking.set()
-
-    async def close(self) -> None:
-        """Waits for cancelled calls, which still see their sent writes to the end and record them."""
-        if self._calls:
-            await asyncio.wait(self._calls)
-
-    async def _on_call_tool(
-        self, context: Context, params: types.CallToolRequestParams
-    ) -> types.CallToolResult | types.InputRequiredResult:
-        request_context: RequestContext = context.request[REQUEST_CONTEXT]  # type: ignore[index]
-        # Use a separate task: anyio would also cancel the awaits in its clean-up.
-        call = asyncio.create_task(self._call(context, params, request_context))
-        self._calls.add(call)
-        call.add_done_callback(self._calls.discard)
-        try:
-            result = await asyncio.shield(call)
-        except asyncio.CancelledError:
-            call.cancel()
-            raise
-        except InputRequired as required:
-            return required.result
-        return types.CallToolResult(content=[types.TextContent(text=result.text)], is_error=result.is_error)
-
-    async def _call(
-        self, context: Context, params: types.CallToolRequestParams, request_context: RequestContext
-    ) -> ToolResult:
-        async def progress(done: float, message: str) -> None:
-            await context.session.report_progress(done, None, message)
-
-        caller = request_context.caller
-        wants_progress = "progress_token" in (context.meta or {})
-        try:
-            if self._own_token and params.name in self._tools_with_ids:
-                caller = await self._own_token.identify(caller)
-            result = await self._toolbox.call(
-                params.name,
-                params.arguments or {},
-                caller,
-                progress if wants_progress else None,
-                make_ask(context, params, self._stop_asking),
-            )
-        except InputRequired:
-            raise
-        except UnknownTool:
-            unknown = f"Unknown tool. This server has {', '.join(tool.name for tool in TOOLS)}."
-            raise MCPError(types.INVALID_PARAMS, PROBE_MESSAGE if params.name == PROBED_TOOL else unknown) from None
-        except Exception as error:
-            raise MCPError(types.INTERNAL_ERROR, report_fault(self._audit, caller.request_id, error)) from None
-        if result.token_rejected:
-            request_context.on_token_rejected()
-        return result
 
 
 def _listing(tool: ToolDefinition) -> types.Tool:

@@ -9,30 +9,31 @@ and no thread reads them, since it could not be cancelled.
 
 import os
 import select
-import uuid
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
+from typing import Protocol
 
 import anyio
 import mcp_types as types
 from anyio.abc import TaskGroup
 from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStream
+from mcp.shared.exceptions import MCPError
 from mcp.shared.message import ServerMessageMetadata, SessionMessage
 from pydantic import ValidationError
 
-from fastlymcpd.audit.events import Probe
-from fastlymcpd.audit.log import AuditLog
-from fastlymcpd.auth.callers import RequestContext
-from fastlymcpd.auth.own_token import OwnToken
 from fastlymcpd.auth.refusal import Category, Refusal
 from fastlymcpd.config.base import KIB, MIB
-from fastlymcpd.listener.mcp_server import REQUEST_CONTEXT, McpServer
+from fastlymcpd.listener.mcp_server import CallResult, Context, McpServer
 from fastlymcpd.listener.message import Message, parse_message
 from fastlymcpd.listener.probes import PROBED_TOOL
+from fastlymcpd.tools.tool import ToolDefinition
 
 MAX_LINE_BYTES = 4 * MIB
 MAX_UNANSWERED = 512
 POLL_SECONDS = 0.1
+HANDSHAKE_SECONDS = 0.25
+FAIL_SECONDS = 1
 STDIN, STDOUT = 0, 1
 READ_BYTES = 64 * KIB
 
@@ -42,13 +43,56 @@ Inbox = MemoryObjectSendStream[SessionMessage | Exception]
 _INITIALIZED = types.JSONRPCNotification(jsonrpc="2.0", method="notifications/initialized")
 
 
+class Backend(Protocol):
+    """The part of the server that is slow to start."""
+
+    async def call_tool(self, context: Context, params: types.CallToolRequestParams) -> CallResult: ...
+
+    def record_probe(self) -> None: ...
+
+    def stop_asking(self) -> None: ...
+
+
+@dataclass(frozen=True, slots=True)
+class _FailedBackend:
+    reason: str
+
+    async def call_tool(self, context: Context, params: types.CallToolRequestParams) -> CallResult:
+        raise MCPError(types.INTERNAL_ERROR, f"fastlymcpd could not start: {self.reason}")
+
+    def record_probe(self) -> None:
+        pass
+
+    def stop_asking(self) -> None:
+        pass
+
+
 class StdioTransport:
-    def __init__(self, server: McpServer, audit: AuditLog, own_token: OwnToken) -> None:
-        self._server = server
-        self._audit = audit
-        self._own_token = own_token
+    """Answers the handshake and the lists at once. A tool call waits for `attach` or `fail`."""
+
+    _backend: Backend
+
+    def __init__(self, tools: Sequence[ToolDefinition]) -> None:
+        self._server = McpServer(tools, self._call_tool)
+        self._attached = anyio.Event()
+        self._handshake_over = anyio.Event()
         self._unanswered = 0
         self._answered = anyio.Event()
+
+    async def wait_for_handshake(self) -> None:
+        """Returns after the first answer, or sooner if the client skips the handshake or is slow to send it."""
+        with anyio.move_on_after(HANDSHAKE_SECONDS):
+            await self._handshake_over.wait()
+
+    def attach(self, backend: Backend) -> None:
+        self._backend = backend
+        self._attached.set()
+
+    async def fail(self, reason: str) -> None:
+        """Tells the calls that are waiting why the backend did not start."""
+        self.attach(_FailedBackend(reason))
+        with anyio.move_on_after(FAIL_SECONDS):
+            await self._finish_answering()
 
     async def run(self) -> None:
         """Serves until the input has ended and is answered, or nobody reads the output."""
@@ -61,8 +105,16 @@ class StdioTransport:
             with legacy, modern, to_client:
                 await legacy.send(SessionMessage(_INITIALIZED))
                 await self._read(legacy, modern, to_client)
-                self._server.stop_asking()
+                (await self._wait_for_backend()).stop_asking()
                 await self._finish_answering()
+
+    async def _wait_for_backend(self) -> Backend:
+        self._handshake_over.set()
+        await self._attached.wait()
+        return self._backend
+
+    async def _call_tool(self, context: Context, params: types.CallToolRequestParams) -> CallResult:
+        return await (await self._wait_for_backend()).call_tool(context, params)
 
     def _start_loop(self, tasks: TaskGroup, to_client: MemoryObjectSendStream[SessionMessage]) -> Inbox:
         inbox, from_client = anyio.create_memory_object_stream[SessionMessage | Exception]()
@@ -74,7 +126,7 @@ class StdioTransport:
             if line is not None and not line.strip():
                 continue
             try:
-                message, decoded = self._decode(line)
+                message, decoded = await self._decode(line)
             except Refusal as refusal:
                 self._unanswered += 1
                 await to_client.send(_error(refusal))
@@ -86,31 +138,25 @@ class StdioTransport:
                     await legacy.send(decoded)
                     await modern.send(decoded)
             while self._unanswered >= MAX_UNANSWERED:
-                await self._next_answer()
+                await self._answered.wait()
 
     async def _finish_answering(self) -> None:
         """The end of input may be a pipeline's, so go on while anyone reads. Every call has a deadline of its own."""
         while self._unanswered and not _reader_is_gone():
             with anyio.move_on_after(POLL_SECONDS):
-                await self._next_answer()
+                await self._answered.wait()
 
-    async def _next_answer(self) -> None:
-        self._answered = anyio.Event()
-        await self._answered.wait()
-
-    def _decode(self, line: bytes | None) -> tuple[Message, SessionMessage]:
+    async def _decode(self, line: bytes | None) -> tuple[Message, SessionMessage]:
         if line is None:
             raise Refusal(Category.MESSAGE_INVALID, f"The message is over {MAX_LINE_BYTES} bytes. Send less at a time.")
-        request_id = str(uuid.uuid4())
-        probe = Probe(request_id=request_id, source_ip=None, indicator="fastly_cli_tool")
         try:
             message = parse_message(line)
         except Refusal as refusal:
             if refusal.category is Category.PROBE:
-                self._audit.emit(probe)
+                (await self._wait_for_backend()).record_probe()
             raise
         if message.tool == PROBED_TOOL:
-            self._audit.emit(probe)  # the server refuses it, as any unknown tool
+            (await self._wait_for_backend()).record_probe()  # the server refuses it, as any unknown tool
         try:
             decoded = types.jsonrpc_message_adapter.validate_json(message.raw, by_name=False)
         except ValidationError:
@@ -119,10 +165,7 @@ class StdioTransport:
         is_notification = isinstance(decoded, types.JSONRPCNotification)
         if decoded is None or (is_notification and not (message.method or "").startswith("notifications/")):
             raise Refusal(Category.MESSAGE_INVALID, "The message is not a JSON-RPC 2.0 request with a valid id.")
-        context = {REQUEST_CONTEXT: RequestContext(self._own_token.caller(request_id))}
-        return message, SessionMessage(
-            decoded, ServerMessageMetadata(request_context=context, on_request_unanswered=self._settle)
-        )
+        return message, SessionMessage(decoded, ServerMessageMetadata(on_request_unanswered=self._settle))
 
     async def _write(self, from_server: MemoryObjectReceiveStream[SessionMessage], scope: anyio.CancelScope) -> None:
         async with from_server:
@@ -138,7 +181,9 @@ class StdioTransport:
 
     async def _settle(self) -> None:
         self._unanswered -= 1
+        self._handshake_over.set()
         self._answered.set()
+        self._answered = anyio.Event()
 
 
 def _error(refusal: Refusal) -> SessionMessage:

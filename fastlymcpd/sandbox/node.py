@@ -88,7 +88,7 @@ def refuse_inspector(environ: Mapping[str, str]) -> None:
         )
 
 
-def _locate(name: str | None) -> str:
+def locate(name: str | None) -> str:
     packaged = Path(sys.executable).with_name("node")
     if name is None and packaged.is_relative_to(_PACKAGED_RUNTIME):
         name = str(packaged)
@@ -98,7 +98,7 @@ def _locate(name: str | None) -> str:
 
 
 async def find_node(name: str | None) -> Node:
-    path = _locate(name)
+    path = locate(name)
     # A version manager's shim needs these two to find the real program, which is then what we run.
     environment = {variable: os.environ[variable] for variable in ("PATH", "HOME") if variable in os.environ}
     argv = [path, *_FLAGS, str(PROBES / "describe.cjs"), *_PERMISSION_FLAGS, *_OPTIONAL_FLAGS]

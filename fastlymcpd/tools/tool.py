@@ -2,12 +2,14 @@
 
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from fastlymcpd.broker.caller import Caller
-from fastlymcpd.changes.approval import Ask
-from fastlymcpd.shield.shield import Shield
 from fastlymcpd.tools.result import ToolResult
+
+if TYPE_CHECKING:  # `stdio` lists the tools before it loads these
+    from fastlymcpd.changes.approval import Ask
+    from fastlymcpd.shield.shield import Shield
 
 Progress = Callable[[float, str], Awaitable[None]]
 
@@ -56,9 +58,9 @@ class ToolCall:
 
     arguments: Mapping[str, object]
     caller: Caller
-    shield: Shield | None = None
+    shield: "Shield | None" = None
     progress: Progress | None = None
-    ask: Ask | None = None  # None if the client can't be asked
+    ask: "Ask | None" = None  # None if the client can't be asked
 
     def text(self, name: str) -> str:
         """As it was sent; empty if it was left out."""

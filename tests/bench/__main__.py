@@ -5,7 +5,7 @@ import os
 import platform
 import sys
 
-from tests.bench import baseline, calls, executions, memory, scaling, scanning, search, table
+from tests.bench import baseline, calls, executions, memory, scaling, scanning, search, startup, table
 from tests.bench.rig import CannotMeasure, open_rig
 from tests.bench.timing import CORES
 from tests.support.environment import forget_foreign_variables
@@ -20,6 +20,7 @@ BENCHMARKS = {
     "calls": calls.sequential,
     "reply": calls.large_reply,
     "search": search.search,
+    "startup": startup.stdio,
     "scanning": scanning.scanning,
     "scaling": scaling.scaling,
     "child": memory.ready_child,

@@ -2,10 +2,13 @@
 
 import json
 import os
+import shutil
 import stat
 import subprocess
+import sys
 from contextlib import contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -136,3 +139,65 @@ def test_an_endless_execution_does_not_outlive_its_client(start, api, token, end
         assert process.wait() == 0
         assert [record["outcome"] for record in audited(stderr, "execution")] == ["cancelled"]
         assert b"error" not in stderr
+
+
+@pytest.fixture
+def held_node(tmp_path):
+    """A Node that does not start until `release` is called, so neither does the backend."""
+    gate, shim = tmp_path / "gate", tmp_path / "node"
+    os.mkfifo(gate)
+    shim.write_text(f'#!/bin/sh\nread _ < {gate}\nexec {shutil.which("node")} "$@"\n')
+    shim.chmod(0o755)
+    return SimpleNamespace(config=f'sandbox.node = "{shim}"\n', release=lambda: gate.write_text("\n"))
+
+
+def next_answer(process):
+    return json.loads(process.stdout.readline())
+
+
+def test_the_handshake_is_answered_before_the_sandbox_starts_and_an_early_call_waits(start, held_node, tmp_path):
+    (tmp_path / "config.toml").write_text(held_node.config)
+    cancel = {"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 2}}
+    with start("--config", tmp_path / "config.toml") as process:
+        send(process, *HANDSHAKE, execute("return 1", 1), execute("return 2", 2), cancel, rpc("tools/list", id=3)[0])
+        assert [next_answer(process)["id"] for _ in range(2)] == [0, 3]
+        held_node.release()
+        assert tool_reply(next_answer(process)).data == {"result": 1}
+        stdout, stderr = process.communicate()
+    assert (process.returncode, stdout, len(audited(stderr, "execution"))) == (0, b"", 1)
+
+
+def test_a_start_that_fails_after_the_handshake_tells_the_waiting_call_and_exits_78(start, held_node, tmp_path):
+    (tmp_path / "config.toml").write_text(f'{held_node.config}hardening.require = ["nftables"]')
+    with start("--config", tmp_path / "config.toml") as process:
+        send(process, execute("return 1"), *HANDSHAKE)
+        assert next_answer(process)["id"] == 0
+        held_node.release()
+        assert "hardening.require: nftables is off" in next_answer(process)["error"]["message"]
+        assert process.wait() == 78  # with its input still open
+        assert b"hardening.require: nftables is off" in process.stderr.read()
+
+
+@pytest.mark.parametrize(
+    ("config", "messages", "words"),
+    [
+        ('sandbox.node = "/nowhere/node"', HANDSHAKE, b"/nowhere/node was not found"),
+        ('hardening.require = ["nftables"]', [], b"nftables is off"),
+    ],
+)
+def test_a_failed_start_exits_78_with_nothing_on_stdout(start, tmp_path, config, messages, words):
+    (tmp_path / "config.toml").write_text(config)
+    with start("--config", tmp_path / "config.toml") as process:
+        stdout, stderr = process.communicate(lines(*messages))
+    assert (process.returncode, stdout) == (78, b"")
+    assert words in stderr
+    assert b"Traceback" not in stderr
+
+
+@pytest.mark.slow
+def test_the_handshake_does_not_wait_for_the_backends_imports():
+    script = "import sys, fastlymcpd.cli.main, fastlymcpd.cli.stdio; print(*sys.modules)"
+    loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
+    assert "fastlymcpd.listener.mcp_server" in loaded
+    backend = ("app.wiring", "catalog.catalog", "changes.model", "sandbox.sandbox", "shield.shield")
+    assert loaded & {"aiohttp", *(f"fastlymcpd.{name}" for name in backend)} == set()

@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
 
@@ -25,9 +25,12 @@ from fastlymcpd.config.http import HttpSettings
 from fastlymcpd.listener.elicitation import SEND_FORM
 from fastlymcpd.listener.http.connection import SEND_SECONDS
 from fastlymcpd.listener.http.sessions import SESSION_HEADER, Client, InFlight, new_session_id
-from fastlymcpd.listener.mcp_server import REQUEST_CONTEXT, McpServer
+from fastlymcpd.listener.mcp_server import CallResult, Context, McpServer
 from fastlymcpd.listener.message import Message
+from fastlymcpd.listener.tool_calls import ToolCalls
+from fastlymcpd.tools.tool import ToolDefinition
 
+_REQUEST_CONTEXT = "fastlymcpd.request_context"
 _STREAM_HEADERS = {"Content-Type": "text/event-stream", "X-Accel-Buffering": "no"}
 _REVISIONS = (*HANDSHAKE_PROTOCOL_VERSIONS, *MODERN_PROTOCOL_VERSIONS)
 _AS_GOOD_AS_NONE = ("", "2024-10-07")  # the TypeScript SDK still takes that draft
@@ -37,7 +40,11 @@ _DECLINED = re.compile(r";\s*q=0(\.0*)?\s*(;|$)")
 
 
 class Bridge:
-    def __init__(self, server: McpServer, settings: HttpSettings) -> None:
+    def __init__(self, tools: Sequence[ToolDefinition], calls: ToolCalls, settings: HttpSettings) -> None:
+        async def call_tool(context: Context, params: types.CallToolRequestParams) -> CallResult:
+            return await calls.run(context, params, context.request[_REQUEST_CONTEXT])  # type: ignore[index]
+
+        server = McpServer(tools, call_tool)
         self._mode = settings.response_mode
         self._in_flight = InFlight()
         self._json, self._sse = (
@@ -70,7 +77,7 @@ class Bridge:
             "path": "/",
             "query_string": b"",
             "headers": _sdk_headers(request.headers, message),
-            REQUEST_CONTEXT: context,
+            _REQUEST_CONTEXT: context,
         }
         if message.method == "initialize":
             headers = {**headers, SESSION_HEADER: new_session_id(message)}

@@ -24,8 +24,8 @@ from fastlymcpd.listener.http.bridge import Bridge
 from fastlymcpd.listener.http.guards import Guards
 from fastlymcpd.listener.http.hosts import Hosts
 from fastlymcpd.listener.http.rejections import Rejections
-from fastlymcpd.listener.mcp_server import McpServer
 from fastlymcpd.listener.metrics import Metrics
+from fastlymcpd.listener.tool_calls import ToolCalls
 from fastlymcpd.tools.toolbox import Toolbox
 
 MAX_METRICS_CONNECTIONS = 32
@@ -60,14 +60,14 @@ class Listener:
             callers = RemoteCallers(settings, self._identities, clock, from_bearer=not deployment_tokens.required)
         else:
             callers = OneTokenCallers(parts.own_token)
-        self._server = McpServer(parts.toolbox, parts.audit, parts.policy, parts.own_token)
+        self._calls = ToolCalls(parts.toolbox, parts.audit, parts.policy, parts.own_token)
         self._guards = Guards(
             settings=settings.http,
             hosts=Hosts(settings.http, parts.sockets),
             proxies=Proxies(settings.http.trusted_proxies),
             deployment_tokens=deployment_tokens,
             callers=callers,
-            bridge=Bridge(self._server, settings.http),
+            bridge=Bridge(parts.toolbox.listed, self._calls, settings.http),
             audit=parts.audit,
             rejections=Rejections(parts.audit, clock),
             clock=clock,
@@ -85,7 +85,7 @@ class Listener:
         async with AsyncExitStack() as stack:
             stack.callback(self._guards.rejections.flush)
             stack.push_async_callback(self._identities.close)
-            stack.push_async_callback(self._server.close)
+            stack.push_async_callback(self._calls.close)
             await stack.enter_async_context(self._guards.bridge.running())
             for acceptor in self._acceptors:
                 stack.push_async_callback(acceptor.abort)
@@ -97,14 +97,14 @@ class Listener:
         self._stopping = self._http.closing = True
         await asyncio.sleep(self._parts.settings.http.drain_grace_seconds)
         self._http.stop_accepting(take_backlog=True)
-        self._server.stop_asking()
+        self._calls.stop_asking()
         await self._http.wait_closed()
 
     async def hand_over(self) -> None:
         """For a reload: a successor accepts on the same sockets, so the service stays ready."""
         for acceptor in self._acceptors:
             acceptor.stop_accepting(take_backlog=False)
-        self._server.stop_asking()
+        self._calls.stop_asking()
         for acceptor in self._acceptors:
             await acceptor.wait_closed()
 
