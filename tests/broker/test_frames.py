@@ -110,7 +110,7 @@ async def test_no_depth_of_nesting_gets_past_the_checks_to_fail_later(fastly, ru
         ("EventsApi.listEvent", "is not a method.", " eventsApi.listEvents?"),
         ("PurgeApi.purgeCache", "is not a method.", "PurgeApi has: bulkPurgeTag, purgeAll, purgeSingleUrl, purgeTag."),
         ("VersionApi.deleteVersion", "is not a method.", "VersionApi has: "),
-        ("NgwafWorkspacesApi.listWorkspaces", "is not a method.", "NgwafWorkspacesApi has: "),
+        ("NgwafWorkspacesApi.archiveWorkspace", "is not a method.", "NgwafWorkspacesApi has: "),
         ("ServiceApi.zzzz", "is not a method.", "search tool"),
         ("fastly.get", "fastly.get is not a method.", "fastly.request"),
     ],

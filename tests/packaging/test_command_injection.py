@@ -76,7 +76,8 @@ def test_the_observer_sees_a_server_that_has_the_flaw(tmp_path):
 def test_tool_arguments_headers_and_query_strings_start_nothing(traced, fastly):
     token = fastly.add_token()
     for tool, text in itertools.product(TOOLS, (HOSTILE, f"x\ntouch {MARK}\n")):
-        reply = traced.call(token, tool.name, **{tool.argument: text, "working_directory": text})
+        arguments = {each.name: text for each in tool.arguments if each.type == "string"}
+        reply = traced.call(token, tool.name, **arguments, working_directory=text)
         assert tool.name == "search" or reply.is_error
     assert traced.execute(token, f"return {json.dumps(HOSTILE)}").data["result"] == HOSTILE
     for message in (rpc(HOSTILE), tool_call(HOSTILE), tool_call("fastly_cli", command=HOSTILE)):

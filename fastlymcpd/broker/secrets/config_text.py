@@ -25,7 +25,7 @@ _HTML_MARKUP = re.compile(r'^\s++(?=<li\b)|<span class="symbol">.</span>|<[^<>]*
 _HTML_PIECE = re.compile(rf"({_HTML_MARKUP.pattern})|&#?\w{{1,8}};|.", re.DOTALL)
 _HTML_CHANGE = re.compile(r'\s*+<li class="(del|ins|unchanged)"')
 
-_YAML_ENTRY = re.compile(r" *+(?P<dash>(?:- ++)*+)(?:(?P<name>[\w.-]++):(?: ++|$))?")
+_YAML_ENTRY = re.compile(r" *+(?P<list_marks>(?:- ++)*+)(?:(?P<name>[\w.-]++):(?: ++|$))?")
 _YAML_BLOCK = re.compile(r"(?:!\S++ ++)?[|>][\d+-]*+")
 _YAML_EMPTY = ("", "''", '""', "~", "null", "[]", "{}", "true", "false")
 
@@ -127,7 +127,7 @@ class _Reader:
     def _read_entry(self, line: _Line, indent: int) -> None:
         text, entry = line.text, _YAML_ENTRY.match(line.text)
         self._value_column, self._value_is_secret, self._value_line = None, False, line
-        if not entry or not (entry["name"] or entry["dash"]):
+        if not entry or not (entry["name"] or entry["list_marks"]):
             self._read_free_text(line, 0, len(text))
             return
         name, start, literal = entry["name"] or "", entry.end(), text[entry.end() :]
