@@ -55,6 +55,13 @@ REPLIES = [
     ("/service/s/details", {"bigqueries": [{"user": SECRET}], "healthchecks": [{"headers": [f"X-Key: {SECRET}"]}]}),
     ("/events", event(url=f"https://collector.example/{SECRET}", user=SECRET, key=SECRET)),
     ("/events", {"description": f'Set "it" to https://e.collection.sumologic.com/receiver/v1/http/{SECRET}'}),
+    ("/unknown", {"api_keys": ["a", SECRET], "password": [SECRET], "secret": {"name": "}", "value": SECRET}}),
+    ("/unknown", dict.fromkeys(["private_key_pem", "secretValue", "token_b64", "db_pwd", "jwt"], SECRET)),
+    ("/unknown", {"client_key": f"-----BEGIN EC PRIVATE KEY-----\n{SECRET}\n-----END EC PRIVATE KEY-----"}),
+    ("/events", {"token": {"old": SECRET, "new": SECRET}, "changes": json.dumps({"a": "b", "password": SECRET})}),
+    (f"{V1}/logging/https", [{"url": f"https://me:{SECRET}{mark}{SECRET}@h/"} for mark in "/?#"]),
+    (f"{V1}/logging/https", [{"url": f"https://logs-01.loggly.com/inputs/{SECRET}/tag/cdn"}]),
+    (f"{V1}/healthcheck", [{"headers": [f"X-Origin-Verify: {SECRET}", f"X-Probe-Pass: {SECRET}"]}]),
     ("/unknown", {"config": {"url": f"https://alerts.example/{SECRET}"}}),
     ("/unknown", {"clientSecret": SECRET, "API_KEY": SECRET, "to": f"https://x.webhook.office.com/{SECRET}"}),
     ("/service/s/diff/from/1/to/2", {"diff": f" sftps:\n+- password: {SECRET}\n"}),
@@ -78,6 +85,8 @@ async def test_each_kind_of_credential_is_in_the_clear_only_with_sealing_off(fas
 async def test_harmless_values_stay_as_they_are(fastly, run):
     for path, reply in [
         ("/unknown", {"next_token": "a", "cursor": "b", "public_key": "c", "next": "https://h/?page_token=d"}),
+        ("/unknown", {"input_tokens": 7, "tokens": [{"id": "a"}], "surrogate_keys": ["b"], "key": {"id": "c"}}),
+        ("/unknown", {"note": json.dumps({"password": "", "name": "token"}), "at": "https://h:8443/a@b"}),
         ("/events", event(url="https://logs.example/v1/ingest", name="key")),
         (f"{V1}/healthcheck", [{"headers": ["Accept: a/b"], "path": "/up?deep=1"}]),
         (f"{V1}/logging/https", [{"url": "https://h/a@b?ddsource=fastly"}]),
@@ -115,6 +124,7 @@ async def test_an_integrations_credential_can_be_copied(fastly, run, cipher, pat
     [
         ("logging/https", "url", f"https://me:p%40{SECRET}@h/in?a=1&api_key={SECRET}+/="),
         ("logging/https", "url", f"https://hooks.slack.com/services/{SECRET}"),
+        ("logging/https", "url", f"https://me:a/{SECRET}@h/in"),
         ("healthcheck", "headers", ["Accept: a/b", f'Authorization: Token token="{SECRET}"']),
     ],
 )

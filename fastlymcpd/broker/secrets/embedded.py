@@ -15,7 +15,9 @@ SECRET_ENDINGS = (
     "secret",
     "password",
     "passwd",
+    "pwd",
     "passphrase",
+    "jwt",
     "credential",
     "credentials",
     "authorization",
@@ -23,6 +25,9 @@ SECRET_ENDINGS = (
     "hook_url",
     "hookurl",
 )
+# What may follow such an ending, as in `private_key_pem`.
+ENCODING_SUFFIX = r"[_.-]?(?:value|pem|b64|base64|hex|json|text|string)"
+_ENCODING_SUFFIX = re.compile(f"{ENCODING_SUFFIX}$")
 # Paging cursors, and keys that only name something.
 _HARMLESS = re.compile(
     r"(?:(?:next|prev|previous|page|paging|pagination|continuation|cursor)(?:token|key)"
@@ -30,16 +35,23 @@ _HARMLESS = re.compile(
 )
 # In a query or a header, these words also mark a credential.
 _SECRET_ON_THE_WIRE = re.compile(
-    r"auth(?:entication)?$|cookie$|signature$|jwt$|session(?:id)?$|apikey|secret|^(?:sig|code|pass|pwd|pw|xhoneycombteam)$"
+    r"auth(?:entication)?$|cookie$|signature$|session(?:id)?$|apikey|secret|originverify$|(?<!by)(?<!com)pass$"
+    r"|^(?:sig|code|pw|xhoneycombteam)$"
 )
 
 _USERINFO = re.compile(r'://([^\s/?#"<>]*)@')
+# A password with an unescaped /, ? or # leaves no way to tell the URL's parts, so all of it is sealed.
+_MALFORMED_USERINFO = re.compile(
+    r'https?://[^\s/?#"<>:@\[]{0,128}+:(?!\d*+[/?#])[^\s/?#"<>@]{0,128}+[/?#][^\s"<>@]{0,128}+@[^\s"<>]*+',
+    re.IGNORECASE,
+)
 _PARAMETER = re.compile(r"[?&]([\w.%\[\]-]++)=")
 _PARAMETER_VALUE = re.compile(r'[^\s&#"<>]++')
 # Whoever has one of these URLs can post to it.
 _HOOK = re.compile(
     r'https?://(?=(?:hooks\.[\w.-]++|[\w.-]*(?:sumologic\.com|webhook\.office\.com|victorops\.com))(?::\d+)?/[^\s"<>]'
-    r"|[\w.:-]++/(?:receiver/v\d|api/webhooks|webhookb2|webhook|integration|v1/input)/)"
+    r"|[\w.:-]++/(?:receiver/v\d|api/webhooks|webhookb2|webhook|integration|v1/input)/"
+    r"|[\w.-]*loggly\.com/(?:inputs|bulk)/|api\.telegram\.org/bot)"
     r'[^\s"<>]++',
     re.IGNORECASE,
 )
@@ -51,7 +63,8 @@ _PLAIN_URL = re.compile(r"https?://[\w.:-]++(?:/(?:v\d++|[a-z]{0,12}+))*+")
 
 def sounds_secret(name: str) -> bool:
     """For a field of which nothing is known but its name."""
-    return name.lower().endswith(SECRET_ENDINGS) and not _HARMLESS.search(_folded(name))
+    stem = _ENCODING_SUFFIX.sub("", name.lower())
+    return stem.endswith(SECRET_ENDINGS) and not _HARMLESS.search(_folded(stem))
 
 
 def is_credential_parameter(name: str) -> bool:
@@ -75,6 +88,8 @@ def credential_spans(text: str) -> list[Span]:
 def url_spans(text: str) -> Iterator[Span]:
     if "://" in text:
         yield from (hook.span() for hook in _HOOK.finditer(text))
+        if "@" in text:
+            yield from (url.span() for url in _MALFORMED_USERINFO.finditer(text))
         # Some services take the key as the user's name, so both halves are sealed.
         for userinfo in _USERINFO.finditer(text):
             start, end = userinfo.span(1)

@@ -2,12 +2,13 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 from fastlymcpd.broker.secrets.config_text import seal_config_text
 from fastlymcpd.broker.secrets.credential_fields import PROVIDER_FIELDS, ReplyRules
 from fastlymcpd.broker.secrets.embedded import (
+    ENCODING_SUFFIX,
     SECRET_ENDINGS,
     PartSealer,
     Span,
@@ -22,7 +23,14 @@ _STRING = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"?', re.DOTALL)
 # What follows a member's name, if its value is of the kind.
 _SCALAR = re.compile(rb"\s*+:\s*+(%s|-?\d[\d.eE+-]*+)" % _STRING.pattern, re.DOTALL)
 _STRINGS = re.compile(rb"\s*+:\s*+(%s|\[(?:[\s,]*+%s)++)" % (_STRING.pattern, _STRING.pattern), re.DOTALL)
-_NAME = re.compile(rb'(?<!\\)"([\w.-]++)"')
+_NAME = re.compile(rb'"([\w.-]++)(\\*+)"')
+_FLAT_OBJECT = re.compile(rb'\s*+:\s*+(\{(?:[^"{}]++|%s)*+\})' % _STRING.pattern, re.DOTALL)
+# In an object that has a credential's name, the members that hold the credential itself.
+_HOLDERS = ("value", "plaintext", "old", "new", "from", "to", "before", "after", "previous", "current")
+# What follows a member's name in JSON that is itself inside a string, if its value is text.
+_QUOTED_TEXT = re.compile(rb'\s*+:\s*+\\++"[^\\]')
+_URL_MARK = re.compile(rb":\\?/\\?/")
+_PRIVATE_KEY_MARK = re.compile(rb"PRIVATE KEY(?: BLOCK)?-----")
 _JSON_START = re.compile(rb'\s*+[\[{"]')
 # An event's changes and an integration's settings are under these keys, and need not name their provider.
 _NO_PROVIDER = ("old", "new", "metadata", "config")
@@ -39,7 +47,8 @@ def seal_reply(body: bytes, rules: ReplyRules, cipher: FieldCipher) -> bytes:
         whole += _provider_fields(body)
     embedding = [span for name in rules.embedding for span in _values(body, name, _STRINGS)]
     if rules.open_ended and not rules.prints_config:
-        embedding += _strings_with_urls(body)
+        embedding += _strings_holding(body, _URL_MARK)
+        whole += _strings_holding(body, _PRIVATE_KEY_MARK)
 
     sealers = dict.fromkeys(embedding, _seal_parts) | dict.fromkeys(whole, _seal_whole)
     pieces, copied = [], 0
@@ -61,24 +70,53 @@ def _values(body: bytes, name: str, kind: re.Pattern[bytes]) -> Iterator[Span]:
 
 
 def _sounding_secret(body: bytes) -> Iterator[Span]:
-    folded = body.lower()
+    folded, in_strings = body.lower(), []
     for ending in SECRET_ENDINGS:
-        for found in re.finditer(f'{ending}"'.encode(), folded):
+        for found in re.finditer(rf'{ending}(?:(s)|{ENCODING_SUFFIX})?\\*+"'.encode(), folded):
             name = _NAME.match(body, max(0, body.rfind(b'"', 0, found.start())))
-            if name and sounds_secret(name[1].decode()) and (value := _SCALAR.match(body, name.end())):
-                yield value.span(1)
+            if not name or not sounds_secret(name[1][: -1 if found[1] else None].decode()):
+                continue
+            if name[2]:
+                in_strings += [found.start()] if _QUOTED_TEXT.match(body, name.end()) else []
+            elif found[1]:  # A plural that is no list of strings is a count, or a list of records.
+                yield from _listed_strings(body, name.end())
+            else:
+                yield from _credentials_at(body, name.end())
+    yield from _strings_around(body, sorted(in_strings))
 
 
-def _strings_with_urls(body: bytes) -> Iterator[Span]:
+def _credentials_at(body: bytes, position: int) -> Iterator[Span]:
+    """`position` is just after a credential's name."""
+    if value := _SCALAR.match(body, position):
+        yield value.span(1)
+    elif members := _FLAT_OBJECT.match(body, position):
+        offset = members.start(1)
+        for holder in _HOLDERS:
+            yield from ((offset + start, offset + end) for start, end in _values(members[1], holder, _SCALAR))
+    else:
+        yield from _listed_strings(body, position)
+
+
+def _listed_strings(body: bytes, position: int) -> Iterator[Span]:
+    if (value := _STRINGS.match(body, position)) and value[1].startswith(b"["):
+        yield from (string.span() for string in _STRING.finditer(body, *value.span(1)))
+
+
+def _strings_holding(body: bytes, mark: re.Pattern[bytes]) -> Iterator[Span]:
+    return _strings_around(body, (found.start() for found in mark.finditer(body)))
+
+
+def _strings_around(body: bytes, positions: Iterable[int]) -> Iterator[Span]:
+    """The positions are in order."""
     end = 0
-    for found in re.finditer(rb":\\?/\\?/", body):
-        if found.start() < end:
+    for position in positions:
+        if position < end:
             continue
-        start = body.rfind(b'"', end, found.start())
+        start = body.rfind(b'"', end, position)
         while start > 0 and body[start - 1] == ord("\\"):
             start = body.rfind(b'"', end, start)
         string = _STRING.match(body, start) if start >= 0 else None
-        end = max(found.end(), string.end() if string else 0)
+        end = max(position + 1, string.end() if string else 0)
         if string:
             yield string.span()
 
