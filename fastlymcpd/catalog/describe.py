@@ -85,11 +85,12 @@ def in_brief(text: str) -> str:
 
 
 def param(catalog: Catalog, option: Param | Field, wording: Callable[[str], str], inside: tuple[str, ...] = ()) -> Json:
-    described: Json = {"name": option.name, "type": option.type}
-    if option.required:
-        described["required"] = True
-    if description := wording(option.description):
-        described["description"] = description
+    described: Json = {
+        "name": option.name,
+        "type": option.type,
+        "required": option.required,
+        "description": wording(option.description),
+    }
     if option.allowed_values:
         described["allowedValues"] = list(option.allowed_values)
     if isinstance(option, Param) and 0 < len(option.default) <= MAX_DEFAULT_CHARS:

@@ -66,13 +66,22 @@ def test_response_fields_are_outlined_and_a_wide_type_is_inspected_by_name():
 def test_a_long_list_of_options_is_brief_and_one_option_is_whole():
     result = inspect("createBackend")
     assert len(json.dumps(result, separators=(",", ":"))) < 6_000
-    assert named(result["params"], "service_id") == {"name": "service_id", "type": "String", "required": True}
+    service_id = {"name": "service_id", "type": "String", "required": True, "description": ""}
+    assert named(result["params"], "service_id") == service_id
     brief = named(result["params"], "connect_timeout")["description"]
     [whole] = inspect("backendApi.createBackend.connect_timeout")["params"]
     assert "milliseconds" in brief
     assert whole["description"].startswith(brief + " If exceeded")
     assert "createBackend.OPTION" in result["note"]
     assert inspect("createBackend.xyzzy")["ok"] is False
+
+
+def test_every_option_and_body_field_has_the_four_released_keys():
+    pending = [param for name in ("createBackend", "createTlsSub", "listServices") for param in inspect(name)["params"]]
+    assert {param["required"] for param in pending} == {True, False}
+    for param in pending:
+        assert param.keys() >= {"name", "type", "required", "description"}
+        pending += param.get("fields", [])
 
 
 def test_a_brief_description_keeps_its_rules_and_the_text_of_its_links():
