@@ -56,6 +56,7 @@ def _add_operation(operations: dict[str, Entry], entry: Entry) -> None:
     entry = {"origin": "api", "verb": "GET", "return_type": "Object", "accept": "application/json", **entry}
     if entry.pop("replaces", False) != (_name(entry) in operations):
         raise OverlayError(f"{_name(entry)} must have `replaces = true` if the client has it, and only then")
+    entry["added"] = _name(entry) not in operations
     entry["description"] = " ".join(entry["description"].split())
     entry["params"] = _new_params(entry.get("params", ()), location="query", strict=True)
     for param in entry["params"]:

@@ -123,6 +123,7 @@ class Operation:
     cases: tuple[Case, ...] = ()
     effect: Effect | None = None  # None for a read
     no_undo: str = ""  # why a write can't be undone
+    added: bool = False  # by the overlay: Fastly's client has no such method
 
     @property
     def name(self) -> str:

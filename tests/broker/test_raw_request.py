@@ -1,6 +1,8 @@
 import pytest
 
 from fastlymcpd.broker.errors import CallError
+from fastlymcpd.broker.request.raw import build_raw_call
+from fastlymcpd.catalog.catalog import load_catalog
 from fastlymcpd.catalog.model import Origin
 from tests.support.calls import build_raw_request, build_request
 from tests.support.options import CALLABLE, required_options
@@ -19,6 +21,14 @@ def test_an_endpoint_that_no_client_has():
     assert request.target == (
         "/new/v1/things/%C3%A9%20x/?limit=10&all=true&tag=a%20b&tag=c&filter%5Bname%5D%5Beq%5D=%26"
     )
+
+
+def test_an_added_methods_path_may_end_in_a_slash_and_still_counts_as_that_method():
+    call = build_raw_call(load_catalog(), "DELETE", "/ngwaf/v1/workspaces/w1/", None, None)
+    assert (call.request.target, call.name) == ("/ngwaf/v1/workspaces/w1/", "NgwafWorkspacesApi.deleteWorkspace")
+    assert build("GET", "/ngwaf/v1/workspaces/", {"limit": 1}).target == "/ngwaf/v1/workspaces/?limit=1"
+    with pytest.raises(CallError, match="but for its slashes"):
+        build("GET", "/ngwaf/v1/workspaces//")
 
 
 def test_every_operations_own_path_goes_unchanged_to_its_origin():

@@ -71,6 +71,9 @@ def _resolve(catalog: Catalog, verb: str, path: str) -> tuple[Operation | None, 
     if operation.unavailable:
         raise CallError(operation.unavailable)
     canonical = fill_path(operation, values)
+    # Snippets from before the method was added may end its path with a slash. Policy still judges it as the method.
+    if operation.added and unquote(path) == f"{unquote(canonical)}/":
+        canonical += "/"
     if canonical.count("/") != path.count("/") and unquote(canonical) != unquote(path):
         raise CallError(
             f"`path` is that of {operation.name} but for its slashes.",
