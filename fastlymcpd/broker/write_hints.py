@@ -5,6 +5,7 @@ import re
 import time
 
 from fastlymcpd.broker.client import Response
+from fastlymcpd.broker.errors import shown
 from fastlymcpd.broker.failures import rate_limit_of, when_to_retry
 from fastlymcpd.broker.numbers import whole_number
 from fastlymcpd.broker.request.call import Call
@@ -15,7 +16,7 @@ MAX_HINTS = 10
 FRESH_CLONE_SECONDS = 15
 CLONE = "VersionApi.cloneServiceVersion"
 
-_MAY_HOLD_FAILURES = re.compile(rb'"status_code"|"errors"\s*:\s*\[\s*[^\s\]]')
+_HAS_ERRORS = re.compile(rb'"errors"\s*:\s*\[\s*[^\s\]]')
 
 
 class WriteHints:
@@ -47,7 +48,7 @@ class WriteHints:
             self._quota = quota
         if call.name == CLONE:
             self._cloned_at[call.service_id, str(_document(response).get("number"))] = time.monotonic()
-        elif _MAY_HOLD_FAILURES.search(response.body) and (failed := _failed_items(response)):
+        elif failed := _failed_items(response):
             self._hints[
                 f"{call.name} answered HTTP {response.status}, but {failed}. "
                 "The reply says why. Send only the failed items again."
@@ -60,14 +61,18 @@ class WriteHints:
 
 
 def _failed_items(response: Response) -> str | None:
+    if response.status != 207 and not _HAS_ERRORS.search(response.body):
+        return None
     document = _document(response)
     if isinstance(errors := document.get("errors"), list) and errors:
         return f"{len(errors)} of its items failed (see `errors`)"
     # Outside a 207, a `status_code` is a setting, such as a redirect's.
-    if response.status == 207 and isinstance(items := document.get("data"), list):
-        statuses = [whole_number(item.get("status_code")) or 0 for item in items if isinstance(item, dict)]
-        if failed := sum(status >= 400 for status in statuses):
-            return f"{failed} of its {len(items)} items failed (see `status_code` in `data`)"
+    lists = {name: items for name, items in document.items() if isinstance(items, list) and response.status == 207}
+    for name, items in lists.items():
+        for field in ("status_code", "status"):
+            statuses = [whole_number(item.get(field)) or 0 for item in items if isinstance(item, dict)]
+            if failed := sum(status >= 400 for status in statuses):
+                return f"{failed} of its {len(items)} items failed (see `{field}` in {shown(name)})"
     return None
 
 

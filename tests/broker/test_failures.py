@@ -184,6 +184,7 @@ async def test_a_large_reply_that_cannot_be_paged_is_not_told_to_page(fastly, br
     ("reply", "advice"),
     [
         (Reply(207, {"data": [{"status_code": 201}, {"status_code": 409}]}), "1 of its 2 items failed"),
+        (Reply(207, {"results": [{"status": "ok"}, {"status": "422"}]}), "1 of its 2 items failed"),
         (Reply(207, {"data": [{"status_code": 201}]}), None),
         (Reply(200, {"errors": [{"key": "k", "reason": "too long"}]}), "1 of its items failed"),
         (Reply(200, {"errors": [], "data": [{"status_code": 404}]}), None),

@@ -47,6 +47,8 @@ def apply_nulls(call: Call, fields: list[FormField]) -> Call:
         request = replace(request, body=b"&".join(filter(None, [request.body, urlencoded(emptied).encode()])))
 
     if not (left_out := [advice for each in fields for advice in _advice(each)]):
+        if not request.body and any(param.location is Location.FORM for param in call.operation.params):
+            return replace(call, hint=f"{call.name} was sent with no field to change. An undefined option is left out.")
         return replace(call, request=request)
     more = [f"and {len(left_out) - MAX_NAMED} more"] if len(left_out) > MAX_NAMED else []
     how = "; ".join(left_out[:MAX_NAMED] + more)
