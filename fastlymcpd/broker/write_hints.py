@@ -9,6 +9,7 @@ from fastlymcpd.broker.errors import shown
 from fastlymcpd.broker.failures import rate_limit_of, when_to_retry
 from fastlymcpd.broker.numbers import whole_number
 from fastlymcpd.broker.request.call import Call
+from fastlymcpd.broker.request.nulls import is_empty_update
 
 LOW_QUOTA = 100
 MAX_HINTS = 10
@@ -44,6 +45,8 @@ class WriteHints:
             return
         if call.hint:
             self._hints[call.hint] = None
+        if is_empty_update(call):
+            self._hints[f"{call.name} was sent with no field to change. An undefined option is left out."] = None
         if "remaining" in (quota := rate_limit_of(response.headers)):
             self._quota = quota
         if call.name == CLONE:

@@ -93,3 +93,8 @@ async def test_policy_reads_the_json_form(fastly, brokers, service, requests):
 async def test_health_check_headers_are_encoded_once(fastly, run, update, headers):
     await update(run.call, "healthcheck", headers=headers)
     assert parse_qs(fastly.requests[0].body.decode()) == {"headers": ['["a: b"]']}
+
+
+async def test_an_update_with_no_field_gets_a_hint(run, update):
+    await update(run.call, "backend")
+    assert ["no field to change" in hint for hint in run.session.hints] == [True]

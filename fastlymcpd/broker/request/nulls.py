@@ -47,8 +47,6 @@ def apply_nulls(call: Call, fields: list[FormField]) -> Call:
         request = replace(request, body=b"&".join(filter(None, [request.body, urlencoded(emptied).encode()])))
 
     if not (left_out := [advice for each in fields for advice in _advice(each)]):
-        if not request.body and any(param.location is Location.FORM for param in call.operation.params):
-            return replace(call, hint=f"{call.name} was sent with no field to change. An undefined option is left out.")
         return replace(call, request=request)
     more = [f"and {len(left_out) - MAX_NAMED} more"] if len(left_out) > MAX_NAMED else []
     how = "; ".join(left_out[:MAX_NAMED] + more)
@@ -59,6 +57,13 @@ def apply_nulls(call: Call, fields: list[FormField]) -> Call:
         )
     hint = f"{call.name} left out fields that null does not reset, so they keep their values. Instead: {how}."
     return replace(call, request=request, hint=hint)
+
+
+def is_empty_update(call: Call) -> bool:
+    operation = call.operation
+    if operation is None or call.request.body or not _is_update(operation):
+        return False
+    return any(param.location is Location.FORM for param in operation.params)
 
 
 def _is_update(operation: Operation) -> bool:
