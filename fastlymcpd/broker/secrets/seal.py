@@ -24,7 +24,7 @@ _STRING = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"?', re.DOTALL)
 _SCALAR = re.compile(rb"\s*+:\s*+(%s|-?\d[\d.eE+-]*+)" % _STRING.pattern, re.DOTALL)
 _STRINGS = re.compile(rb"\s*+:\s*+(%s|\[(?:[\s,]*+%s)++)" % (_STRING.pattern, _STRING.pattern), re.DOTALL)
 _NAME = re.compile(rb'"([\w.-]++)(\\*+)"')
-_FLAT_OBJECT = re.compile(rb'\s*+:\s*+(\{(?:[^"{}]++|%s)*+\})' % _STRING.pattern, re.DOTALL)
+_FLAT_OBJECT = re.compile(rb'\s*+:\s*+(\{(?:[^"{}\\]++|%s)*+\})' % _STRING.pattern, re.DOTALL)
 # In an object that has a credential's name, the members that hold the credential itself.
 _HOLDERS = ("value", "plaintext", "old", "new", "from", "to", "before", "after", "previous", "current")
 # What follows a member's name in JSON that is itself inside a string, if its value is text.
