@@ -101,7 +101,9 @@ class Sqlite:
             _create(path, _write_empty_database)
         path.chmod(0o600)  # SQLite gives its other files the same mode
         self._opened = path.stat()
-        connection = sqlite3.connect(f"{path.as_uri()}?mode=rw", self._busy_seconds, isolation_level=None, uri=True)
+        connection = sqlite3.connect(
+            f"{path.as_uri()}?mode=rw", timeout=self._busy_seconds, isolation_level=None, uri=True
+        )
         try:
             for pragma in _PRAGMAS:
                 connection.execute(f"PRAGMA {pragma}")
