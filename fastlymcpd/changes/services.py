@@ -24,6 +24,8 @@ MAKES_VERSION = (CLONE, "VersionApi.createServiceVersion")
 ACTIVATES = ("VersionApi.activateServiceVersion", "VersionApi.activateServiceVersionEnvironment")
 DEACTIVATES = ("VersionApi.deactivateServiceVersion", "VersionApi.deactivateServiceVersionEnvironment")
 SERVICE, DETAILS = "ServiceApi.getService", "ServiceApi.getServiceDetail"
+# These belong to a version but are addressed by an id of their own, which a clone changes.
+BY_OWN_ID = ("rate-limiters", "apex-redirects")
 
 VERSION_PATH = re.compile(r"/service/([^/]+)/version/([0-9]{1,9})(?=[/?]|$)")
 _SERVICE_PATH = re.compile(r"/services?/([^/]+)")
@@ -43,6 +45,14 @@ class Address:
         if not call.operation and (found := _SERVICE_PATH.search(call.path)):
             return cls(unquote(found[1]))
         return cls(call.service_id)
+
+    @classmethod
+    def of_record(cls, record: JsonValue) -> Self:
+        """For a write that `edits_by_own_id`, from the record as Fastly shows it."""
+        match record:
+            case {"service_id": str(service_id), "version": version} if re.fullmatch("[0-9]{1,9}", str(version)):
+                return cls(service_id, int(str(version)))
+        return cls()
 
 
 @dataclass(slots=True)
@@ -91,6 +101,20 @@ class Service:
 def draft_key(customer: str | None, service_id: str, version: int) -> str:
     """What an apply reserves. It has the customer in it because anyone can name any service id."""
     return f"{customer or ''}/{service_id}/{version}"
+
+
+def catalog_effect(call: Call) -> Effect:
+    """The effect of a write, unless it `edits_version`."""
+    return (call.operation and call.operation.effect) or Effect.IRREVERSIBLE
+
+
+def edits_version(call: Call) -> bool:
+    """Whether the write is a draft edit or a live one according to the state of its version."""
+    return edits_by_own_id(call) or (catalog_effect(call) is Effect.DRAFT and call.name not in MAKES_VERSION)
+
+
+def edits_by_own_id(call: Call) -> bool:
+    return call.operation is not None and call.operation.path.split("/")[1] in BY_OWN_ID
 
 
 def environment_of(call: Call) -> str:
