@@ -58,6 +58,7 @@ class RecordKind:
     exclusive: Sequence[Sequence[str]] = ()  # with the first of a group, a request can't have the others
     holds: Sequence[str] = ()  # the lists of what is deleted with it, as paths with {record}, {service} and {id}
     lost_with: str = ""  # if this field is set, deleting the record loses more than a read of it shows
+    keeps_one: bool = False  # Fastly refuses to delete the last in a collection
     defaults: Mapping[str, str] = field(default_factory=dict)  # of a new record, where no reply shows them
     json_api_type: str = ""
     get: Operation | None = None
@@ -119,8 +120,12 @@ class Records:
         for name, entry in batches.items():
             kind, action = self.kinds[entry["record"]], Action(entry["action"]) if "action" in entry else None
             options = {key: value for key, value in entry.items() if key not in ("record", "action")}
-            kind.batches.append(Batch(self._named(name), action=action, **options))
+            kind.batches.append(Batch(self.named(name), action=action, **options))
             self._writes[name] = Write(kind, action, kind.batches[-1])
+
+    @property
+    def service(self) -> RecordKind:
+        return self.kinds["/service/{}"]
 
     @property
     def version(self) -> RecordKind:
@@ -130,7 +135,7 @@ class Records:
         """None unless it writes records: a purge does not, nor does an activation."""
         return self._writes.get(operation.name) if operation else None
 
-    def _named(self, name: str) -> Operation:
+    def named(self, name: str) -> Operation:
         if name not in self._by_name:
             raise OverlayError(f"there is no method {name}")
         return self._by_name[name]
@@ -159,7 +164,7 @@ class Records:
             writes |= {Action.UPSERT: writes[Action.UPDATE], Action.UPDATE: self._at(path + CONFIGURATION, "PATCH")}
         for action in Action:
             if action in facts:
-                named = self._named(name) if (name := facts.pop(action)) else None
+                named = self.named(name) if (name := facts.pop(action)) else None
                 writes = {other: each for other, each in writes.items() if each is not named} | {action: named}
         kind.writes = {action: each for action, each in writes.items() if each and each.name not in batches}
         is_batched = any(entry["record"] == path for entry in batches.values())

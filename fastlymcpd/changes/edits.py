@@ -222,6 +222,8 @@ def _completed(asked: Asked, planned: Edit, stored: Values, *, omits_empty: bool
     elif edit.before is None and asked.action is Action.UPDATE:
         edit.before, edit.unread = {}, "Fastly said that it did not exist"
     if target.awaits_id and (key := stored.get(kind.id_in_reply or kind.key)):
+        if not kind.path.startswith(kind.collection) and target.parents[1].isdecimal():
+            edit.in_version = InVersion(service_id=target.parents[0], number=int(target.parents[1]), locked=False)
         target = target.member(key)
         edit.name = label(kind, asked.values | stored, str(key))
     if (after := _after(asked, planned)) is not None:

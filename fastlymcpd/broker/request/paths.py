@@ -13,7 +13,7 @@ MAX_TARGET_CHARS = 32_768
 MAX_DECODINGS = 4
 
 _DOT_SEGMENT = re.compile(r"(?:^|[/\\])\.\.?(?:$|[/\\;])")
-KEY_PUNCTUATION = "/!()*$&,:=@"
+_KEY_PUNCTUATION = "/!()*$&,:=@"
 # A cache tells URLs apart byte by byte, so all that a browser would send as it is stays as it is.
 _URL_PUNCTUATION = "/!()*$&,:=@+;'[]|^%"
 _QUERY_PUNCTUATION = _URL_PUNCTUATION + "?{}`\\"
@@ -73,7 +73,7 @@ def _segment(param: Param, value: object) -> str:
     if param.encoding is Encoding.URL:
         return _purged_url(param, text)
     if param.encoding is Encoding.KEY:
-        return quote(_checked(param, text), safe=KEY_PUNCTUATION)
+        return quote(_checked(param, text), safe=_KEY_PUNCTUATION)
     return escape(_checked(param, text))
 
 

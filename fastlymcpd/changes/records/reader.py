@@ -61,7 +61,7 @@ class ReadCache:
     def note(self, catalog: Catalog, edits: Iterable[Edit]) -> None:
         """Call it with the completed edits of every write that succeeded or is held."""
         for edit in edits:
-            if not (target := Target.of(catalog, edit)) or not target.kind.batches:
+            if not (target := Target.of(catalog, edit)):
                 continue
             if target.awaits_id or edit.unread:
                 self.listings.pop(target.collection, None)
@@ -167,7 +167,8 @@ class Reader:
             kind = next((each for each in self._catalog.records.kinds.values() if each.lister is lister), None)
             for item in await self.items(lister, tuple(values.values()), filters):
                 member = _member(kind, tuple(values.values()), item)
-                if all(member[1].get(name, value) == value for name, value in filters.items()):
+                is_deleted = member[0] is not None and self._cache.written.get(member[0], {}) is None
+                if not is_deleted and all(member[1].get(name, value) == value for name, value in filters.items()):
                     found.append(member)
         return found
 

@@ -5,12 +5,11 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from ipaddress import ip_network
 from typing import Self
-from urllib.parse import quote, unquote
+from urllib.parse import unquote
 
 from fastlymcpd.broker.request.build import build_method_call
 from fastlymcpd.broker.request.call import Call
 from fastlymcpd.broker.request.encoding import escape
-from fastlymcpd.broker.request.paths import KEY_PUNCTUATION
 from fastlymcpd.catalog.catalog import Catalog
 from fastlymcpd.catalog.model import Operation, Param
 from fastlymcpd.catalog.records import VERSIONED, RecordKind
@@ -32,7 +31,7 @@ class Target:
         if not (kind := catalog.records.kinds.get(edit.route)):
             return None
         route = (kind.collection if edit.awaits_id else kind.path).split("/")
-        segments = zip(route, (path or edit.target).split("/", len(route) - 1), strict=False)
+        segments = zip(route, (path or edit.target).split("/"), strict=False)
         ids = tuple(unquote(segment) for part, segment in segments if part == "{}")
         return cls(kind, ids, None) if edit.awaits_id or not kind.key else cls(kind, ids[:-1], ids[-1])
 
@@ -52,10 +51,7 @@ class Target:
     def path(self) -> str:
         """That of its collection while it awaits its id."""
         route = self.kind.collection if self.awaits_id else self.kind.path
-        escaped = [escape(each) for each in self.ids]
-        if self.is_kv_item and self.key:
-            escaped[-1] = quote(self.key, safe=KEY_PUNCTUATION)
-        return route.format(*escaped)
+        return route.format(*map(escape, self.ids))
 
     @property
     def collection(self) -> "Target":

@@ -120,7 +120,9 @@ def get_customer(call, customer_id):
 @route("PUT", "/customer/{customer_id}")
 def update_customer(call, customer_id):
     get_customer(call, customer_id)
-    fields = kind_at("/customer").accept(call.fields)
+    kind = kind_at("/customer")
+    fields = kind.accept(call.fields)
+    fields |= {name: value == "1" for name, value in fields.items() if kind.types.get(name) == "Boolean"}
     call.customer.name = fields.pop("name", call.customer.name)
     call.customer.records["/customer"].setdefault("", {}).update(fields)
     return current_customer(call)

@@ -4,7 +4,8 @@ from .kinds import match
 from .routing import route
 from .wire import Refusal, Reply, no_route
 
-PRODUCT = "/enabled-products/v1/{product}/services"
+ACCOUNT_PRODUCT = "/enabled-products/v1/{product}"
+PRODUCT = ACCOUNT_PRODUCT + "/services"
 CONFIGURATIONS = {
     "bot_management": {"contentguard": "off"},
     "ddos_protection": {"mode": "log"},
@@ -68,3 +69,23 @@ def serve_configuration(call, product, service):
     shown = _show(call, product, service)
     _configure(call, service.products[product])
     return shown | {"configuration": dict(service.products[product])}
+
+
+@route("GET", ACCOUNT_PRODUCT)
+@route("PUT", ACCOUNT_PRODUCT)
+@route("DELETE", ACCOUNT_PRODUCT)
+def serve_account_product(call, product):
+    _require_known(call)
+    enabled = call.customer.records["/enabled-products"]
+    if call.request.verb == "DELETE":
+        enabled.pop(product, None)
+        return Reply(204)
+    if call.request.verb == "PUT":
+        enabled[product] = {"product": product}
+    if product not in enabled:
+        raise Refusal(400, {"type": "", "title": "no product on customer", "status": 400, "errors": None, "detail": ""})
+    return {
+        "product": {"id": product, "object": "product"},
+        "customer": {"id": call.customer.id, "object": "customer"},
+        "_links": {"self": call.request.path},
+    }

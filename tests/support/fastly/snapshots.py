@@ -1,8 +1,9 @@
 """An account as plain data that can be compared.
 
 Dates, generations and the credentials that Fastly makes are left out. An id is replaced by the name of what it
-identifies, so a record that was deleted and made again compares equal. A field that is null or empty is left out, and
-so is a document that holds only its defaults, since traffic can't tell those apart. Records are sorted.
+identifies, so a record that was deleted and made again compares equal. A field that is null, false or empty is left
+out, and so is a document that holds only its defaults, since traffic can't tell those apart.
+Records are sorted.
 """
 
 import json
@@ -67,7 +68,8 @@ def _account(customer, versions):
             {"in": path} | _without_credentials(path, record)
             for path, records in customer.records.items()
             if not path.startswith("/service/") and not path.endswith("/signing-key")
-            for record in records.values()
+            for key, record in records.items()
+            if key != ONLY or any(value for name, value in record.items() if name not in LEFT_OUT)
         ),
         "tokens": _Unordered((each.name, each.scope) for each in customer.issued_tokens if not each.revoked),
     }
@@ -117,7 +119,7 @@ def _named(customer, state):
     def plain(value):
         if isinstance(value, dict):
             fields = {name: plain(part) for name, part in value.items()}
-            return {name: part for name, part in fields.items() if part not in (None, "", [], {})}
+            return {name: part for name, part in fields.items() if part not in (None, "", [], {}) and part is not False}
         if isinstance(value, _Unordered):
             return sorted(map(plain, value), key=lambda each: json.dumps(each, sort_keys=True, default=repr))
         if isinstance(value, list):
