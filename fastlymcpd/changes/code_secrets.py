@@ -25,13 +25,15 @@ _CLOSER = re.compile(r'(?=("\w*+\}|\*/))')
 _MAX_CLOSERS = 16
 
 
+def spans_in_text(lines: list[str]) -> list[list[Span]]:
+    """All that the broker would seal in each line, if a diff held these lines as one value. Not for VCL."""
+    in_yaml = secret_spans(["content: |", *(f"  {line}" for line in lines)])[1:]
+    return [[(max(start - 2, 0), end - 2) for start, end in spans] for spans in in_yaml]
+
+
 def spans_in_code(lines: list[str]) -> list[list[Span]]:
     """The spans to hide in each line of some VCL."""
-    in_yaml = secret_spans(["content: |", *(f"  {line}" for line in lines)])[1:]
-    return [
-        list(_safe(line, [(max(start - 2, 0), end - 2) for start, end in spans], verbatim=True))
-        for line, spans in zip(lines, in_yaml, strict=True)
-    ]
+    return [list(_safe(line, spans, verbatim=True)) for line, spans in zip(lines, spans_in_text(lines), strict=True)]
 
 
 def spans_in_diff(lines: list[str]) -> list[list[Span]]:

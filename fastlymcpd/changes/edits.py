@@ -57,7 +57,8 @@ async def read_edits(catalog: Catalog, call: Call, read: Read, cache: ReadCache 
                 record = None if target.awaits_id else await reader.record(target)
         except Unreadable as error:
             edits.append(_unread_edit(asked, str(error)))
-            if isinstance(error, WriteOnly) and asked.action is not Action.CREATE:
+            edits[-1].write_only = isinstance(error, WriteOnly)
+            if edits[-1].write_only and asked.action is not Action.CREATE:
                 edits[-1].lost = "Fastly never shows the values of a write-only dictionary"
             continue
         edits.append(edit := _edit(asked, record))

@@ -11,10 +11,17 @@ from urllib.parse import unquote
 from pydantic import JsonValue
 
 from fastlymcpd.broker.secrets import credential_fields
-from fastlymcpd.broker.secrets.config_text import secret_spans
-from fastlymcpd.broker.secrets.embedded import PartSealer, Span, credential_spans, merged, sounds_secret, url_spans
+from fastlymcpd.broker.secrets.embedded import (
+    PartSealer,
+    Span,
+    credential_spans,
+    is_credential_parameter,
+    merged,
+    sounds_secret,
+    url_spans,
+)
 from fastlymcpd.broker.secrets.redact import spellings
-from fastlymcpd.changes.code_secrets import CODE_FIELDS, spans_in_code, spans_in_diff
+from fastlymcpd.changes.code_secrets import CODE_FIELDS, spans_in_code, spans_in_diff, spans_in_text
 from fastlymcpd.changes.markers import MARKER
 from fastlymcpd.changes.model import Change, Edit, Step
 from fastlymcpd.changes.steps import request_values
@@ -31,20 +38,13 @@ MIN_KNOWN_CHARS = 4
 MAX_DEPTH = 32
 
 # An item's key says what its value is, as a field's name does.
-_ITEM_VALUES = ("item_value", "value")
+_ITEM_VALUES = ("item_value", "value", "base64")
+_VCL_STRING = re.compile(r'"[^"\r\n]*+"')
 _ORIGIN = re.compile(r"https?://[\w.:-]++/")
 _LONG_WORD = re.compile(rf"[0-9A-Za-z+/_-]{{{MIN_TOKEN_CHARS},}}+")
 _SCRIPT_LITERAL = re.compile(
     r"""(?<![\w$-])([\w$-]++)["']?\s*+[:=]\s*+(?:"((?:[^"\\\n]|\\.)++)|'((?:[^'\\\n]|\\.)++)|`([^`]++))"""
 )
-
-
-def is_secret(step: Step, edit: Edit | None, name: str) -> bool:
-    """Whether the whole value of a field is a credential."""
-    if edit and name in _ITEM_VALUES and sounds_secret(edit.name):
-        return True
-    provider = credential_fields.PROVIDER_FIELDS.get(name)
-    return _names_secret(step.operation, name) or bool(provider and provider in step.request["target"].lower())
 
 
 @lru_cache(maxsize=4096)
@@ -61,6 +61,23 @@ class Hider:
     def __init__(self, change: Change, cipher: FieldCipher | None) -> None:
         self._change = change
         self._cipher = cipher
+        # No read tells a plan that a dictionary which it makes is write-only.
+        self._made_write_only = {
+            step.service_id
+            for step in change.steps
+            for edit in step.edits
+            if edit.kind == "dictionary" and (edit.after or {}).get("write_only") in (True, "1", "true")
+        }
+
+    def is_secret(self, step: Step, edit: Edit | None, name: str) -> bool:
+        """Whether the whole value of a field is a credential."""
+        if edit and name in _ITEM_VALUES:
+            is_new_secret = edit.kind == "dictionary item" and step.service_id in self._made_write_only
+            return edit.write_only or is_new_secret or sounds_secret(edit.name)
+        if edit and name == "src":
+            return _sets_credential_header(edit)
+        provider = credential_fields.PROVIDER_FIELDS.get(name)
+        return _names_secret(step.operation, name) or bool(provider and provider in step.request["target"].lower())
 
     def value(self, step: Step, edit: Edit | None, name: str, value: JsonValue, depth: int = 0) -> JsonValue:
         """The value of a field of a step's request, reply or edit."""
@@ -68,7 +85,7 @@ class Hider:
             return value
         if depth > MAX_DEPTH:
             return "[nested too deeply to show]"
-        secret = is_secret(step, edit, name)
+        secret = self.is_secret(step, edit, name)
         if isinstance(value, list):
             return [self.value(step, edit, name, item, depth + 1) for item in value]
         if isinstance(value, dict):
@@ -109,17 +126,36 @@ class Hider:
         literals = _SCRIPT_LITERAL.finditer(text)
         spans += [found.span(found.lastindex or 0) for found in literals if _names_secret("", found[1])]
         offset, lines = 0, text.split("\n")
-        for line, in_line in zip(lines, spans_in_code(lines), strict=True):
-            spans += [(offset + start, offset + end) for start, end in (*in_line, *url_spans(line))]
+        for line, in_line in zip(lines, spans_in_text(lines), strict=True):
+            spans += [(offset + start, offset + end) for start, end in in_line]
             offset += len(line) + 1
         return self._hide_lines([text], [merged(spans)])[0]
 
     @cached_property
     def _known(self) -> set[str]:
-        found = {secret for step in self._change.steps for secret in _secrets_of(step)}
+        found = {secret for step in self._change.steps for secret in self._secrets_of(step)}
         found |= {line.strip() for secret in found for line in secret.split("\n")}
         long_enough = (secret for secret in found if len(secret) >= MIN_KNOWN_CHARS)
         return {spelling.decode(errors="replace") for secret in long_enough for spelling in spellings(secret)}
+
+    def _secrets_of(self, step: Step) -> Iterator[str]:
+        yield from _secrets_in_path(step)
+        pending: list[tuple[Edit | None, str, JsonValue]] = [(None, "", step.reply), (None, "", request_values(step))]
+        pending += [(edit, "", values) for edit in step.edits for values in (edit.before, edit.after)]
+        while pending:
+            edit, name, value = pending.pop()
+            secret = self.is_secret(step, edit, name)
+            if isinstance(value, dict):
+                pending += [(edit, name if secret else key, item) for key, item in value.items()]
+            elif isinstance(value, list):
+                pending += [(edit, name, item) for item in value]
+            elif secret and value is not None and not isinstance(value, bool):
+                yield str(value)
+                if name in credential_fields.IN_BASE64.values():
+                    with suppress(binascii.Error, ValueError):
+                        yield base64.b64decode(str(value), validate=True).decode()
+            elif isinstance(value, str) and name not in CODE_FIELDS and ":" in value:
+                yield from (value[start:end] for start, end in credential_spans(value))
 
     def _hide_lines(self, lines: list[str], spans: Iterable[list[Span]]) -> list[str]:
         whole = "\n".join(lines).encode(errors="surrogatepass")
@@ -155,11 +191,7 @@ def _plain(text: str) -> str:
 def _spans_in_data(lines: list[str]) -> list[list[Span]]:
     if len(lines) == 1 and not any(mark in lines[0] for mark in ":=-"):
         return [[]]
-    in_yaml = secret_spans(["value: |", *(f"  {line}" for line in lines)])[1:]
-    return [
-        merged([*credential_spans(line), *((max(start - 2, 0), end - 2) for start, end in spans)])
-        for line, spans in zip(lines, in_yaml, strict=True)
-    ]
+    return [merged([*credential_spans(line), *spans]) for line, spans in zip(lines, spans_in_text(lines), strict=True)]
 
 
 def _secrets_in_path(step: Step) -> list[str]:
@@ -171,21 +203,8 @@ def _secrets_in_path(step: Step) -> list[str]:
     return [secret for secret in (in_reply, in_path) if isinstance(secret, str) and secret]
 
 
-def _secrets_of(step: Step) -> Iterator[str]:
-    yield from _secrets_in_path(step)
-    pending: list[tuple[Edit | None, str, JsonValue]] = [(None, "", step.reply), (None, "", request_values(step))]
-    pending += [(edit, "", values) for edit in step.edits for values in (edit.before, edit.after)]
-    while pending:
-        edit, name, value = pending.pop()
-        secret = is_secret(step, edit, name)
-        if isinstance(value, dict):
-            pending += [(edit, name if secret else key, item) for key, item in value.items()]
-        elif isinstance(value, list):
-            pending += [(edit, name, item) for item in value]
-        elif secret and value is not None and not isinstance(value, bool):
-            yield str(value)
-            if name in credential_fields.IN_BASE64.values():
-                with suppress(binascii.Error, ValueError):
-                    yield base64.b64decode(str(value), validate=True).decode()
-        elif isinstance(value, str) and name not in CODE_FIELDS and ":" in value:
-            yield from (value[start:end] for start, end in credential_spans(value))
+def _sets_credential_header(edit: Edit) -> bool:
+    """Only a lone string is hidden. Anything else in a header's `src` is code."""
+    sides = [values for values in (edit.before, edit.after) if values]
+    is_credential = any(is_credential_parameter(str(values.get("dst", "")).removeprefix("http.")) for values in sides)
+    return is_credential and all(_VCL_STRING.fullmatch(str(values.get("src") or '""')) for values in sides)

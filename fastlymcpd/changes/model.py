@@ -70,6 +70,7 @@ class Edit(BaseModel):
     after: Values | None = None  # None if it is deleted
     unread: str = ""  # why `before` is not known
     lost: str = ""  # why `before` is not enough to restore it
+    write_only: bool = False  # an item of a write-only dictionary, so its value is a secret
     route: str = ""  # names its kind in the catalog
     awaits_id: bool = False  # Fastly has not told its id, so `target` is its collection
     renamed_from: str = ""  # its path before the write

@@ -22,12 +22,12 @@ class Action(StrEnum):
     SET = "set"  # creates or updates: what was there is not known
 
 
-def action_of(step: Step, edit: Edit) -> Action:
+def action_of(edit: Edit) -> Action:
     if edit.after is None:
         return Action.DELETE
-    if edit.before is not None:
-        return Action.UPDATE
-    return Action.SET if edit.unread and step.request["verb"] != "POST" else Action.CREATE
+    if edit.before is None:
+        return Action.CREATE
+    return Action.SET if edit.unread else Action.UPDATE
 
 
 def changed_fields(edit: Edit) -> list[str]:

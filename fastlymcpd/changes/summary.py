@@ -13,7 +13,7 @@ from pydantic import JsonValue
 
 from fastlymcpd.broker.request.call import RAW_NAME
 from fastlymcpd.catalog.model import Effect
-from fastlymcpd.changes.hiding import MASK, Hider, is_secret
+from fastlymcpd.changes.hiding import MASK, Hider
 from fastlymcpd.changes.line_diff import count_changes
 from fastlymcpd.changes.model import Activation, Change, Edit, Step, StepState
 from fastlymcpd.changes.steps import Action, action_of, changed_fields, request_path, request_values, severity
@@ -187,7 +187,7 @@ class _Summary:
         requests: dict[str, list[Step]] = defaultdict(list)
         for step in steps:
             for edit in step.edits:
-                edits[action_of(step, edit), edit.kind].append((step, edit))
+                edits[action_of(edit), edit.kind].append((step, edit))
             if not step.edits:
                 requests[step.operation].append(step)
         limit = None if steps and steps[0].effect is Effect.IRREVERSIBLE else MAX_NAMES
@@ -200,12 +200,16 @@ class _Summary:
     def _edits(self, action: Action, kind: str, pairs: list[tuple[Step, Edit]], limit: int | None) -> str:
         has_fields = action in (Action.UPDATE, Action.SET) and len(pairs) <= MAX_NAMES
         names = [
-            self._quote(self._hider.step_name(step, edit.name)) + (self._fields(step, edit) if has_fields else "")
+            (self._quote(self._hider.step_name(step, edit.name)), self._fields(step, edit) if has_fields else "")
             for step, edit in pairs[:limit]
         ]
-        if len(pairs) == 1:
-            return f"{_VERBS[action]} {kind} {names[0]}"
-        return f"{_VERBS[action]} {counted(len(pairs), kind)} ({_listed(names, limit, len(pairs))})"
+        if len(pairs) > 1:
+            listed = _listed([name + fields for name, fields in names], limit, len(pairs))
+            return f"{_VERBS[action]} {counted(len(pairs), kind)} ({listed})"
+        (step, edit), (name, fields) = pairs[0], names[0]
+        # The line has named its service already.
+        is_named = edit.name and not (kind == "service" and step.service_id and action is not Action.CREATE)
+        return f"{_VERBS[action]} {f'{kind} {name}' if is_named else f'the {kind}'}{fields}"
 
     def _fields(self, step: Step, edit: Edit) -> str:
         names = changed_fields(edit)
@@ -216,7 +220,7 @@ class _Summary:
 
     def _field(self, step: Step, edit: Edit, name: str) -> str:
         label = name if _FIELD_NAME.fullmatch(name) and self._hider.name(name) == name else self._quote(name)
-        if is_secret(step, edit, name):
+        if self._hider.is_secret(step, edit, name):
             return f"new {label}, hidden"
         after = self._literal(step, edit, name, (edit.after or {})[name])
         if after is None:
@@ -267,7 +271,7 @@ class _Summary:
 def counted(count: int, noun: str) -> str:
     if count == 1:
         return f"1 {noun}"
-    return f"{count:,} " + re.sub(r"(?<=[^aeiou])y$", "ie", re.sub(r"(s|x|ch)$", r"\1e", noun)) + "s"
+    return f"{count:,} " + re.sub(r"(?<=[^aeiou])y$", "ie", re.sub(r"(ss|x|ch)$", r"\1e", noun)).removesuffix("s") + "s"
 
 
 def _listed(names: list[str], limit: int | None, total: int | None = None) -> str:

@@ -14,9 +14,10 @@ from typing import Any, TypeVar
 
 from pydantic import JsonValue
 
+from fastlymcpd.broker.request.call import RAW_NAME
 from fastlymcpd.broker.secrets import credential_fields
 from fastlymcpd.catalog.model import Effect
-from fastlymcpd.changes.hiding import Hider, is_secret
+from fastlymcpd.changes.hiding import Hider
 from fastlymcpd.changes.line_diff import condensed, diff_lines
 from fastlymcpd.changes.model import Change, Edit, PinnedDiff, Step, StepState
 from fastlymcpd.changes.steps import action_of, changed_fields, request_path, request_values, severity
@@ -67,6 +68,17 @@ def change_view(change: Change, *, max_bytes: int | None, cipher: FieldCipher | 
     return best.view
 
 
+def review_view(change: Change) -> View:
+    """For a person who decides on it: all of it, masked, with the digest that an approval must name."""
+    return change_view(change, max_bytes=None, cipher=None) | {"digest": change.digest}
+
+
+def made_by(change: Change, cipher: FieldCipher) -> dict[int, View]:
+    """The `made` member of each step that has one, with new credentials sealed."""
+    hider = Hider(change, cipher)
+    return {step.index: {"made": made} for step in change.steps if (made := _made(step, hider))}
+
+
 class _Hidden:
     """The parts of a change with their secrets hidden. Each is worked out once, and only if a sample shows it."""
 
@@ -103,7 +115,7 @@ class _Hidden:
         sides = (("before", edit.before), ("after", edit.after))
         real = {side: values[name] for side, values in sides if values and name in values}
         before, after = real.get("before") or "", real.get("after") or ""
-        is_text = isinstance(before, str) and isinstance(after, str) and not is_secret(step, edit, name)
+        is_text = isinstance(before, str) and isinstance(after, str) and not self.hider.is_secret(step, edit, name)
         if is_text and "\n" in f"{before}{after}":
             texts = [str(before), str(after)]
             lines = [text.split("\n") if text else [] for text in texts]
@@ -173,36 +185,37 @@ class _Sample:
             newVersion=made and _present(number=made.actual or made.number, copyOf=made.source),
             activation=activation and activation.model_dump() | {"environment": self._name(activation.environment)},
             request=not (step.edits or made or activation) and self._request(step),
+            path=step.edits and step.version is None and self._path(step),
             edits=[self._edit(step, edit) for edit in edits],
-            editsLeftOut=dict(Counter(action_of(step, edit).value for edit in others)),
-            made=self._made(step),
+            editsLeftOut=dict(Counter(action_of(edit).value for edit in others)),
+            made=_made(step, self._hider),
             error=self._prose(step.error),
         )
 
     def _request(self, step: Step) -> View:
-        path = self._text(self._hider.step_name(step, request_path(step)))
         values = self._value(self._hider.value(step, None, "", request_values(step)))
-        return _present(verb=step.request["verb"], path=path, values=values)
+        return _present(verb=step.request["verb"], path=self._path(step), values=values)
+
+    def _path(self, step: Step) -> str:
+        """Outside a version, only this says which dictionary, store or workspace an edit is in."""
+        return self._text(self._hider.step_name(step, request_path(step)))
 
     def _edit(self, step: Step, edit: Edit) -> View:
         fields, others = self._split(list(self._hidden.fields(step, edit).items()), FIELDS)
         return _present(
-            action=action_of(step, edit).value,
+            action=action_of(edit).value,
             kind=edit.kind,
             name=self._text(self._hider.step_name(step, edit.name)),
             fields={self._text(name): self._field(field) for name, field in fields},
             fieldsLeftOut=len(others),
             beforeUnknown=self._prose(edit.unread),
+            lost=edit.lost,
         )
 
     def _field(self, field: View) -> View:
         if "diff" in field:
             return {"diff": self._lines(field["diff"])}
         return {side: self._value(value) for side, value in field.items()}
-
-    def _made(self, step: Step) -> View:
-        """The ids and credentials that Fastly gave."""
-        return {name: self._hider.value(step, None, name, value) for name, value in _given(step).items()}
 
     def _diff(self, diff: PinnedDiff) -> View:
         return _present(
@@ -251,14 +264,15 @@ class _Sample:
         return items[:limit], items[limit:]
 
 
-def _given(step: Step) -> dict[str, JsonValue]:
+def _made(step: Step, hider: Hider) -> View:
+    """The ids and credentials that Fastly gave."""
     if step.state is not StepState.DONE or not isinstance(step.reply, dict):
         return {}
     data = step.reply.get("data")
     record = data if isinstance(data, dict) else step.reply
-    is_new = any(edit.before is None and edit.after is not None for edit in step.edits) or not step.edits
+    is_new = any(edit.before is None and edit.after is not None for edit in step.edits) or step.operation == RAW_NAME
     names = [*(["id"] if is_new else []), *credential_fields.ISSUED.get(step.operation.partition(".")[0], ())]
-    return {name: record[name] for name in names if isinstance(record.get(name), str | int)}
+    return {name: hider.value(step, None, name, record[name]) for name in names if record.get(name)}
 
 
 def _importance(step: Step) -> tuple[bool, int, int]:

@@ -21,7 +21,7 @@ def test_the_worst_effect_comes_first():
     purge = step("PurgeApi.purgeTag", "purge", service_id="blog", target="/service/blog/purge/news")
     draft = rollout("wiki", port_edit())[:-1]
     assert change(*draft, purge, items(1), deletion("old")).summary.split("\n") == [
-        "IRREVERSIBLE: 'old': delete service 'old'.",
+        "IRREVERSIBLE: 'old': delete the service.",
         "'shop': add dictionary item 'key0'.",
         "'blog': purge key 'news'.",
         "'wiki': leave as a draft a copy of version 12, and in it change backend 'origin' (port 80 → 443).",

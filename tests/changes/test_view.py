@@ -52,7 +52,9 @@ def test_it_says_what_was_done_and_by_whom():
     steps[0].state, steps[0].new_version.actual = StepState.DONE, 15
     steps[1].state, steps[1].error = StepState.FAILED, "Bad port"
     reply = {"id": "tok1", "access_token": "canary"}
-    token = step("TokensApi.createToken", "irreversible", verb="POST", state=StepState.DONE, reply=reply)
+    token = step(
+        "TokensApi.createToken", "irreversible", edit("token", "ci", None, {}), state=StepState.DONE, reply=reply
+    )
     made = change(
         *steps,
         token,
@@ -83,6 +85,8 @@ def test_no_secret_is_shown(cipher):
         edit("health check", "c", {"headers": ["Authorization: Bearer canary6"]}, None),
         edit("integration", "d", None, {"config": {"apikey": "canary7", "to": "https://hooks.example.com/canary8"}}),
         edit("VCL snippet", "e", None, {"content": vcl}),
+        edit("header", "g", None, {"dst": "http.X-Api-Key", "src": '"canary g"'}),
+        edit("dictionary item", "h", {}, {"item_value": "canary h"}, write_only=True),
         edit("KV item", "f", None, {"value": '{"secret": "canary9"}'}),
     ]
     steps = rollout("s1", *edits)
@@ -99,6 +103,19 @@ def test_no_secret_is_shown(cipher):
     shown = json.dumps(whole(made, cipher))
     assert "canary" not in shown
     assert "https://hooks.example.com/" in shown
+
+
+def test_the_items_of_a_new_write_only_dictionary_are_secrets():
+    def shown(write_only):
+        made = rollout("shop", edit("dictionary", "d", None, {"write_only": write_only}))
+        return whole(change(*made, items(1)))["steps"][-1]["edits"][0]["fields"]["item_value"]["after"]
+
+    assert (shown(True), shown(False)) == ("[hidden]", "value 0")
+
+
+def test_a_credential_header_that_is_computed_is_shown():
+    header = edit("header", "h", None, {"dst": "http.X-Api-Key", "src": '"a" req.http.Cookie "b"'})
+    assert "req.http.Cookie" in fields_of(whole(change(*rollout("s1", header))))["src"]["after"]
 
 
 def test_token_shapes_are_masked_or_left_to_the_shield():
