@@ -47,7 +47,8 @@ def markers_in(request: Request) -> set[str]:
 def check_markers(change: Change, call: Call, given: Container[str]) -> None:
     """Raises CallError for a marker that is not among those `given`, or for the remains of one that is."""
     if any(marker not in given for marker in markers_in(call.request)):
-        raise CallError(f"{call.name} holds a placeholder id that this plan did not give.", hint=MARKER_HINT)
+        why = "was changed, or was given to another snippet"
+        raise CallError(f"{call.name} holds a placeholder id that {why}.", hint=MARKER_HINT)
     if not given:
         return
     tag = _tag(change).encode()

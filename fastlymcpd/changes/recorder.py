@@ -1,6 +1,7 @@
 """The sender of `execute`: it judges each write by its effect, and keeps it in a change with what it replaces."""
 
-from collections.abc import Callable, Set
+from collections.abc import Callable, Iterator, Set
+from contextlib import contextmanager
 
 from fastlymcpd.broker.call_log import CallRecord
 from fastlymcpd.broker.client import Response
@@ -13,6 +14,7 @@ from fastlymcpd.catalog.catalog import Catalog
 from fastlymcpd.catalog.model import Effect
 from fastlymcpd.changes.edits import completed
 from fastlymcpd.changes.journal import Journal
+from fastlymcpd.changes.markers import check_markers
 from fastlymcpd.changes.model import Change, NewVersion, Read, Status, Step, StepState
 from fastlymcpd.changes.services import CLONE, MAKES_VERSION, Address, draft_key
 from fastlymcpd.changes.store import Store
@@ -64,6 +66,8 @@ class Recorder:
 
     async def send(self, call: Call, record: CallRecord) -> Response:
         surveyor = self._surveyor
+        with _refusing(record):
+            check_markers(self._change, call, given=())
         if not call.writes:
             response = await self._sender.send(call, record)
             if surveyor:
@@ -106,16 +110,13 @@ class Recorder:
 
     async def _admit(self, call: Call, record: CallRecord, finding: Finding) -> None:
         service_id, version = finding.address.service_id, finding.address.version
-        try:
+        with _refusing(record):
             if service_id and version is not None and call.name != CLONE:
                 key = draft_key(self._change.author.customer_id, service_id, version)
                 if holder := await self._journal.reserved_by(key):
                     why = f"change {holder} is being applied, and version {version} is one of its drafts"
                     raise Refused(call.name, "changes", why, RESERVED_HINT)
             self._check(call, finding.effect)
-        except CallError as error:
-            record.refuse(error)
-            raise
 
     def _new_step(self, call: Call, finding: Finding) -> Step:
         return Step(
@@ -158,3 +159,12 @@ class Recorder:
         step.reply = {name: value for name, value in reply.items() if name not in issued}
         if call.name in MAKES_VERSION and isinstance(number := reply.get("number"), int):
             step.new_version = NewVersion(number=number, source=Address.of(call).version, actual=number)
+
+
+@contextmanager
+def _refusing(record: CallRecord) -> Iterator[None]:
+    try:
+        yield
+    except CallError as error:
+        record.refuse(error)
+        raise

@@ -21,7 +21,7 @@ from fastlymcpd.changes.model import Values
 MAX_DEPTH = 3
 IDS = ("id", "integration_id")  # two names for the id of what a write makes
 # Other values that only Fastly can give.
-GIVEN = ("reference_id", "secret_id", "publish_key", "client_key", "signature")
+GIVEN = ("reference_id", "secret_id", "customer_id", "client_key", "signature")
 # A write changes the members of these, and replaces any other field whole.
 ENVELOPES = ("data", "attributes", "relationships", "configuration")
 PATH_FIELDS = {"version_id": "version", "director_name": "director"}
@@ -95,6 +95,7 @@ class Shaper:
             return json_response({key: self._mark([key]) for key in self._purged_keys()})
         described = self._catalog.fields(operation.return_type)
         document = self.record(reader if reader and not described else operation, existing)
+        document = {field.name: blank(self._catalog, field.type) for field in described} | document
         if makes:
             self._give_ids(document, needs_id=bool(reader and reader.path.endswith("id}")))
         if operation.api_class == "PurgeApi":
