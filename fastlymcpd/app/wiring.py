@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import os
 import platform
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -19,6 +20,8 @@ from fastlymcpd.broker.caller import Caller
 from fastlymcpd.broker.client import FastlyClient
 from fastlymcpd.broker.policy import Policy
 from fastlymcpd.catalog.catalog import load_catalog
+from fastlymcpd.changes.changes import Changes
+from fastlymcpd.changes.store import open_store
 from fastlymcpd.config.credentials import Credentials
 from fastlymcpd.config.hardening import Layer, Protection
 from fastlymcpd.config.settings import Settings
@@ -29,17 +32,20 @@ from fastlymcpd.sandbox.sandbox import Sandbox
 from fastlymcpd.shield.shield import Shield
 from fastlymcpd.tools.admission import Admission
 from fastlymcpd.tools.capacity import HostSize, plan_capacity
+from fastlymcpd.tools.changes import ChangeTools
 from fastlymcpd.tools.definitions import listed_tools
 from fastlymcpd.tools.execute import Executor
 from fastlymcpd.tools.finder import Finder
 from fastlymcpd.tools.result_files import ResultFiles
 from fastlymcpd.tools.shaping import Shaper, child_setup
+from fastlymcpd.tools.snippets import SnippetTools
 from fastlymcpd.tools.toolbox import Toolbox
 
 
 @dataclass(frozen=True, slots=True)
 class Parts:
     toolbox: Toolbox
+    changes: Changes
     client: FastlyClient
     audit: AuditLog
     policy: Policy
@@ -75,9 +81,22 @@ async def assemble(
         hardening.enforce(settings.hardening, protections, expected=protections if options.multi_user else found)
 
         admission = Admission(capacity)
+        broker = Broker(settings, catalog, policy, client, audit)
+        store = await stack.enter_async_context(open_store(settings.changes, os.environ, credentials.store))
+        changes = Changes(settings, catalog, policy, broker, store, audit)
+        # A server gives an apply as long as a snippet, to answer and to end at a stop. A command waits for its end.
+        patience = settings.sandbox.timeout_seconds if options.long_running else None
+        stack.push_async_callback(changes.applies.close, patience or 0)
+        change_tools = ChangeTools(
+            changes,
+            admission,
+            settings.results.max_bytes,
+            seal_fields=settings.secrets.seal_fields,
+            wait_seconds=patience,
+        )
         executor = Executor(
             sandbox,
-            Broker(settings, catalog, policy, client, audit),
+            broker,
             admission,
             Shaper(settings.results.max_bytes, files),
             audit,
@@ -92,7 +111,7 @@ async def assemble(
             stack.callback(asyncio.create_task(files.keep_swept()).cancel)
         toolbox = Toolbox(
             listed_tools(settings),
-            finder.handlers | executor.handlers,
+            finder.handlers | change_tools.handlers | SnippetTools(executor, changes, change_tools).handlers,
             admission,
             sandbox.pool,
             _shields(settings, credentials, options),
@@ -101,7 +120,7 @@ async def assemble(
         own_token = None if options.multi_user else OwnToken(client, credentials.api_token)
         if own_token:
             stack.push_async_callback(own_token.close)
-        yield Parts(toolbox, client, audit, policy, own_token, protections)
+        yield Parts(toolbox, changes, client, audit, policy, own_token, protections)
 
 
 def _shields(settings: Settings, credentials: Credentials, options: RunOptions) -> Callable[[Caller], Shield | None]:

@@ -98,8 +98,8 @@ class WriteLocks:
     @contextmanager
     def turn(self, call: Call, account: str, owner: object) -> Iterator[Turn]:
         """Joins the queue. Anyone can name any service id, so each account has queues of its own."""
-        turn = Turn(owner, call.path, _items(call))
-        if (resource := _resource(call)) is None:
+        turn = Turn(owner, call.path, items_of(call))
+        if (resource := resource_of(call)) is None:
             turn.granted.set_result(None)
             yield turn
             return
@@ -113,7 +113,7 @@ class WriteLocks:
                 del self._queues[account, resource]
 
 
-def _resource(call: Call) -> str | None:
+def resource_of(call: Call) -> str | None:
     """The outermost resource in the path. A purge has none, nor has the making of something that belongs to none."""
     if call.operation and call.operation.api_class == "PurgeApi":
         return None
@@ -126,7 +126,7 @@ def _resource(call: Call) -> str | None:
     return None if call.request.verb == "POST" else call.path
 
 
-def _items(call: Call) -> frozenset[str]:
+def items_of(call: Call) -> frozenset[str]:
     """An item is named in the path, or in the body when it is made or renamed."""
     if not (call.operation and _STORE_ITEM.match(call.path)):
         return frozenset()

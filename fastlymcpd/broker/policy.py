@@ -128,6 +128,9 @@ class Policy:
         listed = list(writes)
         return next(filter(None, (rule.approval_needed(listed) for rule in self._rules(caller))), "")
 
+    def has_approval_rules(self, caller: Caller) -> bool:
+        return any(rule.approve or rule.approve_above_services is not None for rule in self._rules(caller))
+
     def is_read_only(self, caller: Caller) -> bool:
         return any(rule.read_only for rule in self._rules(caller))
 

@@ -51,7 +51,7 @@ class WriteHints:
             self._quota = quota
         if call.name == CLONE:
             self._cloned_at[call.service_id, str(_document(response).get("number"))] = time.monotonic()
-        elif failed := _failed_items(response):
+        elif failed := failed_items(response):
             self._hints[
                 f"{call.name} answered HTTP {response.status}, but {failed}. "
                 "The reply says why. Send only the failed items again."
@@ -63,7 +63,7 @@ class WriteHints:
         return cloned_at is not None and time.monotonic() - cloned_at < FRESH_CLONE_SECONDS
 
 
-def _failed_items(response: Response) -> str | None:
+def failed_items(response: Response) -> str | None:
     if response.status != 207 and not _HAS_ERRORS.search(response.body):
         return None
     document = _document(response)

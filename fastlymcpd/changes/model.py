@@ -92,6 +92,7 @@ class NewVersion(BaseModel):
     number: int  # as the snippet saw it: in a plan, a forecast
     source: int | None  # None unless it is a clone
     actual: int | None = None  # the number that Fastly gave
+    highest_before: int = 0  # the service's highest version when the apply began
 
 
 class Step(BaseModel):
@@ -110,6 +111,7 @@ class Step(BaseModel):
     markers: dict[str, list[str | int]] = Field(default_factory=dict)  # each one that it gives, and where in the reply
     undoes: list[int] = Field(default_factory=list)  # steps of the change that `Change.undoes` names
 
+    draft_digest: str = ""  # for an activation: of its version's diff, once the apply has built that version
     state: StepState = StepState.PENDING
     status: int | None = None
     reply: JsonValue = None

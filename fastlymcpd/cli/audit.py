@@ -2,21 +2,19 @@
 
 import logging
 import os
-import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Iterator
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from itertools import chain
 from pathlib import Path
 
 from fastlymcpd.audit.calls import CallRecord, Query, find_calls
 from fastlymcpd.audit.reader import UNIT, TrailError, file_lines, journal_lines
 from fastlymcpd.audit.table import json_lines, table_lines
+from fastlymcpd.audit.times import MOMENT_FORMS, parse_moment
 from fastlymcpd.cli.flags import overrides
 from fastlymcpd.config.base import UsageError
 from fastlymcpd.config.load import load_settings
-
-_UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 log = logging.getLogger(__name__)
 
@@ -72,10 +70,6 @@ def _lines(args: Namespace) -> Iterator[bytes]:
 
 
 def _moment(text: str) -> datetime:
-    try:
-        if age := re.fullmatch(r"([0-9]+)([smhdw])", text):
-            return datetime.now(UTC) - timedelta(seconds=int(age[1]) * _UNIT_SECONDS[age[2]])
-        moment = datetime.fromisoformat(text)
-    except (ValueError, OverflowError):
-        raise ArgumentTypeError("give an age such as 30m, 1h or 7d, or a time such as 2026-01-31T09:00") from None
-    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+    if moment := parse_moment(text):
+        return moment
+    raise ArgumentTypeError(f"give {MOMENT_FORMS}")

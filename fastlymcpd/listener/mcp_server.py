@@ -55,6 +55,7 @@ def _listing(tool: ToolDefinition) -> types.Tool:
         name=tool.name,
         description=tool.description,
         input_schema=tool.input_schema,
+        _meta={"anthropic/requiresUserInteraction": True} if tool.always_ask else None,
         annotations=types.ToolAnnotations(
             read_only_hint=tool.read_only, destructive_hint=tool.destructive, open_world_hint=tool.open_world
         ),

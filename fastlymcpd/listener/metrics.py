@@ -17,6 +17,7 @@ from prometheus_client.exposition import choose_encoder
 from fastlymcpd import __version__
 from fastlymcpd.audit import events
 from fastlymcpd.audit.log import AuditLog
+from fastlymcpd.changes.model import Status
 from fastlymcpd.config.hardening import Protection
 from fastlymcpd.tools.toolbox import Toolbox
 
@@ -38,6 +39,9 @@ class Metrics:
         self._queue_seconds = self._histogram("queue", "Time that an execution waited for a slot")
         self._api_calls = self._counter("api_calls", "Fastly calls of snippets", "kind", "result")
         self._api_call_seconds = self._histogram("api_call", "Time that a Fastly call took", "kind")
+        self._changes = self._counter("changes", "Changes that reached a status", "status")
+        for status in Status:
+            self._changes.labels(status.value)
         self._violations = self._counter("sandbox_violations", "Children that seccomp killed")
         self._errors = self._counter("internal_errors", "Faults of the daemon")
         self.watch("executions_running", "Executions that run now", lambda: toolbox.load().running)
@@ -82,6 +86,8 @@ class Metrics:
                 self._api_calls.labels(kind, _api_result(event)).inc()
                 if event.duration_ms is not None:
                     self._api_call_seconds.labels(kind).observe(event.duration_ms / 1000)
+            case events.ChangeEvent():
+                self._changes.labels(event.status).inc()
             case events.SandboxViolation():
                 self._violations.inc()
             case events.InternalError():

@@ -13,7 +13,7 @@ from fastlymcpd.listener.elicitation import InputRequired, make_ask
 from fastlymcpd.listener.faults import report_fault
 from fastlymcpd.listener.mcp_server import CallResult, Context
 from fastlymcpd.listener.probes import PROBE_MESSAGE, PROBED_TOOL
-from fastlymcpd.tools.definitions import TOOLS
+from fastlymcpd.tools.definitions import CATALOG_TOOLS, TOOLS
 from fastlymcpd.tools.result import ToolResult
 from fastlymcpd.tools.toolbox import Toolbox, UnknownTool
 
@@ -24,7 +24,7 @@ class ToolCalls:
         self._audit = audit
         self._own_token = own_token
         # Under rules by id, search and inspect need the ids too, to mark what the caller may not use.
-        self._tools_with_ids = {tool.name for tool in TOOLS if tool.open_world or policy.needs_identity}
+        self._tools_with_ids = {tool.name for tool in TOOLS if tool not in CATALOG_TOOLS or policy.needs_identity}
         self._calls: set[asyncio.Task[ToolResult]] = set()
         self._stop_asking = asyncio.Event()
 

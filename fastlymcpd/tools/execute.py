@@ -6,11 +6,14 @@ from collections import Counter
 from collections.abc import Coroutine
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Protocol
 
 from fastlymcpd.audit import events
 from fastlymcpd.audit.log import AuditLog
 from fastlymcpd.broker.broker import Broker
 from fastlymcpd.broker.errors import CallError
+from fastlymcpd.broker.link import Link
+from fastlymcpd.broker.sender import Sender
 from fastlymcpd.broker.session import Session
 from fastlymcpd.sandbox.child import Child, LaunchError
 from fastlymcpd.sandbox.console import ConsoleLog
@@ -19,10 +22,10 @@ from fastlymcpd.sandbox.outcome import Ending, Outcome, Stopped
 from fastlymcpd.sandbox.protocol import Failure, Reply
 from fastlymcpd.sandbox.sandbox import Sandbox
 from fastlymcpd.tools.admission import Admission, NotAdmitted
-from fastlymcpd.tools.definitions import EXECUTE, EXECUTE_READ_ONLY, TIMEOUT
+from fastlymcpd.tools.definitions import TIMEOUT
 from fastlymcpd.tools.result import ToolResult, refusal
 from fastlymcpd.tools.shaping import Report, Shaper
-from fastlymcpd.tools.tool import Handler, Progress, ToolCall, ToolDefinition
+from fastlymcpd.tools.tool import Progress, ToolCall
 
 PROGRESS_SECONDS = 1.0
 IDLE_SECONDS = 2.0  # a snippet that has made no call for this long at its deadline was not waiting for Fastly
@@ -37,12 +40,26 @@ _NO_CUSTOMER = Stopped(
 )
 
 
+class WriteHandler(Protocol):
+    """What becomes of one snippet's writes."""
+
+    def attach(self, link: Link) -> Sender:
+        """Called when the snippet starts."""
+
+    async def close(self, *, failed: bool) -> None:
+        """Called when the last of its calls has ended, even if nobody waits for the result any more."""
+
+    async def complete(self, report: Report) -> Report:
+        """Adds what there is to say of the change."""
+
+
 @dataclass(slots=True)
 class _Run:
     """What is known so far of one execution."""
 
     code: str  # with its wrappers opened
     call: ToolCall
+    writes: WriteHandler
     seconds: float
     console: ConsoleLog
     arrived: float
@@ -74,21 +91,14 @@ class Executor:
         self._loop = asyncio.get_running_loop()
         self._background: set[asyncio.Task[None]] = set()
 
-    @property
-    def handlers(self) -> dict[ToolDefinition, Handler]:
-        return {
-            EXECUTE: self._run,
-            EXECUTE_READ_ONLY: lambda call: self._run(replace(call, caller=replace(call.caller, read_only=True))),
-        }
-
-    async def _run(self, call: ToolCall) -> ToolResult:
+    async def run(self, call: ToolCall, writes: WriteHandler) -> ToolResult:
         limits = self._sandbox.settings
         seconds = call.number(TIMEOUT.name, limits.timeout_seconds)
         if not 0 < seconds <= limits.longest_seconds:
             error = f"`{TIMEOUT.name}` must be over 0 and at most {limits.longest_seconds:g}, so nothing ran."
             return refusal(error, "Split the work, or ask the server's operator to raise sandbox.max_timeout_seconds.")
         code, shield, progress = await call.opened("code"), call.shield, call.progress
-        run = _Run(code, call, seconds, ConsoleLog(self._shaper.max_bytes), self._loop.time())
+        run = _Run(code, call, writes, seconds, ConsoleLog(self._shaper.max_bytes), self._loop.time())
         reporter = asyncio.create_task(self._report_progress(run, progress)) if progress else None
         try:
             ending = await self._admit_and_execute(run)
@@ -96,7 +106,7 @@ class Executor:
             session = run.session
             hints = [*session.hints, *session.hints_about(code)] if session else []
             report = Report(ending, run.console, session.writes if session else [], hints)
-            result, run.outcome = await self._shaper.shape(report, shield)
+            result, run.outcome = await self._shaper.shape(await writes.complete(report), shield)
             return replace(result, token_rejected=bool(session and session.token_rejected))
         except Exception:
             run.outcome = Outcome.CRASHED
@@ -128,13 +138,16 @@ class Executor:
         run.child = await self._sandbox.pool.take()
         deadline = Deadline(run.seconds)
         fields = run.call.shield.fields if run.call.shield and self._seal_fields else None
-        session = run.session = self._broker.session(self._broker.link(run.call.caller, deadline), fields=fields)
+        link = self._broker.link(run.call.caller, deadline)
+        session = run.session = self._broker.session(link, fields=fields, sender=run.writes.attach(link))
+        failed = True
         try:
             ending = await self._sandbox.run(run.child, run.code, partial(_answer, session), run.console, deadline)
+            failed = ending.outcome is not Outcome.OK
             if isinstance(ending, Stopped) and ending.outcome is Outcome.TIMEOUT:
                 ending = self._explain_timeout(ending, session, run.seconds)
         finally:
-            closing = self._detach(session.close())
+            closing = self._detach(_close(session, run.writes, failed=failed))
         if session.writes:
             await asyncio.wait([closing], timeout=LAST_WRITE_SECONDS)
         return ending
@@ -200,6 +213,11 @@ class Executor:
         self._background.add(task)
         task.add_done_callback(self._background.discard)
         return task
+
+
+async def _close(session: Session, writes: WriteHandler, *, failed: bool) -> None:
+    await session.close()
+    await writes.close(failed=failed)
 
 
 async def _answer(session: Session, api_class: str, method: str, options: bytes) -> Reply | Failure:

@@ -32,6 +32,7 @@ class ToolDefinition:
     read_only: bool
     destructive: bool
     open_world: bool  # it calls Fastly
+    always_ask: bool = False  # a client that can be told so asks its user before every call
 
     @property
     def input_schema(self) -> dict[str, object]:

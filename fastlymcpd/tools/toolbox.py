@@ -15,7 +15,9 @@ from fastlymcpd.tools.result import ToolResult, refusal
 from fastlymcpd.tools.safety_switches import find_safety_switch
 from fastlymcpd.tools.tool import Handler, Progress, ToolCall, ToolDefinition
 
-SAFETY_SWITCH_HINT = "To run code with every write refused, use execute_read_only. To write, leave the argument out."
+SAFETY_SWITCH_HINT = (
+    "To see what code would change without changing it, use the plan tool. To write, leave the argument out."
+)
 
 
 class UnknownTool(Exception):

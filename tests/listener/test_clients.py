@@ -17,7 +17,7 @@ from tests.support.server import COMMAND, LEGACY, MODERN
 
 HERE = Path(__file__).parent
 NPM_COMMANDS = HERE.parents[1] / "node_modules" / ".bin"
-TOOLS = ["search", "execute", "inspect", "execute_read_only"]
+TOOLS = ["search", "execute", "inspect", "execute_read_only", "plan", "apply", "undo", "changes"]
 NAMES = "return (await serviceApi.listServices()).map((service) => service.name)"
 NEED_THE_SUITES_OWN_TOOLS = {
     "sep-2575-server-rejects-undeclared-capability",

@@ -42,6 +42,10 @@ def test_tools_have_annotations_and_flat_schemas(server, token, revision):
         ("execute", False, True, True),
         ("inspect", True, False, False),
         ("execute_read_only", True, False, True),
+        ("plan", True, False, True),
+        ("apply", False, True, True),
+        ("undo", True, False, True),
+        ("changes", True, False, False),
     ]
     for schema in (tool["inputSchema"] for tool in result["tools"]):
         assert schema.keys() <= {"$schema", "type", "properties", "required"}

@@ -9,8 +9,11 @@ from tests.support.tools import open_tools
 def test_the_tool_list_and_the_instructions_are_small(fastly):
     with Server(fastly) as server:
         listed = server.post(fastly.add_token(), rpc("tools/list", revision=MODERN))
-    assert len(listed.json["result"]["tools"]) == 4
-    assert len(listed.body) + len(json.dumps(INSTRUCTIONS)) < 6000
+    assert len(listed.json["result"]["tools"]) == 8
+    assert len(listed.body) + len(json.dumps(INSTRUCTIONS)) < 8000
+    assert all(
+        len(text) < 2048 for text in (INSTRUCTIONS, *(each["description"] for each in listed.json["result"]["tools"]))
+    )
 
 
 async def test_the_recipe_in_the_instructions_works(fastly):

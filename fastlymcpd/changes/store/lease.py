@@ -104,6 +104,10 @@ class Lease:
         async with self._fenced() as tables:
             return await tables.reserve(self.change_id, keys)
 
+    async def unreserve(self, keys: Sequence[str]) -> None:
+        async with self._fenced() as tables:
+            await tables.unreserve(self.change_id, keys)
+
     async def claim_undo(self, original_id: str, steps: Sequence[int]) -> bool:
         """Claims all the steps for this change to undo, or none if another change has claimed one."""
         async with self._fenced() as tables:

@@ -234,6 +234,12 @@ class Tables:
         )
         return None
 
+    async def unreserve(self, change_id: str, keys: Sequence[str]) -> None:
+        await self.sql.run_many(
+            "DELETE FROM reservations WHERE name = $1 AND change_id = $2",
+            [(self.cipher.index(key), change_id) for key in keys],
+        )
+
     async def undone(self, original_id: str) -> dict[int, str]:
         """For each step that is claimed, the change that undoes it."""
         rows = await self.sql.run("SELECT step, undone_by FROM undone WHERE change_id = $1", original_id)
