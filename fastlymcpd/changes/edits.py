@@ -218,7 +218,7 @@ def _after(asked: Asked, edit: Edit) -> Values | None:
 def _completed(asked: Asked, planned: Edit, stored: Values, *, omits_empty: bool) -> Edit:
     target, kind = asked.target, asked.target.kind
     edit = planned.model_copy()
-    if asked.action is Action.CREATE:
+    if asked.action is Action.CREATE and (stored or edit.unread):
         edit.before, edit.unread = None, ""  # Fastly would have refused it otherwise
     elif edit.before is None and asked.action is Action.UPDATE:
         edit.before, edit.unread = {}, "Fastly said that it did not exist"

@@ -16,7 +16,8 @@ from fastlymcpd.broker.request.call import Call
 from fastlymcpd.catalog.catalog import Catalog
 from fastlymcpd.catalog.model import Effect, Operation
 from fastlymcpd.catalog.records import VERSIONED, Action
-from fastlymcpd.changes.markers import resolve_text, version_maker
+from fastlymcpd.changes.edits import completed, took_effect
+from fastlymcpd.changes.markers import resolve, resolve_text, version_maker
 from fastlymcpd.changes.model import Activation, Change, Edit, NotReversed, Read, Step, StepState, Values
 from fastlymcpd.changes.records.inverse import Reversal
 from fastlymcpd.changes.records.reader import Reader, Unreadable
@@ -30,7 +31,7 @@ MAX_MENTIONED = 5
 # The lists in a service's details whose records hold others.
 CONTAINERS = {"acls": "acl", "dictionaries": "dictionary", "pools": "pool"}
 
-UNKNOWN_OUTCOME = "Fastly's answer was lost, so it is not known whether it took effect."
+UNKNOWN_OUTCOME = "Fastly's answer was lost, and no read shows that it took effect."
 NO_METHOD = "It is a raw request that fits no method, so what it replaced is not known."
 NOT_RECORDED = "What it replaced was not recorded."
 DRAFT_STAYS = "The draft is left behind. It serves no traffic, and Fastly can't delete a version."
@@ -63,7 +64,7 @@ class _Undo:
         self._rollbacks: dict[tuple[str, str], Rollback] = {}
         self._destroyed: set[str | None] = set()  # the ids of what the change deleted for good
         self._left_out: dict[tuple[int, str], list[Edit]] = defaultdict(list)
-        done = [step for step in change.steps if step.state is StepState.DONE]
+        done = [step for step in change.steps if step.state in (StepState.DONE, StepState.UNKNOWN)]
         self._activated = {(self._service_id(step), step.activation.after) for step in done if step.activation}
         self._drafts_reported: set[tuple[str, int | None]] = set()
 
@@ -78,6 +79,7 @@ class _Undo:
         self._left_out[step.index, why] += [edit] if edit else []
 
     async def work_back(self, steps: list[Step]) -> None:
+        steps = [step if step.state is not StepState.UNKNOWN else await self._looked_up(step) for step in steps]
         work = [(step, list(self._edits(step))) for step in steps if self._is_reversible(step)]
         _complete_earlier_values(pair for _, pairs in work for pair in pairs)
         services = {self._service_id(step) for step, _ in work if step.activation}
@@ -98,6 +100,17 @@ class _Undo:
                     self.leave_out(step, str(why), edit)
                 except Unreadable as error:
                     self.leave_out(step, f"Whether it has changed since can't be checked: {error}.", edit)
+
+    async def _looked_up(self, step: Step) -> Step:
+        """A step whose answer was lost, in the state that a read shows it to be in."""
+        if step.activation:
+            return step.model_copy(update={"state": StepState.DONE})  # a rollback checks what runs anyway
+        with suppress(CallError):
+            call = resolve(self._catalog, self._change, step)
+            if step.effect is Effect.LIVE and await took_effect(self._catalog, call, step.edits, self._read):
+                edits = completed(self._catalog, call, step.edits, None)
+                return step.model_copy(update={"state": StepState.DONE, "edits": edits})
+        return step
 
     def _is_reversible(self, step: Step) -> bool:
         """Says why if it is not, unless there is nothing to reverse."""

@@ -3,7 +3,9 @@ import shutil
 import pytest
 
 from fastlymcpd.catalog.catalog import GENERATED, OVERLAY, load_catalog, read_catalog
+from fastlymcpd.catalog.corrections import OverlayError
 from fastlymcpd.catalog.model import Effect
+from fastlymcpd.tools.inspect import InspectTool
 
 NEW_WRITE = """
 [[operation]]
@@ -53,3 +55,26 @@ def test_effects(name, effect):
 def test_a_draft_write_names_its_version():
     drafts = [each for each in load_catalog().operations if each.effect is Effect.DRAFT]
     assert all(each.path.startswith("/service/{service_id}/version") for each in drafts)
+
+
+def test_inspect_shows_the_effect_and_why_there_is_no_undo():
+    def inspect(name):
+        return InspectTool(load_catalog()).run(name, lambda operation: None)
+
+    assert (inspect("upsertDictionaryItem")["effect"], inspect("deleteService")["effect"]) == ("live", "irreversible")
+    assert "gone" in inspect("deleteService")["noUndo"]
+    assert not {"effect", "noUndo"} & inspect("listServices").keys()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '[record]\n"/nothing/{}" = { name = "thing" }',
+        '[record]\n"/stars/{}" = { update = "StarApi.nothing" }',
+        '[batch]\n"StarApi.nothing" = { record = "/stars/{}" }',
+    ],
+)
+def test_a_record_entry_that_fits_nothing_is_an_error(tmp_path, text):
+    (tmp_path / "overlay.toml").write_text(text)
+    with pytest.raises(OverlayError):
+        read_catalog(GENERATED, tmp_path).records.write(None)

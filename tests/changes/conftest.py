@@ -1,7 +1,10 @@
 import pytest
 
+from fastlymcpd.broker.client import FastlyClient
+from fastlymcpd.config.api import ApiSettings
 from tests.support.audit import AuditTrail
 from tests.support.broker import Brokers
+from tests.support.undo import Account
 
 
 @pytest.fixture
@@ -24,3 +27,9 @@ def shop(fastly):
     service.flags = service.active.add("dictionary", name="flags")["id"]
     service.items[service.flags]["a"] = "1"
     return service
+
+
+@pytest.fixture
+async def account(fastly):
+    async with FastlyClient(ApiSettings(url=fastly.url)) as client:
+        yield Account(fastly, client)

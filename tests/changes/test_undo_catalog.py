@@ -4,13 +4,16 @@ import base64
 import itertools
 from urllib.parse import quote
 
+import pytest
+
 from fastlymcpd.broker.client import FastlyClient
 from fastlymcpd.catalog.catalog import load_catalog
 from fastlymcpd.catalog.model import Effect
 from fastlymcpd.catalog.records import VERSIONED, Action, body_fields, route_of
+from fastlymcpd.changes.edits import moved, took_effect
 from fastlymcpd.changes.services import ACTIVATES, DEACTIVATES
 from fastlymcpd.config.api import ApiSettings
-from tests.support.undo import Account
+from tests.support.undo import Account, raw
 
 CATALOG = load_catalog()
 KINDS = CATALOG.records.kinds
@@ -158,8 +161,14 @@ async def failures_among(fastly, operations):
             account = Account(fastly, client)
             try:
                 request = await prepare(account, operation)
-                before = account.live
+                before, call = account.live, raw(*request)
+                planned = await account.edits_of(call)
+                assert await moved(CATALOG, planned, account.read) == []
+                assert await took_effect(CATALOG, call, planned, account.read) is not True
                 await account.do(*request)
+                assert await took_effect(CATALOG, call, planned, account.read) is not False
+                if not all(edit.awaits_id for edit in planned):
+                    assert await moved(CATALOG, planned, account.read) != []
                 assert account.change.steps[0].operation == operation.name
                 assert account.live != before, "the write changed nothing"
                 assert await account.undo() == []
@@ -169,6 +178,7 @@ async def failures_among(fastly, operations):
     return failures
 
 
+@pytest.mark.slow
 async def test_every_live_write_is_undone_or_has_a_reason(fastly):
     live = [each for each in CATALOG.operations if each.effect is Effect.LIVE]
     reversible = [each for each in live if not each.no_undo]
@@ -176,6 +186,7 @@ async def test_every_live_write_is_undone_or_has_a_reason(fastly):
     assert len(reversible) >= 0.85 * len(live)
 
 
+@pytest.mark.slow
 async def test_every_edit_of_a_staged_version_is_undone_or_has_a_reason(fastly):
     edits = [each for each in CATALOG.operations if each.effect is Effect.DRAFT and not each.no_undo]
     edits = [each for each in edits if route_of(each).startswith(VERSIONED)]

@@ -1,4 +1,4 @@
-"""Makes writes on the stand-in with their edits on record, and undoes them. A held write is sent at once."""
+"""Makes writes on the stand-in with their edits on record, and undoes them."""
 
 import json
 
@@ -6,7 +6,9 @@ from fastlymcpd.broker.request.raw import build_raw_call
 from fastlymcpd.catalog.catalog import load_catalog
 from fastlymcpd.catalog.model import Effect
 from fastlymcpd.changes import edits
+from fastlymcpd.changes.markers import resolve
 from fastlymcpd.changes.model import Actor, Change, NewVersion, Status, Step, StepState
+from fastlymcpd.changes.planner import Planner
 from fastlymcpd.changes.services import ACTIVATES, DEACTIVATES, MAKES_VERSION, Address, read_versions
 from fastlymcpd.changes.undo import reverse
 from tests.support.fastly import live_snapshot
@@ -25,7 +27,7 @@ class Account:
         self.fastly, self.customer, self.catalog = fastly, fastly.add_customer(), load_catalog()
         self.service = fastly.add_service("shop", self.customer, versions=2)
         self.change = Change(origin="execute", status=Status.APPLIED, author=Actor(id="user:test"))
-        self.reads, self.held = [], []
+        self.reads = []
         self._client, self._token, self._cache = client, fastly.add_token(self.customer).secret, edits.ReadCache()
 
     @property
@@ -42,6 +44,12 @@ class Account:
 
     async def other(self, *request, **options):
         return _reply(await self.send(raw(*request, **options)))
+
+    def add_dictionary(self, items=(), **fields):
+        """Gives its path, and its items."""
+        made = self.service.active.add("dictionary", name="flags", **fields)["id"]
+        self.service.items[made].update(items)
+        return f"/service/{self.service.id}/dictionary/{made}", self.service.items[made]
 
     async def edits_of(self, call):
         return await edits.read_edits(self.catalog, call, self.read)
@@ -75,19 +83,17 @@ class Account:
 
     async def undo(self, already_undone=()):
         """The reasons for what was left out."""
-
-        async def hold(call, undoes):
-            self.held.append((call, undoes))
-            response = await self.send(call)
-            _reply(response)
-            return response
-
-        self.not_reversed = await reverse(self.catalog, self.change, set(already_undone), self.read, hold)
+        plan = Change(origin="undo", status=Status.PLANNED, author=self.change.author)
+        planner = Planner(self.catalog, plan, self.read)
+        self.not_reversed = await reverse(self.catalog, self.change, set(already_undone), planner.read, planner.hold)
+        self.plan = plan
+        for step in plan.steps:
+            step.reply = _reply(await self.send(resolve(self.catalog, plan, step)))
         return [each.reason for each in self.not_reversed]
 
     @property
     def sent(self):
-        return [call.operation.method for call, _ in self.held]
+        return [step.operation.partition(".")[2] for step in self.plan.steps]
 
 
 def _reply(response):

@@ -67,15 +67,17 @@ def asked_by(catalog: Catalog, call: Call) -> list[Asked]:
         return []
     if target.awaits_id and kind.key_is_chosen and sent.get(kind.key):
         target = target.member(sent[kind.key])
-    return [Asked(write.action, target, _values(kind, sent))]
+    return [Asked(write.action, target, _values(target, sent))]
 
 
-def _values(kind: RecordKind, sent: Values) -> Values:
+def _values(target: Target, sent: Values) -> Values:
     """Without the key, which the target has. The newer APIs take a field's name in any case."""
+    kind = target.kind
     values: Values = {}
     for given, value in sent.items():
         name = given.lower() if given.lower() in kind.fields or given.lower() in kind.write_only else given
-        if name in kind.fields or name not in (kind.key, "id"):
+        is_own_key = name in (kind.key, "id") and (not target.key or target.member(value).key == target.key)
+        if name in kind.fields or not is_own_key:
             values[name] = WRITE_ONLY if name in kind.write_only and _is_secret(name, value) else value
     return values
 
@@ -148,10 +150,11 @@ def _batch(collection: Target, batch: Batch, body: bytes) -> list[Asked]:
     found = []
     for entry in entries:
         sent = dict(flatten(kind, entry)) if isinstance(entry, dict) else shared | {kind.key: entry}
-        action = batch.action or Action(str(sent.pop("op", Action.UPSERT)))
+        # An `op` that is not understood stays among the values, where whoever reads the plan sees it.
+        action = batch.action or (Action(str(sent.pop("op"))) if sent.get("op") in list(Action) else Action.UPSERT)
         if kind.key == "prefix" and action is not Action.DELETE:
             action = Action.UPSERT  # a Compute ACL takes "create" and "update" whether or not it has the prefix
         is_new = action is Action.CREATE and not kind.key_is_chosen
         target = collection if is_new else collection.member(sent.get(kind.key, ""))
-        found.append(Asked(action, target, _values(kind, sent), batch.adds_to))
+        found.append(Asked(action, target, _values(target, sent), batch.adds_to))
     return found

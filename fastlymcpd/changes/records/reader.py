@@ -135,23 +135,34 @@ class Reader:
         """A whole list. Raises Unreadable."""
         options = {**options, **({lister.page_size_option: PAGE_SIZE} if lister.page_size_option else {})}
         page, items = await self._page(lister, ids, options)
+        try:
+            return items + await self._later_pages(page, len(items), ids, options, max_pages)
+        except Missing:
+            raise Unreadable("a page of its list is missing") from None
+
+    async def _later_pages(
+        self, page: Page, count: int, ids: tuple[str, ...], options: Mapping[str, object], max_pages: int
+    ) -> list[JsonValue]:
+        """`page` is the first, and has `count` items."""
+        lister = page.operation
+        items: list[JsonValue] = []
         if (last := _LAST_PAGE.search(page.link or "")) and lister.first_page == 1:
             if int(last[1]) > max_pages:
                 raise TooLong
-            asked = [options | {lister.page_option: number} for number in range(2, int(last[1]) + 1)]
+            asked = [{**options, lister.page_option: number} for number in range(2, int(last[1]) + 1)]
             rest = await asyncio.gather(*(self._page(lister, ids, each) for each in asked), return_exceptions=True)
             for each in rest:
                 if isinstance(each, BaseException):
                     raise each
                 items += each[1]
             return items
-        latest = items[:]
         for _ in range(max_pages):
             following = page.next()
-            if following is None or (not following.certain and len(latest) < PAGE_SIZE):
+            if following is None or (not following.certain and count < PAGE_SIZE):
                 return items
-            page, latest = await self._page(lister, ids, options | {lister.page_option: following.position})
+            page, latest = await self._page(lister, ids, {**options, lister.page_option: following.position})
             items += latest
+            count = len(latest)
         raise TooLong
 
     async def contents(self, target: Target, record: Values) -> list[tuple[Target | None, Values]]:
