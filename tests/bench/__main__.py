@@ -5,7 +5,7 @@ import os
 import platform
 import sys
 
-from tests.bench import baseline, calls, executions, memory, scaling, scanning, search, startup, table
+from tests.bench import baseline, calls, executions, jobs, memory, scaling, scanning, search, startup, table
 from tests.bench.rig import CannotMeasure, open_rig
 from tests.bench.timing import CORES
 from tests.support.environment import forget_foreign_variables
@@ -13,6 +13,12 @@ from tests.support.namespaces import isolate
 
 # Each takes the rig and yields rows.
 BENCHMARKS = {
+    "fleet": jobs.fleet,
+    "keys": jobs.keys,
+    "backends": jobs.backends,
+    "colleague": jobs.colleague,
+    "planned-fleet": jobs.planned_fleet,
+    "planned-items": jobs.planned_items,
     "latency": executions.latency,
     "throughput": executions.throughput,
     "packaged": executions.packaged,

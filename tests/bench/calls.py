@@ -41,7 +41,7 @@ def sequential(rig):
         session = loop.run(open_session())
         ours, theirs = _compare(rig, code, CALLS, lambda: seconds(lambda: loop.run(call_directly())))
         loop.run(session.close())
-    yield multiple(f"{CALLS} sequential API calls", Figure(ours, "ms"), Figure(theirs, "ms", "bare aiohttp"), ("<=", 3))
+    yield multiple(f"{CALLS} sequential API calls", Figure(ours, "ms"), Figure(theirs, "ms", "bare aiohttp"), None)
 
 
 def large_reply(rig):

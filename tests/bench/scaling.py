@@ -41,8 +41,10 @@ def scaling(rig):
         if work in IN_THE_CHILD:
             readings.append(("child", "MB", _child_bytes(rig, jobs)))
         for what, unit, (usual, tenfold) in readings:
+            # A child's usual size fits partly in heap that an idle child holds, so that ratio has no target.
+            target = None if what == "child" else ("<=", FACTOR)
             reference = Figure(usual, unit, f"for {usual_name}")
-            yield multiple(f"Tenfold {work} ({name}), {what}", Figure(tenfold, unit), reference, ("<=", FACTOR))
+            yield multiple(f"Tenfold {work} ({name}), {what}", Figure(tenfold, unit), reference, target)
 
 
 def _seconds(rig, jobs, rounds, config):

@@ -4,7 +4,7 @@ import operator
 from dataclasses import dataclass
 
 # What a value in seconds, bytes or events per second is multiplied by, to show it in each unit.
-SCALES = {"ms": 1e3, "MB": 1e-6, "/s": 1}
+SCALES = {"ms": 1e3, "MB": 1e-6, "/s": 1, "": 1}
 COMPARISONS = {">=": operator.ge, "<=": operator.le, "<": operator.lt}
 
 
