@@ -3,6 +3,7 @@
 import json
 import shutil
 import subprocess
+from contextlib import closing
 from pathlib import Path
 
 import psutil
@@ -14,6 +15,7 @@ from fastlymcpd.sandbox.node import RUNNER, find_node
 from fastlymcpd.sandbox.snapshot import SnapshotError
 from tests.support.nodes import PACKAGED, node_path
 from tests.support.sandbox import open_sandbox, run
+from tests.support.sigma import fires, process_event
 from tests.support.snapshot import copy_node
 
 pytestmark = pytest.mark.extended
@@ -89,6 +91,18 @@ def test_the_flags_restrict_a_child_as_they_do_without_a_snapshot(probe_command)
     unrestricted = state(probe_command, drop=("--perm", "--allow-", "--dis", "--max-old"))["restrictions"]
     unchanged = {name for name, value in restored["restrictions"].items() if unrestricted[name] == value}
     assert unchanged == {"environment", "timeZone"}
+
+
+async def test_the_sigma_rule_expects_such_a_child_and_no_child_of_it():
+    rule = "proc_creation_lnx_fastlymcpd_unexpected_child"
+    async with open_sandbox(node_path(PACKAGED)) as sandbox:
+        with closing(await sandbox.pool.take()) as child:
+            process = psutil.Process(child.pid)
+            spawner, node = ((each.exe(), " ".join(each.cmdline())) for each in (process.parent(), process))
+    assert "--snapshot-blob" in node[1]
+    assert not fires(rule, process_event(*spawner, *node))
+    assert fires(rule, process_event(*spawner, "/bin/sh", "sh"))
+    assert fires(rule, process_event(*node, "/bin/sh", "sh"))
 
 
 async def test_it_holds_no_path_of_its_build(installed, tmp_path):
