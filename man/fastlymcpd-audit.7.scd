@@ -91,7 +91,8 @@ MESSAGE_ID=c328f01bb1c95c6aa8dc19657f9154f8, info.
 
 *era*, *method*, *tool*
 	The protocol's generation, legacy or modern, and what was called. A name that
-	the server does not know is "other".
+	the server does not know is "other". The routes under /changes/ have the methods
+	changes/show, changes/approve and changes/reject.
 
 *validationCache*
 	How the token was checked: hit, miss or coalesced.

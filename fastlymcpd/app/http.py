@@ -45,6 +45,7 @@ async def listening(
             client=parts.client,
             audit=parts.audit,
             policy=parts.policy,
+            approvals=parts.changes.approvals,
             protections=parts.protections,
         )
         listener = Listener(listener_parts)

@@ -53,16 +53,23 @@ class Category(StrEnum):
     BATCH = "batch_unsupported", 400, INVALID_REQUEST
     REVISION_UNSUPPORTED = "revision_unsupported", 400, _SERVER_ERROR
     MESSAGE_INVALID = "message_invalid", 400, INVALID_REQUEST
+    CHANGE_UNKNOWN = "change_unknown", 404
+    APPROVAL_FORBIDDEN = "approval_forbidden", 403
+    CHANGE_CONFLICT = "change_conflict", 409
+    STORE_UNAVAILABLE = "store_unavailable", 503
 
 
 class Refusal(Exception):
     """The message is for the caller, and never quotes what the caller sent."""
 
-    def __init__(self, category: Category, message: str, *, retry_after_seconds: int | None = None) -> None:
+    def __init__(
+        self, category: Category, message: str, *, retry_after_seconds: int | None = None, allow: str = "POST"
+    ) -> None:
         super().__init__(message)
         self.category = category
         self.retry_after_seconds = retry_after_seconds
+        self.allow = allow  # the method that the path takes, for a 405
 
     def copy(self) -> "Refusal":
         """For raising again: an exception that is reused keeps every frame that it passed through."""
-        return Refusal(self.category, str(self), retry_after_seconds=self.retry_after_seconds)
+        return Refusal(self.category, str(self), retry_after_seconds=self.retry_after_seconds, allow=self.allow)

@@ -29,6 +29,7 @@ class Identity:
     user_id: str | None  # automation tokens belong to no person
     customer_id: str | None
     expires_at: float  # Unix time; infinite for never
+    narrow_scope: bool = False  # Fastly says that it may only read or purge
 
 
 async def look_up(client: FastlyClient, token: str, timeout_seconds: float) -> Identity:
@@ -44,7 +45,8 @@ async def look_up(client: FastlyClient, token: str, timeout_seconds: float) -> I
     if (customer_id := _id(record.get("customer_id"))) is None:
         response = await _get(client, "/current_customer", token, timeout_seconds)
         customer_id = None if _refuses_token(response) else _required_id(_record(response))
-    return Identity(token_id, _id(record.get("user_id")), customer_id, expires_at)
+    narrow_scope = isinstance(scope := record.get("scope"), str) and "global" not in scope.split()
+    return Identity(token_id, _id(record.get("user_id")), customer_id, expires_at, narrow_scope)
 
 
 def _user_identity(of_token: Response, of_user: Response) -> Identity:

@@ -13,6 +13,7 @@ class Principal:
     token_id: str | None = None
     user_id: str | None = None
     customer_id: str | None = None
+    narrow_scope: bool = False  # its token may only read or purge
 
 
 @dataclass(frozen=True, slots=True)

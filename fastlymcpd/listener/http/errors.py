@@ -14,7 +14,7 @@ def refusal_response(refusal: Refusal) -> web.Response:
         scheme = "Bearer" if refusal.category is Category.DEPLOYMENT_TOKEN else "FastlyKey"
         response.headers["WWW-Authenticate"] = scheme
     if refusal.category is Category.METHOD_NOT_ALLOWED:
-        response.headers["Allow"] = "POST"
+        response.headers["Allow"] = refusal.allow
     return response
 
 

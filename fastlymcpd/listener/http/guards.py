@@ -1,4 +1,4 @@
-"""What a request passes on its way to the MCP layer, in order. The first guard that refuses gives the answer."""
+"""What a request passes on its way to be served, in order. The first guard that refuses gives the answer."""
 
 import asyncio
 import uuid
@@ -19,6 +19,7 @@ from fastlymcpd.config.http import HEALTH_PATH, READY_PATH, HttpSettings
 from fastlymcpd.listener.faults import report_fault
 from fastlymcpd.listener.http.body import read_body
 from fastlymcpd.listener.http.bridge import Bridge
+from fastlymcpd.listener.http.change_routes import ChangeRoute, ChangeRoutes
 from fastlymcpd.listener.http.errors import error_response, refusal_response
 from fastlymcpd.listener.http.hosts import Hosts
 from fastlymcpd.listener.http.rejections import Rejections
@@ -55,6 +56,7 @@ class Guards:
     deployment_tokens: DeploymentTokens
     callers: Callers
     bridge: Bridge
+    change_routes: ChangeRoutes
     audit: AuditLog
     rejections: Rejections
     clock: Clock
@@ -116,23 +118,30 @@ class Guards:
             self._record_refusal(attempt, Category.NOT_FOUND)
             return web.json_response({"error": "not_found", "error_description": _NO_OAUTH}, status=404)
         self.deployment_tokens.check(request.headers)
-        if not is_mcp:
+        route = None if is_mcp else ChangeRoute.match(target.path)
+        if not is_mcp and not route:
             raise Refusal(Category.NOT_FOUND, f"Nothing is here. The MCP endpoint is {self.settings.path}.")
         read_only = wants_read_only(request.headers)
         async with self.callers.authenticate(attempt.id, request.headers, source) as context:
             attempt.token_id = context.caller.principal.token_id
             if read_only:
                 context = replace(context, caller=replace(context.caller, read_only=True))
-            return await self._serve(request, context, attempt)
+            return await self._serve(request, route, context, attempt)
 
-    async def _serve(self, request: web.BaseRequest, context: RequestContext, attempt: _Attempt) -> web.StreamResponse:
+    async def _serve(
+        self, request: web.BaseRequest, route: ChangeRoute | None, context: RequestContext, attempt: _Attempt
+    ) -> web.StreamResponse:
         message: Message | None = None
         status = 500
         try:
-            message = parse_message(await read_body(request, self.settings))
-            if message.tool == PROBED_TOOL:
-                self._record_refusal(attempt, Category.PROBE)  # the MCP layer refuses it, as any unknown tool
-            response = await self.bridge.answer(request, message, context, attempt.response_headers)
+            response: web.StreamResponse
+            if route:
+                response = await self.change_routes.answer(request, route, context.caller)
+            else:
+                message = parse_message(await read_body(request, self.settings))
+                if message.tool == PROBED_TOOL:
+                    self._record_refusal(attempt, Category.PROBE)  # the MCP layer refuses it, as any unknown tool
+                response = await self.bridge.answer(request, message, context, attempt.response_headers)
             status = response.status
             return response
         except Refusal as refusal:
@@ -142,7 +151,8 @@ class Guards:
             status = CLIENT_CLOSED_STATUS
             raise asyncio.CancelledError from None
         finally:
-            self.audit.emit(_mcp_request(context, message, status, self.clock() - attempt.started))
+            record = _mcp_request(context, message, status, self.clock() - attempt.started)
+            self.audit.emit(replace(record, method=f"changes/{route.action}") if route else record)
 
     def _client(self, request: web.BaseRequest) -> ClientAddress:
         return self.proxies.client(request.protocol.peername, request.headers.getall("X-Forwarded-For", ()))

@@ -15,12 +15,14 @@ from fastlymcpd.auth.own_token import OwnToken
 from fastlymcpd.auth.token_cache import Identities
 from fastlymcpd.broker.client import FastlyClient
 from fastlymcpd.broker.policy import Policy
+from fastlymcpd.changes.approval import Approvals
 from fastlymcpd.config.credentials import Credentials
 from fastlymcpd.config.hardening import Protection
 from fastlymcpd.config.settings import Settings
 from fastlymcpd.listener.faults import silence_libraries
 from fastlymcpd.listener.http.acceptor import Acceptor
 from fastlymcpd.listener.http.bridge import Bridge
+from fastlymcpd.listener.http.change_routes import ChangeRoutes
 from fastlymcpd.listener.http.guards import Guards
 from fastlymcpd.listener.http.hosts import Hosts
 from fastlymcpd.listener.http.rejections import Rejections
@@ -44,6 +46,7 @@ class ListenerParts:
     client: FastlyClient
     audit: AuditLog
     policy: Policy
+    approvals: Approvals
     protections: Sequence[Protection]
 
 
@@ -68,6 +71,7 @@ class Listener:
             deployment_tokens=deployment_tokens,
             callers=callers,
             bridge=Bridge(parts.toolbox.listed, self._calls, settings.http),
+            change_routes=ChangeRoutes(parts.approvals, parts.policy, parts.own_token, settings.http),
             audit=parts.audit,
             rejections=Rejections(parts.audit, clock),
             clock=clock,
