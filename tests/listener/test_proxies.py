@@ -1,6 +1,7 @@
 """The shipped HAProxy and nginx configs, over TLS, in front of two replicas. Only names of the site are changed."""
 
 import itertools
+import json
 import os
 import shutil
 import socket
@@ -187,12 +188,27 @@ def test_killing_a_replica_fails_only_what_ran_on_it_and_replays_nothing(site, a
     assert purged_keys(api, service) == ["kept", "lost", "next"]
 
 
+def test_a_2025_clients_later_posts_reach_the_replica_that_has_its_call(site, api):
+    cancel = json.dumps({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 1}}).encode()
+    for replica, (token, _) in zip(site.replicas, site.tokens, strict=True):
+        api.script(Stall(), "GET", "/service", token=token)
+        headers = PUBLIC | site.front.initialize(token, PUBLIC)
+        with closing(site.front.begin(token, tool_call("execute", code="await serviceApi.listServices()"), headers)):
+            api.wait_for("GET", "/service", token=token)
+            assert site.front.post(token, cancel, headers).status == 202
+            assert replica.wait_for("execution", tokenId=token.id)[0]["outcome"] == "cancelled"
+
+
 def test_the_proxy_passes_on_what_the_server_needs(proxy_to, server, api, token):
     front = proxy_to([server, server])
     for path in ("/mcp", "/mcp/") * 3:
         response = front.post(token, rpc("ping"), PUBLIC | {"X-Forwarded-For": "203.0.113.1"}, path=path)
         assert server.wait_for(requestId=response.headers["X-Request-Id"], status=200)[0]["sourceIp"] == "127.0.0.1"
     assert front.request("GET", "/.well-known/oauth-protected-resource", headers=PUBLIC).json["error"] == "not_found"
+    for verb, tail in (("GET", ""), ("POST", "/approve"), ("POST", "/reject")):
+        headers = PUBLIC | {"Fastly-Key": token.secret, "Content-Type": "application/json"}
+        response = front.request(verb, f"/changes/chg_0{tail}", b'{"digest": ""}' if tail else None, headers)
+        assert "no such change" in response.json["error"]["message"]
     assert not front.call(token, "search", query="purge", padding=" " * 4_000_000, headers=PUBLIC).is_error
 
     # Progress is not buffered, and a hang-up reaches the replica, before the first byte of the answer or after.
