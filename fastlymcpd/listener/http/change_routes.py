@@ -1,6 +1,6 @@
 """The routes with which a person reads, approves and rejects a change from another machine.
 
-    GET  /changes/ID           the change as `change_view` gives it, with `digest`
+    GET  /changes/ID           the change as `review_view` gives it, which includes `digest`
     POST /changes/ID/approve   takes {"digest": "..."}, and gives the same
     POST /changes/ID/reject    needs no body, and gives the same
 
@@ -23,7 +23,7 @@ from fastlymcpd.changes.approval import Approvals, NotAllowed, UnknownChange
 from fastlymcpd.changes.history import ChangeError, actor_of
 from fastlymcpd.changes.model import Change
 from fastlymcpd.changes.store import StoreError
-from fastlymcpd.changes.view import change_view
+from fastlymcpd.changes.view import review_view
 from fastlymcpd.config.http import HttpSettings
 from fastlymcpd.listener.http.body import read_body
 from fastlymcpd.tools.result import encode
@@ -70,7 +70,8 @@ class ChangeRoutes:
             raise Refusal(category, f"{error} {error.hint}".strip()) from None
         except StoreError as error:
             raise Refusal(Category.STORE_UNAVAILABLE, str(error)) from None
-        return web.Response(body=await asyncio.to_thread(self._shown, change), content_type="application/json")
+        body = await asyncio.to_thread(lambda: encode(review_view(change)))
+        return web.Response(body=body, content_type="application/json")
 
     async def _act(self, request: web.BaseRequest, route: ChangeRoute, caller: Caller) -> Change:
         actor = actor_of(caller)
@@ -95,7 +96,3 @@ class ChangeRoutes:
         # Such tokens are left in dashboards and build jobs, and must not carry their owner's say.
         if caller.principal.narrow_scope and caller.principal.token_id != change.author.token_id:
             raise NotAllowed("This token may only read or purge, so it can't approve.", "Use one with global scope.")
-
-    def _shown(self, change: Change) -> bytes:
-        view = {**change_view(change, max_bytes=None, cipher=None), "digest": change.digest}
-        return encode(view)
