@@ -34,8 +34,13 @@ def api():
 
 
 @pytest.fixture(scope="module")
-def server(api):
-    with Server(api, config=POLICY) as server:
+def shared_store(tmp_path_factory):
+    return {"STATE_DIRECTORY": str(tmp_path_factory.mktemp("state"))}
+
+
+@pytest.fixture(scope="module")
+def server(api, shared_store):
+    with Server(api, config=POLICY, env=shared_store) as server:
         yield server
         assert server.stop() == 0
         assert server.records("internal_error") == []
@@ -194,8 +199,10 @@ def test_cancelling_the_call_makes_its_form_void(server, shop):
     assert shop.apply(server, planned)["status"] == "awaiting_approval"
 
 
-def test_a_replica_that_stops_takes_its_2025_form_down_and_another_takes_the_2026_answer(api, server, shop):
-    with Server(api, config=POLICY) as leaving:
+def test_a_replica_that_stops_takes_its_2025_form_down_and_another_takes_the_2026_answer(
+    api, server, shop, shared_store
+):
+    with Server(api, config=POLICY, env=shared_store) as leaving:
         planned = shop.plan(leaving)
         state = modern_apply(leaving, shop.token, planned)["result"]["requestState"]
         with open_form(leaving, shop, shop.plan(leaving)) as (_, form_id, rest):
@@ -206,10 +213,10 @@ def test_a_replica_that_stops_takes_its_2025_form_down_and_another_takes_the_202
     assert status_of(modern_apply(server, shop.token, planned, state=state)) == "applied"
 
 
-def test_the_end_of_input_over_stdio_does_not_wait_for_an_answer(server, stdio, shop):
+def test_the_end_of_input_over_stdio_does_not_wait_for_an_answer(server, stdio, shop, shared_store):
     hello = {"protocolVersion": "2025-06-18", "capabilities": {"elicitation": {}}}
     initialize = rpc("initialize", hello | {"clientInfo": {"name": "t", "version": "1"}}, id=0)
     lines = "".join(json.dumps(body) + "\n" for body, _ in (initialize, tool_call("apply", **shop.plan(server))))
-    env = os.environ | {"FASTLY_API_TOKEN": shop.token.secret}
+    env = os.environ | shared_store | {"FASTLY_API_TOKEN": shop.token.secret}
     output = subprocess.check_output(stdio, input=lines, text=True, env=env, timeout=90)
     assert status_of(json.loads(output.splitlines()[-1])) == "awaiting_approval"
