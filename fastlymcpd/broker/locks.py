@@ -5,6 +5,7 @@ An execution's own writes go in the order that it made them. Executions that wan
 
 import asyncio
 import re
+import time
 from collections import Counter, deque
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,6 +16,7 @@ from fastlymcpd.broker.request.fields import all_fields
 
 # Reading the name from a larger body is not worth it: the write waits for the whole store instead.
 MAX_ITEM_BODY_BYTES = 128 * 1024
+ACTIVATION_MEMORY_SECONDS = 1.5
 
 _OWNING_RESOURCE = re.compile(r"/(?:services?|workspaces|stores/[^/]+)/([^/]+)")
 _STORE_ITEM = re.compile(r"/resources/stores/[^/]+/[^/]+/(?:keys|item|secrets)(?:/|$)")
@@ -94,6 +96,19 @@ class _Queue:
 class WriteLocks:
     def __init__(self) -> None:
         self._queues: dict[tuple[str, str], _Queue] = {}
+        self._activations: deque[tuple[float, str]] = deque()  # the last few seconds', with their services
+
+    def activated_since(self, service_id: str, moment: float) -> bool:
+        """Whether a write may have changed what the service runs. `moment` is on the monotonic clock."""
+        if moment < time.monotonic() - ACTIVATION_MEMORY_SECONDS:
+            return True
+        return any(when >= moment and service == service_id for when, service in self._activations)
+
+    def _note_activation(self, service_id: str) -> None:
+        now = time.monotonic()
+        self._activations.append((now, service_id))
+        while self._activations[0][0] < now - ACTIVATION_MEMORY_SECONDS:
+            self._activations.popleft()
 
     @contextmanager
     def turn(self, call: Call, account: str, owner: object) -> Iterator[Turn]:
@@ -108,6 +123,8 @@ class WriteLocks:
         try:
             yield turn
         finally:
+            if "activate" in call.name:
+                self._note_activation(resource)
             queue.leave(turn)
             if queue.idle:
                 del self._queues[account, resource]

@@ -53,6 +53,9 @@ class FastlySender:
         except TransportError as error:
             raise failures.transport_failure(call, error, sent=record.status != "not_sent") from None
 
+    def activated_since(self, service_id: str, moment: float) -> bool:
+        return self._locks.activated_since(service_id, moment)
+
     async def _read(self, call: Call, record: CallRecord) -> Response:
         async with self._slots.taken(urgent=False):
             return await read_with_retries(

@@ -52,7 +52,7 @@ class Recorder:
         self._check = check
         self._records = record
         self._journal = Journal(store, change)
-        self._surveyor = Surveyor(catalog, read) if record or exact_effects else None
+        self._surveyor = Surveyor(catalog, read, sender.activated_since) if record or exact_effects else None
 
     @property
     def stored(self) -> bool:
@@ -71,7 +71,7 @@ class Recorder:
         if not call.writes:
             response = await self._sender.send(call, record)
             if surveyor:
-                surveyor.note_read(call, response)
+                surveyor.note_read(call, response, record.started)
             return response
         survey = surveyor.start(call) if surveyor else None
         step: Step | None = None

@@ -46,7 +46,9 @@ def from_request(call: Call) -> Finding:
 class Surveyor:
     """One for each execution. A read that fails is never an error: the finding says less."""
 
-    def __init__(self, catalog: Catalog, read: Read) -> None:
+    def __init__(self, catalog: Catalog, read: Read, activated_since: Callable[[str, float], bool]) -> None:
+        self._activated_since = activated_since
+        self._latest: dict[str, tuple[float, Response]] = {}  # the snippet's last read of each, and when it began
         self._catalog = catalog
         self._read = read
         self._lists = ReadCache()
@@ -69,9 +71,11 @@ class Surveyor:
         early = asyncio.create_task(self._edits(call)) if effect in (Effect.LIVE, Effect.IRREVERSIBLE) else None
         return Survey(early, partial(self._finish, call, early, self._writes_ended))
 
-    def note_read(self, call: Call, response: Response) -> None:
-        if describes_service(call) and response.status == 200 and call.service_id not in (None, *self._services):
-            self._seen[str(call.service_id)] = response
+    def note_read(self, call: Call, response: Response, began: float) -> None:
+        if describes_service(call) and response.status == 200 and call.service_id:
+            self._latest[call.service_id] = began, response
+            if call.service_id not in self._services:
+                self._seen[call.service_id] = response
 
     def note_write(self, call: Call, step: Step) -> None:
         if step.state in (StepState.PENDING, StepState.FAILED):
@@ -117,7 +121,7 @@ class Surveyor:
                 is_draft = finding.effect is Effect.DRAFT
                 finding.edits = request_edits(self._catalog, call) if is_draft else await self._edits(call)
         elif call.name in (*ACTIVATES, *DEACTIVATES) and call.service_id:
-            service = await self._read_service(call.service_id)
+            service = await self._service_now(call.service_id)
             finding.activation = service.activation(call) if service else None
         finding.effect = effect_of(finding.effect, finding.edits)
         return finding
@@ -145,6 +149,13 @@ class Surveyor:
             if service and address.version not in service.versions:
                 service = await self._read_service(address.service_id)  # it may be newer than that read
         return service.effect_of_editing(address.version) if service else Effect.LIVE
+
+    async def _service_now(self, service_id: str) -> Service | None:
+        """A read that the snippet made a moment ago is about as good as a new one, and saves a round trip."""
+        latest = self._latest.pop(service_id, None)
+        if latest and not self._activated_since(service_id, latest[0]):
+            return await self._load(service_id, latest[1])
+        return await self._read_service(service_id)
 
     def _service(self, service_id: str) -> asyncio.Task[Service | None]:
         if service_id not in self._services:

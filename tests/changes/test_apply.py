@@ -271,3 +271,16 @@ async def test_execute_refuses_what_needs_approval_and_points_to_plan(fastly, sh
         sent = writes(fastly)
         assert (planned["status"], (await apply(tools, planned))["status"]) == ("awaiting_approval",) * 2
         assert writes(fastly) == sent
+
+
+async def test_history_names_the_version_that_a_colleague_activated_a_moment_before(tools, fastly, shop):
+    stall = fastly.script(Stall(), "GET", "/current_user")
+    theirs, ours = shop.clone(2).number, shop.clone(2).number
+    activate = f"await versionApi.activateServiceVersion({{service_id: '{shop.id}', version_id: %d}});"
+    look = f"await serviceApi.getServiceDetail({{service_id: '{shop.id}'}}); await userApi.getCurrentUser();"
+    running = asyncio.create_task(tools.execute(look + activate % ours))
+    await fastly.until("GET", "/current_user")
+    await tools.execute(activate % theirs)
+    stall.release()
+    [step] = (await tools.use("changes", change=(await running)["change"]))["steps"]
+    assert (step["activation"]["before"], step["activation"]["after"]) == (theirs, ours)
