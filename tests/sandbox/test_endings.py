@@ -13,6 +13,7 @@ import pytest
 
 from fastlymcpd.config.sandbox import SandboxSettings
 from fastlymcpd.sandbox.console import ConsoleLog
+from fastlymcpd.sandbox.deadline import Deadline
 from fastlymcpd.sandbox.execution import SnippetRun
 from fastlymcpd.sandbox.node import find_node
 from fastlymcpd.sandbox.outcome import Outcome
@@ -166,7 +167,7 @@ async def test_a_child_that_dies(tmp_path, output, then, outcome, words):
 async def test_a_segfault_with_memory_to_spare_is_a_crash(sandbox):
     child = await sandbox.pool.take()
     os.kill(child.pid, signal.SIGSEGV)
-    ending = await sandbox.run(child, "for (;;);", echo, ConsoleLog(0), asyncio.get_running_loop().time() + 30)
+    ending = await sandbox.run(child, "for (;;);", echo, ConsoleLog(0), Deadline(30))
     assert ending.outcome is Outcome.CRASHED
 
 
