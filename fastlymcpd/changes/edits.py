@@ -44,6 +44,7 @@ def request_edits(catalog: Catalog, call: Call) -> list[Edit]:
 
 async def read_edits(catalog: Catalog, call: Call, read: Read, cache: ReadCache | None = None) -> list[Edit]:
     """With the earlier values. A read that fails or is denied sets `unread`."""
+    cache = cache or ReadCache()
     every, reader = asked_by(catalog, call), Reader(catalog, read, cache)
     await reader.fetch(asked.target for asked in every)
     edits: list[Edit] = []
@@ -62,8 +63,8 @@ async def read_edits(catalog: Catalog, call: Call, read: Read, cache: ReadCache 
                 edits[-1].lost = "Fastly never shows the values of a write-only dictionary"
             continue
         edits.append(edit := _edit(asked, record))
-        if record is not None and asked.action is Action.DELETE and call.operation and not call.operation.no_undo:
-            edit.lost = await _lost_with(reader, target, record)
+        if record is not None and asked.action is Action.DELETE:
+            await _note_contents(reader, edit, target, record, cache)
         if record is not None and not target.kind.path.startswith(target.kind.collection):
             edit.in_version = await _version_of(catalog, reader, record)
         if not target.awaits_id:
@@ -111,7 +112,9 @@ async def moved(catalog: Catalog, edits: Sequence[Edit], read: Read) -> list[str
             seen[target], seen[renamed] = set(target.kind.fields), {*target.kind.fields, *names}
     reader = Reader(catalog, read)
     await reader.fetch(target for _, target, _ in checks)
+    deleted = {edit.target for edit in edits if edit.after is None}
     sentences = [await _how_it_moved(reader, *check) for check in checks]
+    sentences += [await _how_it_grew(catalog, reader, edit, deleted) for edit in edits if edit.contents is not None]
     return list(filter(None, sentences))
 
 
@@ -176,13 +179,15 @@ def _spelt_like(after: Values | None, before: Values | None) -> Values | None:
     return {name: before[name] if name in before and same(before[name], new) else new for name, new in after.items()}
 
 
-async def _lost_with(reader: Reader, target: Target, record: Values) -> str:
+async def _note_contents(reader: Reader, edit: Edit, target: Target, record: Values, cache: ReadCache) -> None:
     if canonical(record.get(target.kind.lost_with)) not in (None, "0"):
-        return "a read of it does not show all that it held"
-    try:
-        return "what it held was deleted with it" if await reader.contents(target, record) else ""
-    except Unreadable as error:
-        return f"what it held could not be read: {error}"
+        edit.lost = "a read of it does not show all that it held"
+    elif target.kind.holds:
+        try:
+            edit.contents = await reader.contents(target, record, cache.deleted)
+            edit.lost = "what it held was deleted with it" if edit.contents else ""
+        except Unreadable as error:
+            edit.lost = f"what it held could not be read: {error}"
 
 
 async def _version_of(catalog: Catalog, reader: Reader, record: Values) -> InVersion | None:
@@ -252,6 +257,18 @@ async def _how_it_moved(reader: Reader, edit: Edit, target: Target, names: list[
     known = [name for name in names if name in target.kind.fields]
     if changed := differing(record, edit.before | edit.also_before, known):
         return f"The {mention(edit)} has changed since the plan was made: {', '.join(changed)}."
+    return ""
+
+
+async def _how_it_grew(catalog: Catalog, reader: Reader, edit: Edit, deleted: set[str]) -> str:
+    """A container must not be deleted with more in it than the plan saw."""
+    target = Target.of(catalog, edit)
+    try:
+        record = await reader.record(target) if target else None
+        if target and record and await reader.contents(target, record, deleted.union(edit.contents or ())):
+            return f"The {mention(edit)} holds more than when the plan was made."
+    except Unreadable as error:
+        return f"What the {mention(edit)} holds can't be checked: {error}."
     return ""
 
 

@@ -71,6 +71,7 @@ class Edit(BaseModel):
     unread: str = ""  # why `before` is not known
     lost: str = ""  # why `before` is not enough to restore it
     write_only: bool = False  # an item of a write-only dictionary, so its value is a secret
+    contents: list[str] | None = None  # the paths of what is deleted with a container, if they could be listed
     route: str = ""  # names its kind in the catalog
     awaits_id: bool = False  # Fastly has not told its id, so `target` is its collection
     renamed_from: str = ""  # its path before the write

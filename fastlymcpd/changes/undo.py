@@ -227,7 +227,7 @@ class _Undo:
                     kind = self._catalog.records.kinds.get(f"{VERSIONED}{CONTAINERS.get(name)}/{{}}")
                     container = kind and Target(kind, (service_id, str(number)), str(record.get("name")))
                     is_theirs = "name" in record and record["name"] not in ours
-                    if is_theirs or (container and await self._rewind.remaining_in(container, record)):
+                    if is_theirs or (container and await self._rewind.holds_more(container, record)):
                         raise LeftOut(f"Its version {number} holds more than this change put there.")
 
     async def _load(self, service_id: str) -> None:

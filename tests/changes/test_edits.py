@@ -172,3 +172,22 @@ async def test_a_lost_create_is_looked_up_in_the_list(account):
     assert await took_effect(CATALOG, call, edits, account.read) is False
     await account.send(call)
     assert await took_effect(CATALOG, call, edits, account.read) is True
+
+
+async def test_a_container_that_has_gained_an_item_has_moved(account):
+    store = f"/resources/stores/config/{(await account.other('POST', '/resources/stores/config', {'name': 's'}))['id']}"
+    await account.other("PUT", f"{store}/item/ours", {"item_value": "1"})
+    cache = ReadCache()
+    edits = await read_edits(CATALOG, raw("DELETE", f"{store}/item/ours"), account.read, cache)
+    cache.note(CATALOG, edits)
+    edits += await read_edits(CATALOG, raw("DELETE", store), account.read, cache)
+    assert await moved(CATALOG, edits, account.read) == []
+    await account.other("PUT", f"{store}/item/theirs", {"item_value": "1"})
+    assert await moved(CATALOG, edits, account.read) == ['The config store "s" holds more than when the plan was made.']
+
+
+async def test_a_service_that_has_gained_a_version_has_moved(account):
+    edits = await account.edits_of(raw("DELETE", f"/service/{account.service.id}"))
+    assert await moved(CATALOG, edits, account.read) == []
+    account.service.clone(2)
+    assert len(await moved(CATALOG, edits, account.read)) == 1

@@ -3,9 +3,9 @@
 import asyncio
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass, field
-from urllib.parse import quote
+from urllib.parse import parse_qsl
 
 from pydantic import JsonValue
 
@@ -13,13 +13,14 @@ from fastlymcpd.broker.client import Response
 from fastlymcpd.broker.errors import CallError
 from fastlymcpd.broker.paging import Page, items_of
 from fastlymcpd.broker.request.call import Call
+from fastlymcpd.broker.request.encoding import escape
 from fastlymcpd.broker.request.fields import query_fields
 from fastlymcpd.catalog.catalog import Catalog
 from fastlymcpd.catalog.model import Operation
 from fastlymcpd.catalog.records import RecordKind
 from fastlymcpd.changes.model import Edit, Read, Values
 from fastlymcpd.changes.records.targets import Target, call_to
-from fastlymcpd.changes.records.values import flatten, identity, kv_values, label
+from fastlymcpd.changes.records.values import as_object, flatten, identity, kv_values, label
 from fastlymcpd.changes.services import document_of
 
 PAGE_SIZE = 100
@@ -57,6 +58,10 @@ class ReadCache:
     listings: dict[Target, Listing] = field(default_factory=dict)
     locks: dict[Target, asyncio.Lock] = field(default_factory=lambda: defaultdict(asyncio.Lock))
     written: dict[Target, Values | None] = field(default_factory=dict)  # None if it was deleted
+
+    @property
+    def deleted(self) -> set[str]:
+        return {target.path for target, values in self.written.items() if values is None}
 
     def note(self, catalog: Catalog, edits: Iterable[Edit]) -> None:
         """Call it with the completed edits of every write that succeeded or is held."""
@@ -165,23 +170,25 @@ class Reader:
             count = len(latest)
         raise TooLong
 
-    async def contents(self, target: Target, record: Values) -> list[tuple[Target | None, Values]]:
-        """What would be deleted with the record, each with its own target if it has one. Raises Unreadable."""
-        found: list[tuple[Target | None, Values]] = []
-        service = "/service/" + quote(target.ids[0], safe="") if target.ids else ""
+    async def contents(self, target: Target, record: Values, besides: Set[str]) -> list[str]:
+        """The paths of what else would be deleted with the record. Raises Unreadable, or TooLong if that is a lot."""
+        found = []
+        service = "/service/" + escape(target.ids[0]) if target.ids else ""
         for place in target.kind.holds:
-            path, _, query = place.format(
-                record=target.path, service=service, id=quote(str(record.get("id", target.key)), safe="")
-            ).partition("?")
+            own_id = escape(str(record.get("id", target.key)))
+            path, _, query = place.format(record=target.path, service=service, id=own_id).partition("?")
             lister, values = self._catalog.match("GET", path)[0]
-            filters = dict([query.split("=")]) if query else {}
+            ids, filters = tuple(values.values()), dict(parse_qsl(query))
             kind = next((each for each in self._catalog.records.kinds.values() if each.lister is lister), None)
-            for item in await self.items(lister, tuple(values.values()), filters):
-                member = _member(kind, tuple(values.values()), item)
-                is_deleted = member[0] is not None and self._cache.written.get(member[0], {}) is None
-                if not is_deleted and all(member[1].get(name, value) == value for name, value in filters.items()):
-                    found.append(member)
-        return found
+            for item in await self.items(lister, ids, filters, len(besides) // PAGE_SIZE + 2):
+                listed = _listed(kind, item) if kind else as_object(item)
+                if any(listed.get(name, value) != value for name, value in filters.items()):
+                    continue
+                if kind is None:
+                    found.append(f"{path}/{listed.get('id')}")
+                else:
+                    found.append(Target(kind, ids, None).member(listed.get(kind.key)).path)
+        return [path for path in found if path not in besides]
 
     async def document(self, operation: Operation, ids: tuple[str, ...], **options: object) -> JsonValue:
         """Raises Unreadable."""
@@ -278,13 +285,6 @@ def _listed(kind: RecordKind, item: JsonValue) -> Values:
     if isinstance(item, dict):
         return flatten(kind, item)
     return {kind.key: item}
-
-
-def _member(kind: RecordKind | None, ids: tuple[str, ...], item: JsonValue) -> tuple[Target | None, Values]:
-    if kind is None:
-        return None, item if isinstance(item, dict) else {}
-    record = _listed(kind, item)
-    return Target(kind, ids, None).member(record.get(kind.key)), record
 
 
 async def _document(response: Response) -> JsonValue:

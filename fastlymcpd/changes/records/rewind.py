@@ -7,7 +7,7 @@ from fastlymcpd.catalog.catalog import Catalog
 from fastlymcpd.catalog.records import Action
 from fastlymcpd.changes.model import Edit, Values
 from fastlymcpd.changes.records.inverse import Reversal, batch_for, operation_for, unrestorable
-from fastlymcpd.changes.records.reader import Missing, Reader
+from fastlymcpd.changes.records.reader import Missing, Reader, TooLong
 from fastlymcpd.changes.records.targets import Target
 from fastlymcpd.changes.records.values import differing, identity, same
 
@@ -54,10 +54,15 @@ class Rewind:
         self._assume(reversal, place)
         return reversal, stuck
 
-    async def remaining_in(self, target: Target, record: Values) -> int:
-        """How many records a container would still hold."""
-        contents = await self._reader.contents(target, record)
-        return sum(member is None or self._records.get(member, values) is not None for member, values in contents)
+    async def holds_more(self, target: Target, record: Values) -> bool:
+        """Whether a container would still hold anything."""
+        if not target.kind.holds:
+            return False
+        try:
+            deleted = {each.path for each, values in self._records.items() if values is None}
+            return bool(await self._reader.contents(target, record, deleted))
+        except TooLong:
+            return True
 
     async def _now(self, target: Target) -> Values | None:
         return self._records[target] if target in self._records else await self._reader.record(target)
@@ -107,8 +112,10 @@ class Rewind:
             raise _changed_since(changed)
         if target.kind.keeps_one and not await self._has_sibling(target):
             raise LeftOut("It is the last one, which Fastly refuses to delete.")
-        if target.key not in self._remade and (count := await self.remaining_in(target, now)):
-            raise LeftOut(f"It would not be empty: {count} more {'is' if count == 1 else 'are'} in it or linked to it.")
+        # A service's versions can't be deleted one by one, so whoever asks has to judge those.
+        is_exempt = target.key in self._remade or target.kind is self._catalog.records.service
+        if not is_exempt and await self.holds_more(target, now):
+            raise LeftOut("It would not be empty: other records are in it, or are linked to it.")
 
     async def _check_makeable(self, target: Target, edit: Edit, now: Values | None) -> None:
         kind, before = target.kind, edit.before or {}
