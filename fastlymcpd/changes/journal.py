@@ -9,7 +9,7 @@ from fastlymcpd.changes.model import Change, Step
 from fastlymcpd.changes.store import Lease, Store, StoreError
 from fastlymcpd.changes.summary import summarize
 
-WRITE_PATIENCE_SECONDS = 1.0
+WRITE_PATIENCE_SECONDS = 2.0
 CLOSE_PATIENCE_SECONDS = 5.0
 
 T = TypeVar("T")

@@ -57,7 +57,7 @@ def blank(catalog: Catalog, type_name: str, depth: int = MAX_DEPTH) -> JsonValue
     if fields := catalog.fields(type_name):
         return {
             field.name: field.allowed_values[0]
-            if len(field.allowed_values) == 1 and not field.type.startswith("[")
+            if field.name == "type" and len(field.allowed_values) == 1
             else blank(catalog, field.type, depth - 1)
             for field in (fields if depth else ())
         }

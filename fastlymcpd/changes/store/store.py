@@ -19,6 +19,7 @@ class Store:
         self._transactions = Transactions(database, settings)
         self._pruner = Pruner(self._transactions, settings)
         self._leases: set[Lease] = set()
+        self._lookup: tuple[set[str], asyncio.Task[dict[str, str]]] | None = None
 
     async def add(self, change: Change) -> None:
         async with self._transactions.begin(write=True) as tables:
@@ -88,8 +89,22 @@ class Store:
         return held
 
     async def reserved_by(self, key: str) -> str | None:
-        async with self._transactions.begin(write=False) as tables:
-            return await tables.reserved_by(key)
+        """Look-ups that are waiting for the database share one transaction."""
+        if self._lookup is None:
+            keys: set[str] = set()
+            self._lookup = keys, asyncio.create_task(self._look_up(keys))
+        keys, holders = self._lookup
+        keys.add(key)
+        return (await asyncio.shield(holders)).get(key)
+
+    async def _look_up(self, keys: set[str]) -> dict[str, str]:
+        try:
+            async with self._transactions.begin(write=False) as tables:
+                self._lookup = None
+                return await tables.holders(keys)
+        finally:
+            if self._lookup and self._lookup[0] is keys:
+                self._lookup = None
 
     async def undone(self, original_id: str) -> set[int]:
         """The steps of a change that an undo has claimed."""

@@ -212,12 +212,13 @@ class Tables:
             f"UPDATE changes SET lease_holder = NULL WHERE id = $1 AND lease_until <= {self.now}", change_id
         )
 
-    async def reserved_by(self, key: str) -> str | None:
+    async def holders(self, keys: Iterable[str]) -> dict[str, str]:
+        """For each of the keys that is reserved, the change that holds it."""
+        wanted = {self.cipher.index(key): key for key in keys}
         rows = await self.sql.run(
-            f"SELECT id FROM reservations JOIN changes ON id = change_id WHERE name = $1 AND {self._in_progress}",
-            self.cipher.index(key),
+            f"SELECT name, id FROM reservations JOIN changes ON id = change_id WHERE {self._in_progress}"
         )
-        return str(rows[0][0]) if rows else None
+        return {wanted[name]: str(holder) for name, holder in rows if name in wanted}
 
     async def reserve(self, change_id: str, keys: Sequence[str]) -> str | None:
         await self._lock_store()

@@ -132,7 +132,7 @@ async def test_a_reservation_is_all_or_nothing_and_ends_with_its_change(store, r
     assert await first.reserve(["a", "b"]) is None
     assert await first.reserve(["a"]) is None
     assert await second.reserve(["c", "b"]) == first.change_id
-    assert [await replica.reserved_by(key) for key in "abc"] == [first.change_id, first.change_id, None]
+    assert await asyncio.gather(*map(replica.reserved_by, "abc")) == [first.change_id, first.change_id, None]
     await first.update(set_status(Status.APPLIED))
     assert await second.reserve(["c", "b"]) is None
     assert [await store.reserved_by(key) for key in "abc"] == [None, second.change_id, second.change_id]
