@@ -4,6 +4,9 @@ import uuid
 import pytest
 from hypothesis import HealthCheck, settings
 
+from fastlymcpd.broker import retries
+from tests.support.audit import AuditTrail
+from tests.support.broker import Brokers
 from tests.support.environment import forget_foreign_variables
 from tests.support.fastly import StandIn
 from tests.support.postgres import Cluster
@@ -52,3 +55,16 @@ async def tools(fastly, token):
 def postgres():
     with Cluster() as cluster:
         yield cluster
+
+
+@pytest.fixture
+def trail(tmp_path):
+    with AuditTrail(tmp_path) as trail:
+        yield trail
+
+
+@pytest.fixture
+async def brokers(fastly, trail, monkeypatch):
+    monkeypatch.setattr(retries, "FIRST_PAUSE_SECONDS", 0.002)
+    async with Brokers(fastly, trail.log) as brokers:
+        yield brokers

@@ -181,7 +181,10 @@ class Session:
                 record.refuse(error)
                 raise
         record.refused_by = None
-        response = await self._sender.send(replace(call, request=opened.request), record)
+        unsealed = replace(call, request=opened.request)
+        if unsealed.path != call.path:
+            unsealed = replace(unsealed, path_values=Call.of(self._catalog, opened.request).path_values)
+        response = await self._sender.send(unsealed, record)
         self._stored_wrapper |= opened.stores_wrapper and response.status < 300
         self.token_rejected |= response.status == 401
         response, answer = await _work(len(response.body), partial(self._answer, call, opened, response))

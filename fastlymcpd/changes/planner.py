@@ -10,6 +10,7 @@ from fastlymcpd.broker.call_log import CallRecord
 from fastlymcpd.broker.client import Response
 from fastlymcpd.broker.errors import CallError
 from fastlymcpd.broker.request.call import Call
+from fastlymcpd.broker.request.options import VERSION_HINT
 from fastlymcpd.catalog.catalog import Catalog
 from fastlymcpd.catalog.model import Effect
 from fastlymcpd.changes.edits import ReadCache, effect_of, read_edits
@@ -196,6 +197,8 @@ class Planner:
         if edits_by_own_id(call) and not self._account.borrowed_ids.isdisjoint(call.path_values.values()):
             why = "a clone gives this record a new id, which Fastly has not given yet"
             raise Unplannable(call.name, why, "Make and edit the draft with execute, then plan its activation.")
+        if call.service_id and "version_id" in call.path_values and findings.address.version is None:
+            raise Unplannable(call.name, "its `version_id` is not a version's number", VERSION_HINT)
         if unreadable and unreadable.status == NOT_FOUND.status and call.operation:
             return NO_SERVICE
         if unreadable and call.name in LIFE_CYCLE and call.name != UPDATE:

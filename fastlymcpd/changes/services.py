@@ -27,7 +27,7 @@ SERVICE, DETAILS = "ServiceApi.getService", "ServiceApi.getServiceDetail"
 # These belong to a version but are addressed by an id of their own, which a clone changes.
 BY_OWN_ID = ("rate-limiters", "apex-redirects")
 
-VERSION_PATH = re.compile(r"/service/([^/]+)/version/([0-9]{1,9})(?=[/?]|$)")
+VERSION_PATH = re.compile(r"/service/([^/]+)/version/0*([0-9]{1,9})(?=[/?]|$)")
 _SERVICE_PATH = re.compile(r"/services?/([^/]+)")
 
 

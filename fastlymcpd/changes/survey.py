@@ -120,7 +120,7 @@ class Surveyor:
             if not early:
                 is_draft = finding.effect is Effect.DRAFT
                 finding.edits = request_edits(self._catalog, call) if is_draft else await self._edits(call)
-        elif call.name in (*ACTIVATES, *DEACTIVATES) and call.service_id:
+        elif call.name in (*ACTIVATES, *DEACTIVATES) and call.service_id and finding.address.version:
             service = await self._service_now(call.service_id)
             finding.activation = service.activation(call) if service else None
         finding.effect = effect_of(finding.effect, finding.edits)

@@ -1,22 +1,5 @@
 import pytest
 
-from fastlymcpd.broker import retries
-from tests.support.audit import AuditTrail
-from tests.support.broker import Brokers
-
-
-@pytest.fixture
-def trail(tmp_path):
-    with AuditTrail(tmp_path) as trail:
-        yield trail
-
-
-@pytest.fixture
-async def brokers(fastly, trail, monkeypatch):
-    monkeypatch.setattr(retries, "FIRST_PAUSE_SECONDS", 0.002)
-    async with Brokers(fastly, trail.log) as brokers:
-        yield brokers
-
 
 @pytest.fixture
 async def run(brokers):

@@ -2,16 +2,7 @@ import pytest
 
 from fastlymcpd.broker.client import FastlyClient
 from fastlymcpd.config.api import ApiSettings
-from tests.support.audit import AuditTrail
-from tests.support.broker import Brokers
 from tests.support.undo import Account
-
-
-@pytest.fixture
-async def brokers(fastly, tmp_path):
-    with AuditTrail(tmp_path) as trail:
-        async with Brokers(fastly, trail.log) as brokers:
-            yield brokers
 
 
 @pytest.fixture

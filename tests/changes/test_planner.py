@@ -207,6 +207,12 @@ async def test_no_plan_activates_a_version_whose_diff_it_cannot_show(fastly, pla
     assert "what would go live" in str(plan.sender.failure)
 
 
+async def test_a_version_that_is_not_a_number_cannot_be_planned(plan, shop):
+    with pytest.raises(CallError, match="not a version's number"):
+        await plan.call("fastly.request", method="PUT", path=f"/service/{shop.id}/version/3x/activate")
+    assert plan.steps == []
+
+
 async def test_reads_that_miss_held_writes_say_so(fastly, plan, shop):
     flags = {"service_id": shop.id, "dictionary_id": shop.flags}
     draft = at(shop, (await plan.cloneServiceVersion(**at(shop, 3)))["number"])
@@ -317,6 +323,7 @@ async def test_a_new_credential_stays_sealed_and_can_go_into_a_secret_store(fast
     store = fastly.customer.add_secret_store()
     key = await plan.createAccessKey(access_key={"description": "d", "permission": "read-only-admin"})
     assert not MARKER.search(key["secret_key"])
+    assert (await plan.getAccessKey(access_key=key["access_key"]))["description"] == "d"
     await plan.createSecret(store_id=store.id, secret={"name": "s", "secret": key["secret_key"]})
     await plan.send_steps()
     assert store.values["s"].decode() == plan.steps[0].reply["secret_key"]
