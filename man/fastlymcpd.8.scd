@@ -45,6 +45,26 @@ _/healthz_ and _/readyz_ answer health checks.
 	Run the body of an async JavaScript function, and print the tool's JSON. A
 	_code_ of *-* is read from standard input. Only API calls need a token.
 
+*plan* [*--reason* _text_] _code_
+	Run the code as *exec* does, but hold its writes, and show what they would
+	change. The plan is kept under an id.
+
+*apply* _id_
+	Show a plan, ask for confirmation, and send it, with progress on standard
+	error. It also resumes an interrupted change. Nothing is sent twice.
+
+*undo* _id_
+	Make and show the plan that reverses a change. *apply* sends it.
+
+*changes* [_id_]
+	List recent changes, or show one in full.
+
+*approve* _id_
+	Show a plan, ask for confirmation, and approve the requests that were shown.
+
+*reject* _id_
+	End a plan, so that it can never be applied.
+
 *search* _query_...
 	Find API methods by plain words, name or path.
 
@@ -150,6 +170,35 @@ the config file. *fastlymcpd.toml*(5) describes the setting that each names.
 *--http-json*, *--http-sse*
 	Answer with JSON, or with an event stream (http.response_mode).
 
+# CHANGE OPTIONS
+
+*plan*, *apply* and *undo* need a Fastly token. *changes*, *approve* and *reject*
+need none: they read this host's store. Root uses the service's store, may approve
+any plan, and may apply or undo anyone's change with a token of its own. Another
+user has a store of their own, and acts as the author of what is in it.
+
+Secrets are shown as _[hidden]_. A credential that *apply* has just made is shown
+as a wrapper, which *reveal* opens. Unless audit.sink or audit.file is set, these
+commands write their audit records to the journal, if the host has one.
+
+*--json*
+	Print JSON in place of the text. A plan that is shown for confirmation then
+	goes to standard error.
+
+*--yes*
+	Have *apply* or *approve* go on without asking.
+
+*--server* _url_
+	Have *changes* _id_, *approve* or *reject* ask that server, as the owner of the
+	token in *--token-file*. Plain HTTP is for loopback only.
+
+*--server-token-file* _file_
+	That server's deployment token, if it needs one.
+
+*--service* _id_, *--since* _when_, *--limit* _n_
+	Narrow the list that *changes* prints, which has the newest 20 by default.
+	_when_ is as for *audit*.
+
 # AUDIT OPTIONS
 
 *--since* _when_, *--until* _when_
@@ -216,6 +265,10 @@ the config file. *fastlymcpd.toml*(5) describes the setting that each names.
 *STATE_DIRECTORY*, *XDG_STATE_HOME*
 	Where the store of changes is kept; see changes.store in *fastlymcpd.toml*(5).
 
+*NO_COLOR*, *TERM*
+	Changes are printed in colour on a terminal, unless the first is set or the
+	second is _dumb_.
+
 *HOME*
 	Passed to Node once at the start, for a version manager's shim. *supervise*,
 	and *doctor* when run as root, leave it out.
@@ -242,11 +295,15 @@ the config file. *fastlymcpd.toml*(5) describes the setting that each names.
 	Success.
 
 *1*
-	The tool returned an error, a reload failed, a wrapper did not open, the trail
-	could not be read, or *doctor* found a required protection off.
+	The tool returned an error, a change was not confirmed or not applied in full,
+	a reload failed, a wrapper did not open, the trail could not be read, or
+	*doctor* found a required protection off.
 
 *2*
 	A mistake on the command line.
+
+*3*
+	*apply* sent nothing, because the plan awaits approval.
 
 *75*
 	A failure that may pass, such as a busy address. systemd tries again.
@@ -291,6 +348,13 @@ Apply a change to the config:
 Find out who changed a service in the last day:
 
 	fastlymcpd audit --since 1d --writes --service SERVICE_ID
+
+Approve a colleague's plan from a laptop:
+
+```
+fastlymcpd approve CHANGE_ID --server https://mcp.example.com \\
+    --token-file ~/.fastly-token
+```
 
 List services from a shell:
 

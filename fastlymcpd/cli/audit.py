@@ -21,8 +21,8 @@ log = logging.getLogger(__name__)
 
 def add_arguments(parser: ArgumentParser) -> None:
     when = "an age (30m, 1h, 7d) or an ISO 8601 time, UTC unless it says otherwise"
-    parser.add_argument("--since", type=_moment, metavar="WHEN", help=when)
-    parser.add_argument("--until", type=_moment, metavar="WHEN", help="as for --since")
+    parser.add_argument("--since", type=moment_argument, metavar="WHEN", help=when)
+    parser.add_argument("--until", type=moment_argument, metavar="WHEN", help="as for --since")
     parser.add_argument("--writes", action="store_true", help="only writes, refused ones included")
     parser.add_argument("--service", metavar="ID", help="only calls that name this service")
     parser.add_argument("--token", metavar="ID", help="only calls by the token with this id (not the token itself)")
@@ -69,7 +69,7 @@ def _lines(args: Namespace) -> Iterator[bytes]:
     return journal_lines(unit if unit.endswith((".service", ".scope")) else f"{unit}.service", args.since, args.until)
 
 
-def _moment(text: str) -> datetime:
+def moment_argument(text: str) -> datetime:
     if moment := parse_moment(text):
         return moment
     raise ArgumentTypeError(f"give {MOMENT_FORMS}")

@@ -15,9 +15,13 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("code", metavar="CODE", help="the body of an async function, or - to read it from stdin")
 
 
+def read_code(args: Namespace) -> str:
+    return sys.stdin.buffer.read().decode("utf-8-sig", errors="replace") if args.code == "-" else str(args.code)
+
+
 def run(args: Namespace) -> int:
     settings, credentials = configure(args)
-    code = sys.stdin.buffer.read().decode("utf-8-sig", errors="replace") if args.code == "-" else args.code
+    code = read_code(args)
     try:
         return print_result(asyncio.run(call_tool(settings, credentials, EXECUTE.name, {"code": code})))
     except asyncio.CancelledError:

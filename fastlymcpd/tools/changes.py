@@ -20,7 +20,7 @@ from fastlymcpd.tools.tool import Handler, ToolCall, ToolDefinition
 Fields = dict[str, object]
 
 _PLAN_AGAIN = "Plan it again, and show the user the new plan."
-_NEXT: Mapping[Status, str] = {
+NEXT_STEPS: Mapping[Status, str] = {
     Status.PLANNED: "Nothing has been sent. To send it, call apply with this `change` and this exact `summary`.",
     Status.AWAITING_APPROVAL: "Nothing has been sent. `approval` says what must happen first.",
     Status.RUNNING: "It goes on in the background. Call apply again to wait for it; nothing is sent twice.",
@@ -61,7 +61,7 @@ class ChangeTools:
         return {**view, **({"approval": approval} if approval else {})}
 
     def hints(self, change: Change) -> list[str]:
-        hints = [_NEXT[change.status]] if change.status in _NEXT else []
+        hints = [NEXT_STEPS[change.status]] if change.status in NEXT_STEPS else []
         unstarted = change.status in (Status.PLANNED, Status.AWAITING_APPROVAL)
         if unstarted and (late := sum(step.effect is Effect.DRAFT for step in split_drafts(change)[1])):
             hints.append(

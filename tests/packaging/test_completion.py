@@ -12,6 +12,7 @@ from tests.support.tracing import require
 
 CASES = [
     ("check-c", "check-config"),
+    ("approve --server-t", "--server-token-file"),
     ("audit --wr", "--writes"),
     ("serve --http-po", "--http-port"),
     ("--remote-ht", "--remote-http"),
