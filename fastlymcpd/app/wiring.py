@@ -83,6 +83,8 @@ async def assemble(
         admission = Admission(capacity)
         broker = Broker(settings, catalog, policy, client, audit)
         store = await stack.enter_async_context(open_store(settings.changes, os.environ, credentials.store))
+        if options.serves_http:
+            stack.callback(asyncio.create_task(store.check()).cancel)
         changes = Changes(settings, catalog, policy, broker, store, audit)
         # A server gives an apply as long as a snippet, to answer and to end at a stop. A command waits for its end.
         patience = settings.sandbox.timeout_seconds if options.long_running else None

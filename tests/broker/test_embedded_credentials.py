@@ -49,6 +49,7 @@ REPLIES = [
     (f"{V1}/logging/bigquery", [{"user": SECRET}]),
     (f"{V1}/logging/https", [{"url": f"https://me:a@{SECRET}@h/?a=1&dd-api-key={SECRET}"}]),
     (f"{V1}/logging/elasticsearch", [{"url": f"https://{SECRET}@h"}]),
+    (f"{V1}/logging/elasticsearch", [{"url": f"me:{SECRET}@h:9200/logs"}, {"url": f"https://h/in;token={SECRET}"}]),
     (f"{V1}/logging/https", [{"url": f"https://hooks.slack.com/services/{SECRET}"}]),
     (f"{V1}/healthcheck", [{"headers": ["A: ]", f"authorization:Basic {SECRET}", f"Cookie: a={SECRET}"]}]),
     (f"{V1}/healthcheck", [{"path": f"/up?token={SECRET}"}]),

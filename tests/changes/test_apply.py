@@ -8,8 +8,9 @@ import pytest
 from fastlymcpd.audit import events
 from tests.support.fastly import ALWAYS, Reply, Reset, Stall, live_snapshot, rate_limited
 from tests.support.plans import DEPLOY, apply, deploy, plan, writes
+from tests.support.server import Server
 from tests.support.tools import open_tools
-from tests.support.waiting import until
+from tests.support.waiting import until, wait_until
 
 
 @pytest.fixture
@@ -284,3 +285,12 @@ async def test_history_names_the_version_that_a_colleague_activated_a_moment_bef
     stall.release()
     [step] = (await tools.use("changes", change=(await running)["change"]))["steps"]
     assert (step["activation"]["before"], step["activation"]["after"]) == (theirs, ours)
+
+
+def test_a_server_with_no_usable_store_warns_at_its_start_and_still_executes(fastly, shop):
+    token = fastly.add_token()
+    with Server(fastly, env={"STATE_DIRECTORY": "/dev/null/none"}) as server:
+        wait_until(lambda: "The store of changes can't be used" in server.stderr)
+        assert "store of changes" in server.call(token, "plan", code=deploy(shop)).data["error"]
+        reply = server.execute(token, deploy(shop)).data
+    assert (shop.active.number, "change" in reply, "not all on record" in reply["hint"]) == (3, False, True)

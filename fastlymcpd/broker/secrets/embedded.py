@@ -45,7 +45,8 @@ _MALFORMED_USERINFO = re.compile(
     r'https?://[^\s/?#"<>:@\[]{0,128}+:(?!\d*+[/?#])[^\s/?#"<>@]{0,128}+[/?#][^\s"<>@]{0,128}+@[^\s"<>]*+',
     re.IGNORECASE,
 )
-_PARAMETER = re.compile(r"[?&]([\w.%\[\]-]++)=")
+_BARE_USERINFO = re.compile(r'[^\s/?#"<>:@]++:(?!//)([^\s"<>@]++)@[\w.-]++(?:[:/]\S*+)?')  # a URL with no scheme
+_PARAMETER = re.compile(r"[?&;]([\w.%\[\]-]++)=")
 _PARAMETER_VALUE = re.compile(r'[^\s&#"<>]++')
 # Whoever has one of these URLs can post to it.
 _HOOK = re.compile(
@@ -82,7 +83,8 @@ def credential_spans(text: str) -> list[Span]:
     header = HEADER_START.match(text)
     if header and is_credential_parameter(header[1]):
         return merged([(header.end(), len(text.rstrip()))])
-    return merged(url_spans(text))
+    bare = _BARE_USERINFO.fullmatch(text)
+    return merged([*url_spans(text), *([bare.span(1)] if bare else [])])
 
 
 def url_spans(text: str) -> Iterator[Span]:

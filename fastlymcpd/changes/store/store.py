@@ -3,11 +3,12 @@
 import asyncio
 import secrets
 from collections.abc import Callable
+from contextlib import suppress
 
 from fastlymcpd.changes.model import Change, Status
 from fastlymcpd.changes.store import lease
 from fastlymcpd.changes.store.database import Database
-from fastlymcpd.changes.store.errors import NoSuchChange
+from fastlymcpd.changes.store.errors import NoSuchChange, StoreError
 from fastlymcpd.changes.store.lease import Lease
 from fastlymcpd.changes.store.pruning import Pruner
 from fastlymcpd.changes.store.transactions import Transactions
@@ -47,6 +48,11 @@ class Store:
             found = await tables.recent(author, customer, service, since, undoes, limit)
         self._pruner.prune_if_due()
         return found
+
+    async def check(self) -> None:
+        """Tries the database once, so that a fault is in the log before a caller meets it."""
+        with suppress(StoreError):
+            await self.reserved_by("")
 
     async def counts(self) -> dict[Status, int]:
         async with self._transactions.begin(write=False) as tables:
