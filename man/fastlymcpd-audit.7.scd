@@ -134,7 +134,8 @@ A snippet called Fastly, or tried to.
 MESSAGE_ID=6208e4b4abc75473b75061f4237aad96, info, or notice for a write.
 
 *requestId*, *callId*, *tokenId*, *userId*, *customerId*
-	The request, the call's number within it, and the caller.
+	The request, the call's number within it, and the caller. The calls that the
+	server makes itself, for a plan, an apply or the history, count from 1000001.
 
 *phase*
 	begin, before a write is sent; end, when any call ends. A write with no end

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from fastlymcpd.broker.link import FIRST_OWN_CALL_ID
 from fastlymcpd.shield.fields import FieldCipher
 from tests.support.fastly import Reply, Reset, random_text
 from tests.support.server import MODERN, Server, tool_call
@@ -117,7 +118,8 @@ def test_no_token_code_option_value_or_result_is_logged(fastly, journal, sink):
         written["file"] = server.audit_path.read_text() if sink == "file" else ""
 
     ended = re.findall(r'"callId":(\d+),"phase":"end"', written[sink])
-    assert sorted(map(int, ended)) == list(range(1, SNIPPET.count("() => ") + 1))
+    of_snippet = sorted(number for number in map(int, ended) if number < FIRST_OWN_CALL_ID)
+    assert of_snippet == list(range(1, SNIPPET.count("() => ") + 1))
     assert '"event":"request_rejected"' in written[sink]
     assert 'tool="execute"' in metrics
     found = [(name, place) for name, canary in canaries.items() for place, text in written.items() if canary in text]
