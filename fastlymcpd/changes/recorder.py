@@ -52,7 +52,8 @@ class Recorder:
         self._check = check
         self._records = record
         self._journal = Journal(store, change)
-        self._surveyor = Surveyor(catalog, read, sender.activated_since) if record or exact_effects else None
+        surveyor = Surveyor(catalog, read, sender.activated_since, exact_effects=exact_effects)
+        self._surveyor = surveyor if record or exact_effects else None
 
     @property
     def stored(self) -> bool:

@@ -46,7 +46,11 @@ def from_request(call: Call) -> Finding:
 class Surveyor:
     """One for each execution. A read that fails is never an error: the finding says less."""
 
-    def __init__(self, catalog: Catalog, read: Read, activated_since: Callable[[str, float], bool]) -> None:
+    def __init__(
+        self, catalog: Catalog, read: Read, activated_since: Callable[[str, float], bool], *, exact_effects: bool
+    ) -> None:
+        """`exact_effects` reads the service before each edit of a version, which may have been staged meanwhile."""
+        self._exact_effects = exact_effects
         self._activated_since = activated_since
         self._latest: dict[str, tuple[float, Response]] = {}  # the snippet's last read of each, and when it began
         self._catalog = catalog
@@ -139,7 +143,7 @@ class Surveyor:
     async def _effect_of_editing(self, address: Address, overtaken_by: Set[str]) -> Effect:
         if not address.service_id or address in self._activated:
             return Effect.LIVE
-        if any("activate" in path for path in overtaken_by):
+        if self._exact_effects or any("activate" in path for path in overtaken_by):
             self._own_drafts.discard(address)
             service = await self._read_service(address.service_id)
         elif address in self._own_drafts:
