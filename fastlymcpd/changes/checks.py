@@ -24,6 +24,7 @@ from fastlymcpd.changes.services import (
     document_of,
     get_call,
     read_diff,
+    read_full_diff,
     read_versions,
     service_path,
 )
@@ -106,7 +107,7 @@ class Checks:
             return ""
         seen = self._change.services.get(step.service_id or "")
         base = seen.active if seen and seen.active else address.version
-        return _digest(await read_diff(self._catalog, address.service_id or "", base, address.version, self._read))
+        return _digest(await self._diff(address.service_id or "", base, address.version))
 
     def pinned_digest(self, step: Step) -> str:
         """That of the diff which the plan showed, if the step activates an existing version without editing it."""
@@ -174,9 +175,13 @@ class Checks:
     async def _diff_moved(self, diff: PinnedDiff) -> list[str]:
         if any(step.state is not StepState.PENDING for step in self._edits_of(diff)):
             return []
-        if await read_diff(self._catalog, diff.service_id, diff.base, diff.version, self._read) == diff.text:
+        if await self._diff(diff.service_id, diff.base, diff.version) == diff.text:
             return []
         return [f"Version {diff.version} of {self.name(diff.service_id)} has been edited since the plan was made."]
+
+    async def _diff(self, service_id: str, base: int, version: int) -> str:
+        seen = self._change.services.get(service_id)
+        return await read_full_diff(self._catalog, service_id, seen, base, version, self._read)
 
     async def _draft_moved(self, step: Step) -> list[str]:
         address = self.address(step)

@@ -125,6 +125,7 @@ class ServiceState(BaseModel):
     name: str
     active: int | None = None
     staged: int | None = None
+    compute: bool = False  # its versions have a package
 
 
 class PinnedDiff(BaseModel):

@@ -29,7 +29,7 @@ from fastlymcpd.changes.services import (
     catalog_effect,
     edits_by_own_id,
     edits_version,
-    read_diff,
+    read_full_diff,
 )
 from fastlymcpd.changes.waves import Waves
 
@@ -235,5 +235,5 @@ class Planner:
         if origin is None or origin == active:
             return None
         base = active or origin
-        text = await read_diff(self._catalog, service.now.id, base, origin, self._answers.cached)
+        text = await read_full_diff(self._catalog, service.now.id, service.first, base, origin, self._answers.cached)
         return PinnedDiff(service_id=service.now.id, base=base, version=origin, text=text)

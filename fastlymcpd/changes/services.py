@@ -63,6 +63,7 @@ class Service:
     name: str
     versions: dict[int, Values]
     running: dict[str, int] = field(default_factory=dict)  # by environment
+    compute: bool = False
 
     @classmethod
     def of(cls, service_id: str, document: JsonValue) -> Self:
@@ -77,11 +78,14 @@ class Service:
             for environment in _records(owner.get("environments")):
                 if isinstance(number := environment.get("active_version"), int):
                     running.setdefault(str(environment.get("name")), number)
-        return cls(service_id, str(document.get("name") or service_id), versions, running)
+        return cls(
+            service_id, str(document.get("name") or service_id), versions, running, document.get("type") == "wasm"
+        )
 
     @property
     def state(self) -> ServiceState:
-        return ServiceState(name=self.name, active=self.running.get(PRODUCTION), staged=self.running.get(STAGING))
+        active, staged = self.running.get(PRODUCTION), self.running.get(STAGING)
+        return ServiceState(name=self.name, active=active, staged=staged, compute=self.compute)
 
     def effect_of_editing(self, version: int | None) -> Effect:
         return Effect.DRAFT if version in self.versions and version not in self.running.values() else Effect.LIVE
@@ -175,6 +179,32 @@ async def read_diff(catalog: Catalog, service_id: str, base: int, version: int, 
     if not isinstance(document, dict) or not isinstance(text := document.get("diff"), str):
         raise CallError(f"{what} could not be read: Fastly's reply holds no diff.")
     return text
+
+
+async def read_full_diff(
+    catalog: Catalog, service_id: str, state: ServiceState | None, base: int, version: int, read: Read
+) -> str:
+    """The diff of all that an activation would change. Fastly does not promise that its own shows a Compute package."""
+    text = await read_diff(catalog, service_id, base, version, read)
+    if not (state and state.compute):
+        return text
+    old, new = [await _package_hash(catalog, service_id, number, read) for number in (base, version)]
+    lines = f" package: {new}\n" if old == new else f"-package: {old}\n+package: {new}\n"
+    return text.removesuffix("\n") + "\n" + lines
+
+
+async def _package_hash(catalog: Catalog, service_id: str, version: int, read: Read) -> str:
+    target = f"{service_path(service_id)}/version/{version}/package"
+    try:
+        package = await _read(catalog, target, read, f"The package of version {version}")
+    except CallError as error:
+        if error.status == 404:
+            return "none"
+        raise
+    match package:
+        case {"metadata": {"hashsum": str(digest)}} | {"metadata": {"files_hash": str(digest)}}:
+            return digest
+    return "none"
 
 
 async def _read(catalog: Catalog, target: str, read: Read, what: str) -> JsonValue:

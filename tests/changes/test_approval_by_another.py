@@ -1,12 +1,13 @@
 """Approval by someone else, through the HTTP routes, and each way round it that an agent might try."""
 
 import json
+from contextlib import closing
 
 import pytest
 
 from tests.changes.approving import GUARDED, LIMITED, POLICY, Shop, to_apply
-from tests.support.fastly import StandIn
-from tests.support.server import Server
+from tests.support.fastly import Stall, StandIn
+from tests.support.server import Server, read_response, tool_call
 
 APPROVER = "approver"
 CONFIG = f'{POLICY}[approval]\nby = "another"\napprovers = ["user:{APPROVER}"]\n'
@@ -211,3 +212,31 @@ def test_editing_the_draft_after_approval_makes_the_plan_stale(server, shop, app
         assert not server.execute(shop.token, edit).is_error
     assert shop.apply(server, planned)["status"] == ("stale" if edited else "applied")
     assert (shop.service.active.number == 1) == edited
+
+
+@pytest.mark.parametrize("replaced", [False, True])
+def test_replacing_a_compute_package_after_approval_makes_the_plan_stale(server, shop, approver, replaced):
+    shop.service.type = "wasm"
+    shop.service.version(2).resources["package"][""] = package = {"metadata": {"hashsum": "first"}}
+    planned = shop.plan(server)
+    assert "+package: first" in show(server, approver, planned).body.decode()
+    approve(server, approver, planned)
+    if replaced:
+        package["metadata"]["hashsum"] = "second"
+    assert (shop.apply(server, planned)["status"], shop.is_live) == (
+        ("stale", False) if replaced else ("applied", True)
+    )
+
+
+@ON_AND_OFF
+def test_an_execution_cant_go_on_editing_a_draft_that_was_staged_while_it_ran(server, api, account):
+    shop = Shop.open(api, account)
+    edit = f"await backendApi.updateBackend({{...{shop.version}, backend_name: 'images', port: PORT}});"
+    code = f"{edit.replace('PORT', '81')} await serviceApi.listServices(); {edit.replace('PORT', '82')}"
+    stall = api.script(Stall(), "GET", "/service", token=shop.token)
+    with closing(server.begin(shop.token, tool_call("execute", code=code))) as connection:
+        api.wait_for("GET", "/service", token=shop.token)
+        shop.service.stage(2)
+        stall.release()
+        read_response(connection)
+    assert int(shop.service.version(2).resources["backend"]["images"]["port"]) == (81 if account == GUARDED else 82)
