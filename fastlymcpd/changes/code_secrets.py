@@ -22,7 +22,8 @@ _LONG_WORD = re.compile(r"[A-Za-z0-9+/=]{16,}+")
 # A string, a long string, or either kind of comment. Group 2 is a long string's delimiter, as in {xyz"..."xyz}.
 _INERT = re.compile(r'"([^"\r]*+)"?|\{(\w*+)"(.*?)(?:"\2\}|$)|/\*(.*?)(?:\*/|$)|(?:#|//)([^\r]*+)')
 _CLOSER = re.compile(r'(?=("\w*+\}|\*/))')
-_MAX_CLOSERS = 16
+# A line with more secrets or closers than this is not lexed, which keeps the work linear.
+_MAX_PER_LINE = 16
 
 
 def spans_in_text(lines: list[str]) -> list[list[Span]]:
@@ -62,7 +63,7 @@ def _code_lines(lines: list[str], other_side: str) -> Iterator[tuple[int, bool]]
 
 
 def _safe(line: str, spans: list[Span], *, verbatim: bool) -> Iterator[Span]:
-    readings = _readings(line) if spans and verbatim else [[]]
+    readings = _readings(line) if verbatim and 0 < len(spans) <= _MAX_PER_LINE else [[]]
     for start, end in spans:
         is_inert = all(any(first <= start and end <= last for first, last in reading) for reading in readings)
         if is_inert or _WORD.fullmatch(line, start, end):
@@ -77,7 +78,7 @@ def _readings(line: str) -> list[list[Span]]:
     An earlier line, even one of another snippet, may have left a long string or a comment open.
     """
     closers = [closer.span(1) for closer in _CLOSER.finditer(line)]
-    if len(closers) > _MAX_CLOSERS or line.count('"') > 8 * _MAX_CLOSERS:
+    if len(closers) > _MAX_PER_LINE:
         return [[]]
     return [
         [(0, inert_end), *(found.span(found.lastindex or 0) for found in _INERT.finditer(line, code_start))]

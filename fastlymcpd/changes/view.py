@@ -107,7 +107,9 @@ class _Hidden:
     def fields(self, step: Step, edit: Edit) -> View:
         if id(edit) not in self._fields:
             is_update = edit.before is not None and edit.after is not None
-            names = [name for name in changed_fields(edit) if is_update or name not in _BOOKKEEPING]
+            is_named = (edit.after or edit.before or {}).get("name") == edit.name
+            needless = set() if is_update else _BOOKKEEPING | ({"name"} if is_named else set())
+            names = [name for name in changed_fields(edit) if name not in needless]
             self._fields[id(edit)] = {self.hider.name(name): self._field(step, edit, name) for name in names}
         return self._fields[id(edit)]
 

@@ -217,7 +217,8 @@ def _problems(view: View) -> Iterator[Line]:
 
 
 def _diff_line(line: str, depth: int) -> Line:
-    return Line(f"| {line[:1]} {line[1:].expandtabs(4)}".rstrip(" "), _MARK_STYLES.get(line[:1], Style.PLAIN), depth)
+    text = line[2:] if line.startswith("@ ") else line[1:].expandtabs(4)
+    return Line(f"| {line[:1]} {text}".rstrip(" "), _MARK_STYLES.get(line[:1], Style.PLAIN), depth)
 
 
 def _marked(mark: str, text: str, depth: int) -> Line:

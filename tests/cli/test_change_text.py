@@ -35,7 +35,6 @@ def test_a_plan_is_grouped_by_service_with_marks_and_values():
         'service "old" (old)\n'
         '  At "/x":\n'
         '  - service "old"  [IRREVERSIBLE]\n'
-        '      - name: "old"\n'
         "\n"
         f"{made.summary}\n"
         "5 writes: 1 irreversible, 1 live, 3 draft.\n"

@@ -17,7 +17,7 @@ from fastlymcpd.config.base import UsageError
 from fastlymcpd.config.changes import ChangesSettings
 from tests.support.audit import read_records
 from tests.support.fastly import Reply, live_snapshot, random_text, redirect
-from tests.support.server import COMMAND
+from tests.support.server import COMMAND, Server
 from tests.support.stored_changes import change, port_edit, rollout
 
 NOBODY = 65534
@@ -182,6 +182,25 @@ def test_root_leaves_no_file_that_the_service_cannot_use(shell, tmp_path):
     assert shell("approve", plan.id, "--yes", FASTLYMCPD_AUDIT_FILE=str(state / "audit")).returncode == 0
     assert (state / "audit").stat().st_size > 0
     assert {file.stat().st_uid for file in state.iterdir()} == {NOBODY}
+
+
+@pytest.mark.slow
+def test_a_colleague_approves_through_the_server(shell, fastly, tmp_path):
+    shop, ann = fastly.add_service("shop"), shell.token_file.read_text()
+    bob, deployment = tmp_path / "bob", tmp_path / "deployment"
+    bob.write_text(fastly.add_token(user_id="bob").secret)
+    deployment.write_text(random_text(32))
+    config = APPROVE_LIVE + '[approval]\nby = "another"\napprovers = ["user:bob"]\n'
+    with Server(fastly, "--http-auth-token-file", deployment, config=config) as server:
+        headers = {"Authorization": f"Bearer {deployment.read_text()}"}
+        plan = server.call(ann, "plan", code=repoint(shop), headers=headers).data["change"]
+        remote = [plan, "--server", server.url, "--server-token-file", deployment]
+        assert "deployment token" in shell("changes", *remote[:3], "--token-file", bob).stderr
+        own = shell.with_token("approve", *remote, "--yes")
+        assert (own.returncode, "can't approve" in own.stderr) == (1, True)
+        approved = shell("approve", *remote, "--token-file", bob, "--yes", "--json")
+        assert json.loads(approved.stdout)["approvedBy"] == "user:bob"
+        assert json.loads(shell("reject", *remote, "--token-file", bob, "--json").stdout)["status"] == "rejected"
 
 
 def test_a_token_does_not_follow_a_redirect(shell, fastly):

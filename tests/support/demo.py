@@ -1,26 +1,43 @@
-"""`make demo`: the official MCP client changes a service through the real server. Only Fastly is a stand-in.
+"""`make demo`: an agent plans a change, a colleague approves it, it turns out to be a mistake, and it is undone.
 
-Exits with 1 if anything that it tells of did not happen.
+The MCP client, the server and the commands are real. Only Fastly is a stand-in. Exits with 1 if anything that it tells
+of did not happen.
 """
 
 import asyncio
 import json
+import subprocess
+import tempfile
 import textwrap
+from pathlib import Path
 
 import httpx2
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
 from tests.support.environment import forget_foreign_variables
-from tests.support.fastly import Purge, StandIn
-from tests.support.server import Server
+from tests.support.fastly import Purge, StandIn, live_snapshot
+from tests.support.server import COMMAND, Server
 
-WRITES = [
-    "VersionApi.cloneServiceVersion",
-    "BackendApi.createBackend",
-    "VersionApi.activateServiceVersion",
-    "PurgeApi.purgeTag",
-]
+CONFIG = """
+[policy]
+approve = ["live"]
+
+[approval]
+by = "another"
+approvers = ["user:bob"]
+"""
+REASON = "Move the shop to its new origin"
+CODE = """\
+const {id: service_id, version} = (await serviceApi.listServices()).find(s => s.name === 'shop');
+const {number} = await versionApi.cloneServiceVersion({service_id, version_id: version});
+const draft = {service_id, version_id: number};
+await backendApi.updateBackend({...draft, backend_name: 'origin', address: 'new-orgin.example.com'});
+await snippetApi.createSnippet({...draft, name: 'tag', type: 'recv', dynamic: '0',
+  content: 'set req.http.X-Site = "shop";\\nset req.http.X-Origin-Key = "opensesame";'});
+await versionApi.activateServiceVersion(draft);
+await purgeApi.purgeTag({service_id, surrogate_key: 'products'});"""
+EVENTS = [("planned", "user:ann"), ("approved", "user:bob"), ("started", "user:ann"), ("ended", "user:ann")]
 
 
 class DemoFailed(Exception):
@@ -33,23 +50,29 @@ def check(claim, holds):
     print(f"  ok: {claim}")
 
 
+def show(text):
+    print(textwrap.indent(text.rstrip(), "  "))
+
+
 class Agent:
-    """Calls the tools, and shows what it sent and what came back."""
+    """Calls the tools as Ann's agent, and shows what it sends."""
 
     def __init__(self, client):
         self._client = client
 
-    async def search(self, title, query):
-        print(f"\n{title}\n  search> {query}")
-        best = (await self._call("search", query=query))["matches"][0]
-        print(f"  {best['apiClass']}.{best['method']}: {best['summary']}")
-        return best
+    async def plan(self, code, reason):
+        show("plan> " + code.replace("\n", "\n      "))
+        return await self._call("plan", code=code, reason=reason)
 
-    async def execute(self, title, *lines):
-        print(f"\n{title}\n  execute> " + "\n           ".join(lines))
-        reply = await self._call("execute", code="\n".join(lines))
-        print(textwrap.fill(json.dumps(reply), 118, initial_indent="  ", subsequent_indent="   "))
-        return reply["result"]
+    async def apply(self, plan):
+        show(f"apply> {plan['change']}, repeating its summary")
+        reply = await self._call("apply", change=plan["change"], summary=plan["summary"])
+        show(f"status: {reply['status']}")
+        return reply["status"]
+
+    async def undo(self, change):
+        show(f"undo> {change['change']}")
+        return await self._call("undo", change=change["change"])
 
     async def _call(self, tool, **arguments):
         reply = await self._client.call_tool(tool, arguments)
@@ -58,69 +81,63 @@ class Agent:
         return json.loads(reply.content[0].text)
 
 
-async def change_the_shop(agent):
-    await agent.search("1. Find a method", "clone a service version")
-    services = await agent.execute(
-        "2. List the services",
-        "const services = await serviceApi.listServices();",
-        "return services.map(({id, name, version}) => ({id, name, version}));",
-    )
-    shop = next(service for service in services if service["name"] == "shop")
-    service = f"service_id: '{shop['id']}'"
-    number = await agent.execute(
-        "3. Clone the active version, which is locked",
-        f"const draft = await versionApi.cloneServiceVersion({{{service}, version_id: {shop['version']}}});",
-        "return draft.number;",
-    )
-    draft = f"{service}, version_id: {number}"
-    await agent.execute(
-        "4. Add a backend to the draft",
-        f"const backend = await backendApi.createBackend({{{draft},",
-        "  name: 'images', address: 'images.example.com', port: 443, use_ssl: true});",
-        "return `${backend.address}:${backend.port}`;",
-    )
-    await agent.execute(
-        "5. Validate it, and activate it if it is sound",
-        f"const draft = {{{draft}}};",
-        "const {status, errors} = await versionApi.validateServiceVersion(draft);",
-        "if (status !== 'ok') throw new Error(errors.join('; '));",
-        "return {active: (await versionApi.activateServiceVersion(draft)).active};",
-    )
-    await agent.execute(
-        "6. Purge a key",
-        f"return (await purgeApi.purgeTag({{{service}, surrogate_key: 'products'}})).status;",
-    )
+def approve(server, token, plan):
+    """Runs the command as Bob would on his laptop, and gives what it printed."""
+    origin = server.url.removesuffix("/mcp")
+    arguments = ["approve", plan["change"], "--server", origin, "--token-file", "bob.token", "--yes"]
+    with tempfile.TemporaryDirectory() as home:
+        Path(home, "bob.token").write_text(token.secret)
+        done = subprocess.run([COMMAND, *arguments], capture_output=True, text=True, cwd=home)
+    show(f"$ fastlymcpd {' '.join(arguments)}\n{done.stdout}\n{done.stderr}")
+    print()
+    if done.returncode:
+        raise DemoFailed(f"approve failed: {done.stderr}")
+    return done.stdout
 
 
-async def connect_and_change(url, token):
-    async with (
-        httpx2.AsyncClient(headers={"Fastly-Key": token.secret}, timeout=60) as http,
-        Client(streamable_http_client(url, http_client=http)) as client,
-    ):
-        print(f"The MCP client sees the tools {', '.join(tool.name for tool in (await client.list_tools()).tools)}.")
-        await change_the_shop(Agent(client))
+async def tell(agent, server, fastly, shop, bob):
+    at_first = live_snapshot(fastly.customer)
 
+    print("\n1. Ann's agent plans a change. It can't apply it yet.")
+    plan = await agent.plan(CODE, REASON)
+    check("the plan awaits approval", await agent.apply(plan) == "awaiting_approval")
+    check("Fastly has had no write", all(request.verb == "GET" for request in fastly.requests))
 
-def check_fastly(fastly, shop):
-    print("\nAt the stand-in")
-    check(
-        "version 4 of the shop was validated and is active",
-        shop.active.number == 4 and fastly.received("GET", "*/4/validate"),
-    )
-    backend = shop.active.resources["backend"].get("images", {})
-    check("it has the new backend, with TLS", backend.get("address") == "images.example.com" and backend["use_ssl"])
+    print("\n2. Bob reads the plan, and approves it.")
+    shown = approve(server, bob, plan)
+    check("he saw the new address, and not the key", "new-orgin" in shown and "opensesame" not in shown)
+
+    print("\n3. The agent applies it.")
+    await agent.apply(plan)
+    check("version 4 was validated and is active", shop.active.number == 4 and fastly.received("GET", "*/4/validate"))
+    check("it has the new address", shop.active.resources["backend"]["origin"]["address"] == "new-orgin.example.com")
     check("the key was purged, once", fastly.customer.purges == [Purge("key", shop.id, "products")])
 
+    print('\n4. Both of them missed the typo in "new-orgin". The agent plans the undo, and Bob approves that too.')
+    undo = await agent.undo(plan)
+    approve(server, bob, undo)
+    await agent.apply(undo)
+    check("version 3 is active again", shop.active.number == 3)
+    check("the account serves what it did at first", live_snapshot(fastly.customer) == at_first)
 
-def check_audit_trail(server, token):
-    calls = server.records("api_call", phase="end")
-    print(f"\nIn the audit trail, for user {token.user_id}")
-    for call in calls:
-        kind = "write" if call["write"] else "read"
-        print(f"  {kind:5}  {call['operation']:35} {call['status']}  {' '.join(call['resources'].values())}".rstrip())
-    writes = [(call["operation"], call["userId"]) for call in calls if call["write"]]
-    check("each write is on record, with its user", writes == [(write, token.user_id) for write in WRITES])
-    check("the token is not", token.secret not in server.audit_path.read_text() + server.stderr)
+
+async def connect_and_tell(server, fastly, shop, ann, bob):
+    async with (
+        httpx2.AsyncClient(headers={"Fastly-Key": ann.secret}, timeout=60) as http,
+        Client(streamable_http_client(server.url, http_client=http)) as client,
+    ):
+        print(f"The MCP client sees the tools {', '.join(tool.name for tool in (await client.list_tools()).tools)}.")
+        await tell(Agent(client), server, fastly, shop, bob)
+
+
+def check_audit_trail(server, tokens):
+    events = server.records("change")
+    print("\n5. The audit trail has the life of both changes.")
+    for event in events:
+        show(f"{event['changeId']}  {event['action']:8}  {event['actor']}  {event['status']}")
+    check("it says who did what", [(event["action"], event["actor"]) for event in events] == EVENTS * 2)
+    written = server.audit_path.read_text() + server.stderr
+    check("it holds no token", not any(token.secret in written for token in tokens))
 
 
 def show_protections(server):
@@ -131,15 +148,16 @@ def show_protections(server):
 
 
 def run(fastly):
-    token, shop = fastly.add_token(), fastly.add_service("shop", versions=3)
+    ann, bob = fastly.add_token(user_id="ann"), fastly.add_token(user_id="bob")
+    shop = fastly.add_service("shop", versions=3)
     fastly.add_service("blog")
-    with Server(fastly) as server:
+    with Server(fastly, config=CONFIG) as server:
         print(f"fastlymcpd serves {server.url}, in front of a stand-in Fastly at {fastly.url}.")
         show_protections(server)
-        asyncio.run(connect_and_change(server.url, token))
+        print("Its policy: whatever goes live needs Bob's approval.")
+        asyncio.run(connect_and_tell(server, fastly, shop, ann, bob))
         server.stop()  # which writes out the last records
-        check_fastly(fastly, shop)
-        check_audit_trail(server, token)
+        check_audit_trail(server, [ann, bob])
 
 
 def main(fastly):

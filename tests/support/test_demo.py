@@ -20,7 +20,7 @@ def test_the_demo_runs(pytestconfig):
     ("path", "reply", "complaint"),
     [
         ("*/purge/*", Reply(200, {"status": "ok"}), "not true that the key was purged"),
-        ("*/backend", Reply(409, {"msg": "Duplicate record"}), "execute failed.*409"),
+        ("*/snippet", Reply(409, {"msg": "Duplicate record"}), "apply failed.*409"),
     ],
     ids=["a write that only seems to work", "a refused write"],
 )
