@@ -10,11 +10,14 @@ from importlib import import_module
 
 import pytest
 
+from fastlymcpd.app.review import HostReview
+from fastlymcpd.changes.history import ChangeError
 from fastlymcpd.changes.model import Status
 from fastlymcpd.changes.store import open_store
 from fastlymcpd.cli.main import command_parser
 from fastlymcpd.config.base import UsageError
 from fastlymcpd.config.changes import ChangesSettings
+from fastlymcpd.config.load import load_settings
 from tests.support.audit import read_records
 from tests.support.fastly import Reply, live_snapshot, random_text, redirect
 from tests.support.server import COMMAND, Server
@@ -182,6 +185,33 @@ def test_root_leaves_no_file_that_the_service_cannot_use(shell, tmp_path):
     assert shell("approve", plan.id, "--yes", FASTLYMCPD_AUDIT_FILE=str(state / "audit")).returncode == 0
     assert (state / "audit").stat().st_size > 0
     assert {file.stat().st_uid for file in state.iterdir()} == {NOBODY}
+
+
+@needs_root
+@pytest.mark.slow
+def test_root_undoes_anyones_change_with_its_own_token(shell, fastly):
+    shop, cat = fastly.add_service("shop"), fastly.add_token(user_id="cat")
+    with Server(fastly, env={"STATE_DIRECTORY": shell.environ["STATE_DIRECTORY"]}) as server:
+        made = server.execute(cat, repoint(shop)).data["change"]
+    assert shell.with_token("apply", id_in(shell.with_token("undo", made)), "--yes").returncode == 0
+    assert shop.active.number == 1
+    assert fastly.received("PUT", "*/1/activate*", token=cat) == []
+
+
+def test_an_ordinary_user_acts_as_the_author_and_only_in_their_own_store(shell, monkeypatch):
+    plan = shell.waiting_plan()
+    monkeypatch.setattr(os, "environ", shell.environ)
+    monkeypatch.setattr(os, "geteuid", lambda: os.getuid() or NOBODY)
+
+    def approve(config):
+        shell.config.write_text(config)
+        return HostReview(load_settings(None, shell.environ)).approve(plan.id, plan.digest)
+
+    with pytest.raises(ChangeError, match="can't approve"):
+        approve('[approval]\nby = "another"')
+    with pytest.raises(ChangeError, match="shared"):
+        approve('[changes]\nstore = "postgresql://localhost/changes"')
+    assert approve("")["approvedBy"] == "user:ann"
 
 
 @pytest.mark.slow
