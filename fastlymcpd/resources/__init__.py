@@ -1,0 +1,1 @@
+"""The listener's memory and CPU time, shared fairly among callers."""
