@@ -12,7 +12,7 @@ def run_trial(settings: Settings) -> list[Protection]:
     from fastlymcpd.tools.shaping import child_setup
 
     async def start_sandbox() -> list[Protection]:
-        setup = child_setup((), settings.results.max_bytes, None)
+        setup = child_setup((), settings.results.max_bytes, None, settings.api.max_request_bytes)
         async with Sandbox(settings.sandbox.model_copy(update={"ready_children": 0}), setup) as sandbox:
             return sandbox.protections
 

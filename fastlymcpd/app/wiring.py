@@ -26,12 +26,13 @@ from fastlymcpd.config.credentials import Credentials
 from fastlymcpd.config.hardening import Layer, Protection
 from fastlymcpd.config.settings import Settings
 from fastlymcpd.linux import yama
-from fastlymcpd.linux.rlimit import raise_file_limit
+from fastlymcpd.linux.rlimit import file_limit, raise_file_limit
+from fastlymcpd.resources.share import Resources
 from fastlymcpd.sandbox.jail import hardening
 from fastlymcpd.sandbox.sandbox import Sandbox
 from fastlymcpd.shield.shield import Shield
 from fastlymcpd.tools.admission import Admission
-from fastlymcpd.tools.capacity import HostSize, plan_capacity
+from fastlymcpd.tools.capacity import HostSize, check_file_limit, plan_buffers, plan_capacity
 from fastlymcpd.tools.changes import ChangeTools
 from fastlymcpd.tools.definitions import listed_tools
 from fastlymcpd.tools.execute import Executor
@@ -66,12 +67,16 @@ async def assemble(
     catalog = load_catalog()
     policy = Policy(settings.policy, catalog)
     files = ResultFiles.from_settings(settings.results) if options.result_files else None
-    setup = child_setup(catalog.classes, settings.results.max_bytes, files)
+    setup = child_setup(catalog.classes, settings.results.max_bytes, files, settings.api.max_request_bytes)
     sandbox_settings = settings.sandbox.model_copy(update={} if options.long_running else {"ready_children": 0})
-    capacity = plan_capacity(
-        settings.admission, settings.sandbox.memory_mb, HostSize.measure(), shared=options.multi_user
-    )
+    host = HostSize.measure()
+    capacity = plan_capacity(settings.admission, settings.sandbox.memory_mb, host, shared=options.multi_user)
+    buffers = plan_buffers(settings.admission, host)
+    if options.long_running:
+        check_file_limit(capacity, settings, file_limit())
     async with AsyncExitStack() as stack:
+        resources = Resources(buffers.reply_bytes, buffers.request_bytes, buffers.workers)
+        stack.callback(resources.close)
         audit = AuditLog(open_sink(settings.audit, options.stdout))
         stack.callback(audit.close)
         client = await stack.enter_async_context(FastlyClient(settings.api))
@@ -81,7 +86,7 @@ async def assemble(
         hardening.enforce(settings.hardening, protections, expected=protections if options.multi_user else found)
 
         admission = Admission(capacity)
-        broker = Broker(settings, catalog, policy, client, audit)
+        broker = Broker(settings, catalog, policy, client, audit, resources)
         store = await stack.enter_async_context(open_store(settings.changes, os.environ, credentials.store))
         if options.serves_http:
             stack.callback(asyncio.create_task(store.check()).cancel)

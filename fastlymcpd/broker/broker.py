@@ -14,29 +14,40 @@ from fastlymcpd.broker.sender import FastlySender, Sender
 from fastlymcpd.broker.session import Session
 from fastlymcpd.catalog.catalog import Catalog
 from fastlymcpd.config.settings import Settings
+from fastlymcpd.resources.share import Resources
 from fastlymcpd.sandbox.deadline import Deadline
 from fastlymcpd.shield.fields import FieldCipher
 
 
 class Broker:
     def __init__(
-        self, settings: Settings, catalog: Catalog, policy: Policy, client: FastlyClient, audit: AuditLog
+        self,
+        settings: Settings,
+        catalog: Catalog,
+        policy: Policy,
+        client: FastlyClient,
+        audit: AuditLog,
+        resources: Resources,
     ) -> None:
         self._settings = settings
         self._catalog = catalog
         self._policy = policy
         self._client = client
         self._audit = audit
+        self._resources = resources
         self._locks = WriteLocks()
         self._guesses = GuessLedger(time.monotonic)
 
     def link(self, caller: Caller, deadline: Deadline) -> Link:
         log = CallLog(self._audit, caller, required=self._settings.audit.required)
-        sender = FastlySender(self._settings.api, self._client, self._locks, caller, log, deadline)
-        return Link(self._policy, caller, log, sender)
+        share = self._resources.share(caller.principal.customer_id or caller.principal.id, caller.principal.id)
+        sender = FastlySender(self._settings.api, self._client, self._locks, caller, log, deadline, share.replies)
+        return Link(self._policy, caller, log, sender, share)
 
     def session(self, link: Link, *, fields: FieldCipher | None, sender: Sender | None = None) -> Session:
         """One for each execution. With no `fields`, nothing is sealed or opened. `sender` replaces the link's own."""
         caller, api = link.caller, self._settings.api
         comparer = Comparer(self._guesses, caller.principal.id, fields)
-        return Session(api, self._catalog, self._policy, caller, link.log, sender or link.sender, fields, comparer)
+        return Session(
+            api, self._catalog, self._policy, caller, link.log, sender or link.sender, fields, comparer, link.share
+        )

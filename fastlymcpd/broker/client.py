@@ -1,10 +1,12 @@
 """The HTTP client: one attempt at one request, to one of Fastly's two origins."""
 
 import asyncio
+import io
 import os
 import ssl
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from types import SimpleNamespace
 from typing import Self
 from urllib.request import getproxies, proxy_bypass
@@ -17,10 +19,13 @@ from fastlymcpd.broker.request.call import Request
 from fastlymcpd.catalog.model import Origin
 from fastlymcpd.config.api import ApiSettings
 from fastlymcpd.config.base import ConfigError
+from fastlymcpd.resources.budget import SMALL_BYTES, Hold
 
 CONNECT_SECONDS = 10
 # Short, because a write on a connection that the far end is just closing has an unknown outcome.
 KEEP_ALIVE_SECONDS = 15
+# Small, because every response that waits for room in the budget fills its buffer meanwhile.
+READ_BUFFER_BYTES = 32 * 1024
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,6 +75,7 @@ class FastlyClient:
             headers={"User-Agent": f"fastlymcpd/{__version__}", "Accept-Encoding": "gzip"},
             skip_auto_headers=("Accept", "Content-Type"),
             cookie_jar=aiohttp.DummyCookieJar(),
+            read_bufsize=READ_BUFFER_BYTES,
             middlewares=(_only_once,),
             trace_configs=[trace],
         )
@@ -87,19 +93,26 @@ class FastlyClient:
         max_bytes: int,
         stall_seconds: float | None = None,
         on_sent: Callable[[], None] | None = None,
+        hold: Hold | None = None,
     ) -> Response:
-        """Raises TransportError. Until `on_sent` is called, no byte of the request has left."""
+        """Raises TransportError. Until `on_sent` is called, no byte of the request has left.
+
+        The body is read once `hold` has room for it. That wait does not count towards `timeout_seconds`.
+        """
         if not (token.isascii() and token.isprintable()):
             raise TransportError("the API token has a character that no header can carry", transient=False)
         status = None
+        timeout = asyncio.timeout(timeout_seconds)
+        # aiohttp sends a stream in pieces, and bytes in one go.
+        body = io.BytesIO(request.body) if request.body and len(request.body) > SMALL_BYTES else request.body
         try:
             async with (
-                asyncio.timeout(timeout_seconds),
+                timeout,
                 self._http.request(
                     request.verb,
                     URL(self._origins[request.origin] + request.target, encoded=True),
                     headers={**request.headers, "Fastly-Key": token},
-                    data=request.body,
+                    data=body,
                     allow_redirects=False,
                     timeout=aiohttp.ClientTimeout(connect=CONNECT_SECONDS, sock_read=stall_seconds),
                     proxy=self._proxies[request.origin],
@@ -107,7 +120,8 @@ class FastlyClient:
                 ) as response,
             ):
                 status = response.status
-                return Response(status, response.reason or "", _headers(response), await _read(response, max_bytes))
+                content = await _read(response, max_bytes, partial(_reserve, hold, timeout))
+                return Response(status, response.reason or "", _headers(response), content)
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
             raise _explain(error, status) from None
 
@@ -129,16 +143,36 @@ def _headers(response: aiohttp.ClientResponse) -> dict[str, str]:
     return {name.lower(): ", ".join(response.headers.getall(name)) for name in response.headers}
 
 
-async def _read(response: aiohttp.ClientResponse, max_bytes: int) -> bytes:
+async def _read(response: aiohttp.ClientResponse, max_bytes: int, reserve: Callable[[int], Awaitable[None]]) -> bytes:
     """aiohttp inflates a piece at a time as we read, so counting here stops a compression bomb too."""
-    chunks, size = [], 0
-    while chunk := await response.content.readany():
-        size += len(chunk)
-        if size > max_bytes:
+    body = io.BytesIO()
+
+    async def read_past(size: int) -> bool:
+        """False if the body ends first."""
+        while body.tell() <= size and (chunk := await response.content.readany()):
+            body.write(chunk)
+        if body.tell() > max_bytes:
             response.close()
             raise ResponseTooLarge(max_bytes, response.status)
-        chunks.append(chunk)
-    return b"".join(chunks)
+        return body.tell() > size
+
+    if await read_past(min(SMALL_BYTES, max_bytes)):
+        # All that it may come to is reserved at once. Replies that each held a part could wait for each other forever.
+        announced = None if "Content-Encoding" in response.headers else response.content_length
+        await reserve(min(announced or max_bytes, max_bytes))
+        await read_past(max_bytes)
+    else:
+        await reserve(body.tell())
+    return body.getvalue()
+
+
+async def _reserve(hold: Hold | None, timeout: asyncio.Timeout, size: int) -> None:
+    if hold and (when := timeout.when()) is not None and not timeout.expired():
+        loop = asyncio.get_running_loop()
+        seconds_left = when - loop.time()
+        timeout.reschedule(None)
+        await hold.reserve(size)
+        timeout.reschedule(loop.time() + seconds_left)
 
 
 def _explain(error: Exception, status: int | None) -> TransportError:

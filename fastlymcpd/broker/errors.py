@@ -33,6 +33,10 @@ class Refused(CallError):
     def __init__(self, name: str, rule: str, why: str, hint: str = OPERATOR_HINT) -> None:
         super().__init__(f"{name} is refused by {rule}: {why}.", hint=hint)
         self.rule = rule
+        self._parts = name, rule, why, hint
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), self._parts
 
 
 def no_token(name: str) -> Refused:

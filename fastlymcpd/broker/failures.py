@@ -89,6 +89,8 @@ def transport_failure(call: Call, error: TransportError, *, sent: bool) -> CallE
     if error.status is None:
         return CallError(f"{call.name} was sent, and its outcome is unknown: {error}.", hint=READ_FIRST)
     hint = "The write succeeded, so do not repeat it. Read the resource instead." if error.status < 300 else READ_FIRST
+    if isinstance(error, ResponseTooLarge):
+        hint += " The server's operator can raise api.max_response_bytes."
     return CallError(f"{call.name} was answered with HTTP {error.status}, but {error}.", status=error.status, hint=hint)
 
 

@@ -10,6 +10,7 @@ from fastlymcpd.broker.errors import no_token
 from fastlymcpd.broker.policy import Policy
 from fastlymcpd.broker.request.call import Call
 from fastlymcpd.broker.sender import FastlySender, Prepare
+from fastlymcpd.resources.share import Share
 
 # The calls that the server makes itself are numbered apart from a snippet's, which count from 1.
 FIRST_OWN_CALL_ID = 1_000_001
@@ -18,12 +19,13 @@ FIRST_OWN_CALL_ID = 1_000_001
 class Link:
     """A session sends a snippet's calls through `sender`. The server's own calls, judged alike, go through `send`."""
 
-    def __init__(self, policy: Policy, caller: Caller, log: CallLog, sender: FastlySender) -> None:
+    def __init__(self, policy: Policy, caller: Caller, log: CallLog, sender: FastlySender, share: Share) -> None:
         self._policy = policy
         self._ids = itertools.count(FIRST_OWN_CALL_ID)
         self.caller = caller
         self.log = log
         self.sender = sender
+        self.share = share
 
     def new_record(self) -> CallRecord:
         return CallRecord(next(self._ids), asyncio.get_running_loop().time())

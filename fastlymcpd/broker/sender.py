@@ -15,6 +15,7 @@ from fastlymcpd.broker.locks import WriteLocks
 from fastlymcpd.broker.request.call import Call
 from fastlymcpd.broker.retries import read_with_retries
 from fastlymcpd.config.api import ApiSettings
+from fastlymcpd.resources.budget import Account
 from fastlymcpd.sandbox.deadline import Deadline
 
 Prepare = Callable[[Set[str]], Awaitable[None]]
@@ -37,6 +38,7 @@ class FastlySender:
         caller: Caller,
         log: CallLog,
         deadline: Deadline,
+        replies: Account,
     ) -> None:
         self._settings = settings
         self._client = client
@@ -44,6 +46,7 @@ class FastlySender:
         self._caller = caller
         self._log = log
         self._deadline = deadline
+        self._replies = replies
         self._slots = _Slots(settings.max_concurrent_calls)
 
     async def send(self, call: Call, record: CallRecord, prepare: Prepare | None = None) -> Response:
@@ -94,14 +97,17 @@ class FastlySender:
     ) -> Response:
         assert self._caller.credential, "a call with no token is refused before it gets here"
         try:
-            response = await self._client.send(
-                call.request,
-                self._caller.credential.token,
-                timeout_seconds=seconds,
-                stall_seconds=stall_seconds,
-                max_bytes=self._settings.max_response_bytes,
-                on_sent=record.mark_sent,
-            )
+            # The hold ends with the download, so nothing can leak it. Whoever keeps the body then counts it again.
+            with self._replies.hold() as hold:
+                response = await self._client.send(
+                    call.request,
+                    self._caller.credential.token,
+                    timeout_seconds=seconds,
+                    stall_seconds=stall_seconds,
+                    max_bytes=self._settings.max_response_bytes,
+                    on_sent=record.mark_sent,
+                    hold=hold,
+                )
         except TransportError as error:
             record.status = error.status or record.status
             raise

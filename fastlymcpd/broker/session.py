@@ -4,33 +4,30 @@ import asyncio
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import TypeVar
 
-from fastlymcpd.broker import failures, replies
+from fastlymcpd.broker import failures
 from fastlymcpd.broker.call_log import CallLog, CallRecord, Write
 from fastlymcpd.broker.caller import Caller
-from fastlymcpd.broker.client import Response
-from fastlymcpd.broker.errors import CallError, Refused, no_token
-from fastlymcpd.broker.paging import Listings
+from fastlymcpd.broker.client import Response, TransportError
+from fastlymcpd.broker.errors import CallError, Refused
+from fastlymcpd.broker.listings import Listings
 from fastlymcpd.broker.policy import Policy
-from fastlymcpd.broker.request.call import Call, Wants
-from fastlymcpd.broker.request.intent import Intent, build_call, read_intent
+from fastlymcpd.broker.request.call import Call
+from fastlymcpd.broker.request.intent import Intent, read_intent
 from fastlymcpd.broker.request.names import RAW_CLASS, Names
 from fastlymcpd.broker.secrets import compare
 from fastlymcpd.broker.secrets.redact import Redactor
-from fastlymcpd.broker.secrets.unseal import OWN_TOKEN_MARK, STORED_HINT, UnsealedRequest, unseal_request
+from fastlymcpd.broker.secrets.unseal import OWN_TOKEN_MARK, STORED_HINT
 from fastlymcpd.broker.sender import Sender
+from fastlymcpd.broker.stages import Permitted, Rejected, RequestBuilder, ResponseReader
 from fastlymcpd.broker.write_hints import WriteHints
 from fastlymcpd.catalog.catalog import Catalog
 from fastlymcpd.config.api import ApiSettings
-from fastlymcpd.config.base import KIB, MIB
+from fastlymcpd.resources.budget import Hold
+from fastlymcpd.resources.share import Share
+from fastlymcpd.resources.workers import ON_LOOP_BYTES, WorkerError
 from fastlymcpd.sandbox.protocol import Reply
 from fastlymcpd.shield.fields import FieldCipher
-
-MAX_QUEUED_BYTES = 32 * MIB
-ON_LOOP_BYTES = 64 * KIB
-
-T = TypeVar("T")
 
 
 class Session:
@@ -46,14 +43,14 @@ class Session:
         sender: Sender,
         fields: FieldCipher | None,
         comparer: compare.Comparer,
+        share: Share,
     ) -> None:
         self._settings = settings
         self._catalog = catalog
-        self._policy = policy
-        self._caller = caller
+        self._builder = RequestBuilder(catalog, policy, caller, fields)
         self._log = log
         self._sender = sender
-        self._fields = fields
+        self._share = share
         self._comparer = comparer
         self._stored_wrapper = False
         self._redactor = Redactor(caller.credential.token if caller.credential else "", fields)
@@ -62,7 +59,6 @@ class Session:
         self._write_hints = WriteHints()
         self._in_order = asyncio.Lock()
         self._running: dict[asyncio.Task[Reply], CallRecord] = {}
-        self._queued_bytes = 0
         self._closed = False
         # Calls over the limit are recorded as refused, but only so many: an endless loop must not flood the trail.
         self._max_recorded = 2 * settings.max_calls
@@ -103,12 +99,13 @@ class Session:
         record = CallRecord(self.calls_made, asyncio.get_running_loop().time())
         if (api_class, method) == (RAW_CLASS, compare.METHOD):
             return self._compare(record, options_json)
-        task = self._start(record, api_class, method, options_json)
-        try:
-            await asyncio.wait([task])
-        except asyncio.CancelledError:
-            _give_up(task, record)
-            raise
+        with self._share.replies.hold() as hold:
+            task = self._start(record, api_class, method, options_json, hold)
+            try:
+                await asyncio.wait([task])
+            except asyncio.CancelledError:
+                _give_up(task, record)
+                raise
         if task.cancelled():
             raise CallError("The execution has ended.")
         return task.result()
@@ -121,12 +118,13 @@ class Session:
         if self._running:
             await asyncio.wait(list(self._running))
 
-    def _start(self, record: CallRecord, api_class: str, method: str, options_json: bytes) -> asyncio.Task[Reply]:
+    def _start(
+        self, record: CallRecord, api_class: str, method: str, options_json: bytes, hold: Hold
+    ) -> asyncio.Task[Reply]:
         size = len(options_json)
 
         def finished(task: asyncio.Task[Reply]) -> None:
             del self._running[task]
-            self._queued_bytes -= size
             self.last_call_ended = asyncio.get_running_loop().time()
             self._log.end(record)
             # A write may fail when nobody is left to hear of it. Its status is on record.
@@ -139,17 +137,13 @@ class Session:
             self._log.describe(record, intent)
             if record.id > self._settings.max_calls:
                 raise self._too_many()
-            if self._queued_bytes > MAX_QUEUED_BYTES:
-                why = f"more than {MAX_QUEUED_BYTES // MIB} MiB of calls are waiting for their turn"
-                raise Refused(intent.name, "api.max_concurrent_calls", why, "Await large calls a few at a time.")
         except CallError as error:
             record.refuse(error)
             self._log.end(record)
             raise
         parse = partial(read_intent, self._names, api_class, method, options_json)
-        task = asyncio.create_task(self._perform(record, size, parse if size > ON_LOOP_BYTES else lambda: intent))
+        task = asyncio.create_task(self._perform(record, size, parse if size > ON_LOOP_BYTES else lambda: intent, hold))
         self._running[task] = record
-        self._queued_bytes += size
         task.add_done_callback(finished)
         return task
 
@@ -170,58 +164,53 @@ class Session:
         why = f"one execution may make {self._settings.max_calls} calls"
         return Refused("The call", "api.max_calls", why, "Use batch methods or larger pages, or split the work.")
 
-    async def _perform(self, record: CallRecord, size: int, parse: Callable[[], Intent]) -> Reply:
-        # A small call must not overtake a large one that is still being built.
-        async with self._in_order:
-            try:
-                call = await _work(size, partial(self._build, record, parse))
-                self._log.describe(record, call)
-                opened = await _work(size, partial(self._permit, call))
-            except CallError as error:
-                record.refuse(error)
-                raise
+    async def _perform(self, record: CallRecord, size: int, parse: Callable[[], Intent], hold: Hold) -> Reply:
+        permitted = await self._build(record, size, parse)
+        call, opened = permitted.call, permitted.opened
         record.refused_by = None
         unsealed = replace(call, request=opened.request)
         if unsealed.path != call.path:
             unsealed = replace(unsealed, path_values=Call.of(self._catalog, opened.request).path_values)
         response = await self._sender.send(unsealed, record)
+        hold.resize(len(response.body))
         self._stored_wrapper |= opened.stores_wrapper and response.status < 300
         self.token_rejected |= response.status == 401
-        response, answer = await _work(len(response.body), partial(self._answer, call, opened, response))
-        if call.wants is Wants.PAGE:
-            return self._listings.page(call, response, answer)
-        self._listings.notice(call, response)
-        self._write_hints.notice(call, response)
-        return answer
+        return await self._read(permitted, response)
 
-    def _build(self, record: CallRecord, parse: Callable[[], Intent]) -> Call:
-        intent = parse()
-        self._log.describe(record, intent)
-        try:
-            return build_call(self._catalog, intent)
-        except CallError:
-            # There is no use in mending the options of a call that would be refused anyway.
-            if intent.operation and (refusal := self._policy.judge_operation(intent.operation, self._caller).refusal):
-                raise refusal from None
-            raise
+    async def _build(self, record: CallRecord, size: int, parse: Callable[[], Intent]) -> Permitted:
+        # A small call must not overtake a large one that is still being built.
+        async with self._in_order:
+            try:
+                built = await self._share.run(size, partial(self._builder.build, parse))
+            except WorkerError as error:
+                built = Rejected(None, CallError(f"{record.name} was not sent: {error}.", hint="Try it again."))
+        if isinstance(built, Permitted):
+            self._log.describe(record, built.call)
+            return built
+        if built.known:
+            self._log.describe(record, built.known)
+        record.refuse(built.error)
+        raise built.error
 
-    def _permit(self, call: Call) -> UnsealedRequest:
-        if refusal := self._policy.judge(call, self._caller).refusal:
-            raise refusal
-        if not self._caller.credential:
-            raise no_token(call.name)
-        return unseal_request(call, self._fields)
-
-    def _answer(self, call: Call, opened: UnsealedRequest, response: Response) -> tuple[Response, Reply]:
-        response = self._redactor.response(call, response, opened.wrappers)
+    async def _read(self, permitted: Permitted, response: Response) -> Reply:
+        call, size = permitted.call, len(response.body)
+        reader = ResponseReader(self._catalog, self._redactor, call, permitted.opened.wrappers)
         if response.status >= 300:
-            raise failures.http_failure(self._catalog, call, response, just_cloned=self._write_hints.just_cloned(call))
-        return response, replies.answer(call, response)
-
-
-async def _work(size: int, job: Callable[[], T]) -> T:
-    """A large job goes to a thread, so that the loop keeps getting turns."""
-    return await asyncio.to_thread(job) if size > ON_LOOP_BYTES else job()
+            job = partial(reader.failure, response, just_cloned=self._write_hints.just_cloned(call))
+        else:
+            lists = self._listings.reader(call)
+            job, size = partial(reader.success, response, lists), size + len(lists.yielded)
+        try:
+            answer = await self._share.run(size, job)
+        except WorkerError as error:
+            problem = TransportError(str(error), status=response.status)
+            raise failures.transport_failure(call, problem, sent=True) from None
+        self._redactor.absorb(answer.redactor)
+        if isinstance(answer.outcome, CallError):
+            raise answer.outcome
+        self._listings.notes.update(answer.lists)
+        self._write_hints.notice(call, response, answer.failed_items)
+        return answer.outcome
 
 
 def _give_up(task: asyncio.Task[Reply], record: CallRecord) -> None:

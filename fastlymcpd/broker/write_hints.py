@@ -40,7 +40,7 @@ class WriteHints:
             )
         return hints
 
-    def notice(self, call: Call, response: Response) -> None:
+    def notice(self, call: Call, response: Response, failed: str | None) -> None:
         if not call.writes:
             return
         if call.hint:
@@ -51,7 +51,7 @@ class WriteHints:
             self._quota = quota
         if call.name == CLONE:
             self._cloned_at[call.service_id, str(_document(response).get("number"))] = time.monotonic()
-        elif failed := failed_items(response):
+        elif failed:
             self._hints[
                 f"{call.name} answered HTTP {response.status}, but {failed}. "
                 "The reply says why. Send only the failed items again."

@@ -31,6 +31,10 @@ class Catalog:
         self._read_models = read_models
         self._record_tables = [{name: tables.get(name, {}) for name in ("record", "batch")} for tables in overlay]
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """A worker process loads the installed catalog once, rather than being sent it with each job."""
+        return load_catalog, ()
+
     def get(self, api_class: str, method: str) -> Operation | None:
         return self._by_name.get((api_class, method))
 

@@ -117,6 +117,7 @@ class Operation:
     unavailable: str = ""  # why it can't be called from a snippet, and what to use
     page_option: str = ""  # the option that picks a page: a number, a cursor or a time
     page_size_option: str = ""
+    page_size: int | None = None  # what `fastly.paginate` asks for, unless the snippet chooses
     first_page: int | None = None  # where pages are numbered
     content_type: str = ""
     accept: str = ""

@@ -4,7 +4,7 @@ from ipaddress import ip_address
 from typing import Annotated
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, Field
 
 from fastlymcpd.config.base import Count, FilePath, Seconds, Section
 from fastlymcpd.config.http import split_authority
@@ -42,8 +42,9 @@ class ApiSettings(Section):
     realtime_url: OriginUrl = "https://rt.fastly.com"
     ca_file: FilePath | None = None
     token_file: FilePath | None = None
-    max_response_bytes: Count = 4_000_000
-    max_calls: Count = 1000
+    max_response_bytes: Count = 32_000_000
+    max_request_bytes: Annotated[int, Field(ge=1, lt=2**32)] = 64_000_000
+    max_calls: Count = 2000
     max_concurrent_calls: Count = 64
     read_timeout_seconds: Seconds = 8
     write_timeout_seconds: Seconds = 30

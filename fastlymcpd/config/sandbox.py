@@ -32,3 +32,5 @@ class AdmissionSettings(Section):
     max_per_token: Count | None = None
     max_waiting: Annotated[int, Field(ge=0)] | None = None
     wait_seconds: Seconds = 20
+    reply_memory_mb: Count | None = None
+    request_memory_mb: Count | None = None

@@ -34,6 +34,7 @@ def main(listener_version: str) -> None:
 
 def _run_job(stream: io.BufferedRWPair) -> None:
     job = pickle.load(stream)
+    outcome: tuple[object, Exception | None]
     try:
         outcome = job(), None
     except Exception as error:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 _STDERR_BYTES = 64 * 1024
 _READ_BUFFER_BYTES = 256 * 1024
+_WRITE_BYTES = 128 * 1024
 
 
 class LaunchError(Exception):
@@ -34,6 +35,21 @@ class Exit:
         return self.note or f"signal {-self.code}, {signal.strsignal(-self.code)}"
 
 
+class _Stdin(asyncio.BaseProtocol):
+    def __init__(self) -> None:
+        self.has_room = asyncio.Event()
+        self.has_room.set()
+
+    def pause_writing(self) -> None:
+        self.has_room.clear()
+
+    def resume_writing(self) -> None:
+        self.has_room.set()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.has_room.set()
+
+
 class Child:
     def __init__(self, kill: Callable[[], None]) -> None:
         self._loop = asyncio.get_running_loop()
@@ -41,6 +57,8 @@ class Child:
         self._closed = False
         self._started = asyncio.Event()
         self._writer: asyncio.WriteTransport | None = None
+        self._flow = _Stdin()
+        self._sending = asyncio.Lock()
         self._reader: asyncio.ReadTransport | None = None
         self.pid = 0
         self.exit: asyncio.Future[Exit] = self._loop.create_future()
@@ -71,19 +89,23 @@ class Child:
 
     async def attach(self) -> None:
         """Connects the pipes to the loop, and waits for the fork."""
-        self._writer, _ = await self._loop.connect_write_pipe(asyncio.Protocol, self._stdin)
+        self._writer, _ = await self._loop.connect_write_pipe(lambda: self._flow, self._stdin)
         protocol = asyncio.StreamReaderProtocol(self.stdout)
         self._reader, _ = await self._loop.connect_read_pipe(lambda: protocol, self._stdout)
         await self._started.wait()
 
-    def write(self, data: bytes) -> None:
+    def write(self, data: bytes | memoryview) -> None:
         if self._writer and not self._writer.is_closing():
             self._writer.write(data)
 
-    @property
-    def unread_bytes(self) -> int:
-        """What was written and has not yet fitted into the pipe."""
-        return self._writer.get_write_buffer_size() if self._writer else 0
+    async def send(self, start: bytes, body: bytes) -> None:
+        """Writes one frame as fast as the child reads it. If this is cancelled, the child must be closed."""
+        async with self._sending:
+            await self._flow.has_room.wait()
+            self.write(start + body[:_WRITE_BYTES])
+            for offset in range(_WRITE_BYTES, len(body), _WRITE_BYTES):
+                await self._flow.has_room.wait()
+                self.write(memoryview(body)[offset : offset + _WRITE_BYTES])
 
     async def wait(self) -> Exit:
         return await asyncio.shield(self.exit)

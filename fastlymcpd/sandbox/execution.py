@@ -5,18 +5,31 @@ import itertools
 import re
 import signal
 from collections.abc import Awaitable, Callable
+from functools import partial
 
 from fastlymcpd.config.base import MIB
 from fastlymcpd.config.sandbox import SandboxSettings
+from fastlymcpd.resources.share import Share
+from fastlymcpd.resources.workers import WorkerError
 from fastlymcpd.sandbox import protocol
 from fastlymcpd.sandbox.child import Child, Exit
 from fastlymcpd.sandbox.console import ConsoleLog
 from fastlymcpd.sandbox.deadline import Deadline
 from fastlymcpd.sandbox.outcome import Ending, Outcome, Returned, Stopped, Threw
-from fastlymcpd.sandbox.protocol import CallFrame, Console, Error, Failure, ProtocolError, Reply, Result, Setup
+from fastlymcpd.sandbox.protocol import (
+    CallFrame,
+    Console,
+    Error,
+    Failure,
+    ProtocolError,
+    Reply,
+    ReserveFrame,
+    Result,
+    Setup,
+)
+from fastlymcpd.sandbox.window import CallWindow
 
 MAX_CONSOLE_BYTES = 4 * MIB
-MAX_UNREAD_REPLY_BYTES = 48 * MIB
 _FRAMES_PER_YIELD = 64  # Yield to the event loop this often, so that a child's output can't starve it.
 _EXIT_SECONDS = 5
 _STDERR_CHARACTERS = 2000
@@ -28,11 +41,15 @@ CallHandler = Callable[[str, str, bytes], Awaitable[Reply | Failure]]
 
 
 class SnippetRun:
-    def __init__(self, child: Child, settings: SandboxSettings, setup: Setup, console: ConsoleLog) -> None:
+    def __init__(
+        self, child: Child, settings: SandboxSettings, setup: Setup, console: ConsoleLog, share: Share
+    ) -> None:
         self._child = child
         self._settings = settings
         self._setup = setup
         self._console = console
+        self._share = share
+        self._window = CallWindow(share.requests, setup.call_bytes)
         self._calls: set[asyncio.Task[None]] = set()
         self._ending: asyncio.Future[Ending] = asyncio.get_running_loop().create_future()
 
@@ -47,9 +64,10 @@ class SnippetRun:
             deadline.close()
             for task in self._calls:
                 task.cancel()
+            self._window.close()
             self._child.close()
 
-    def _start(self, work: Awaitable[None]) -> None:
+    def _start(self, work: Awaitable[None]) -> asyncio.Task[None]:
         def finished(task: asyncio.Task[None]) -> None:
             self._calls.discard(task)
             if not task.cancelled() and (error := task.exception()) and not self._ending.done():
@@ -58,6 +76,7 @@ class SnippetRun:
         task = asyncio.ensure_future(work)
         self._calls.add(task)
         task.add_done_callback(finished)
+        return task
 
     def _end(self, ending: Ending) -> None:
         if not self._ending.done():
@@ -74,13 +93,18 @@ class SnippetRun:
             self._end(await self._explain_exit(truncated_frame=isinstance(error, ProtocolError)))
         except ProtocolError as error:
             self._end(_invalid_output(str(error)))
+        except WorkerError as error:
+            self._end(Stopped(Outcome.CRASHED, f"The snippet ran, but its result could not be checked: {error}."))
 
     async def _read_frames(self, answer: CallHandler) -> Ending:
         for count in itertools.count(1):
-            head, body = await protocol.read_frame(self._child.stdout, self._setup)
+            head, body = await protocol.read_frame(self._child.stdout, self._setup, self._window.room)
             match head:
                 case CallFrame():
-                    self._start(self._answer(head, body, answer))
+                    self._start_call(head, body, answer)
+                    del body  # or it would outlive its place in the budget
+                case ReserveFrame():
+                    self._start(self._reserve(head.size))
                 case Console():
                     self._console.add(head)
                     if self._console.written_bytes > MAX_CONSOLE_BYTES:
@@ -88,7 +112,7 @@ class SnippetRun:
                         return Stopped(Outcome.OUTPUT_TOO_LARGE, message, "Log less, and return a summary.")
                 case Result() if body or head.preview is not None:
                     if body:
-                        protocol.check_json(body)
+                        await self._share.run(len(body), partial(protocol.check_json, body))
                     return Returned(head, body)
                 case Error():
                     return Threw(head)
@@ -98,13 +122,27 @@ class SnippetRun:
                 await asyncio.sleep(0)
         raise ProtocolError("a frame out of turn")
 
-    async def _answer(self, call: CallFrame, options: bytes, answer: CallHandler) -> None:
-        reply = await answer(call.api_class, call.method, options)
-        if self._child.unread_bytes > MAX_UNREAD_REPLY_BYTES:
-            message = "Execution ran out of memory: API replies piled up faster than the snippet took them."
-            self._end(Stopped(Outcome.OOM, message, "Await large calls a few at a time."))
+    async def _reserve(self, size: int) -> None:
+        try:
+            await self._window.reserve(size)
+        except ProtocolError as error:
+            self._end(_invalid_output(str(error)))
         else:
-            self._child.write(protocol.answer_frame(call.id, reply))
+            await self._child.send(protocol.proceed_frame(), b"")
+
+    def _start_call(self, call: CallFrame, options: bytes, answer: CallHandler) -> None:
+        counted = self._window.admit(len(options))
+
+        async def handle(options: bytes) -> None:
+            reply = await answer(call.api_class, call.method, options)
+            del options
+            counted.close()
+            start, body = protocol.answer_frame(call.id, reply)
+            with self._share.replies.hold(len(start) + len(body)):
+                await self._child.send(start, body)
+
+        # A task that is cancelled before it has begun runs none of its code.
+        self._start(handle(options)).add_done_callback(lambda _: counted.close())
 
     async def _explain_exit(self, *, truncated_frame: bool) -> Stopped:
         try:

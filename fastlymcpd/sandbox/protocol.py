@@ -1,8 +1,10 @@
 """The frames between the listener and a child (docs/child-protocol.md). Whatever a child writes is untrusted."""
 
 import asyncio
+import io
 import json
 import struct
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
@@ -11,6 +13,9 @@ from pydantic.alias_generators import to_camel
 
 _LENGTHS = struct.Struct(">II")
 _HEAD_BYTES = 256 * 1024  # beyond the preview
+# A child may have this much of unanswered calls without asking. For more, it sends `reserve` and waits for `proceed`.
+WINDOW_BYTES = 1024 * 1024
+CALL_OVERHEAD_BYTES = 1024  # what a call counts for beside its options
 
 
 def _finite(value: JsonValue) -> JsonValue:
@@ -77,6 +82,11 @@ class CallFrame(_Head):
     method: _Name
 
 
+class ReserveFrame(_Head):
+    kind: Literal["reserve"]
+    size: int = Field(alias="bytes", ge=0)
+
+
 class Console(_Head):
     kind: Literal["console"]
     level: Literal["log", "info", "warn", "error", "debug"]
@@ -110,12 +120,17 @@ class Error(_Head):
     line: Line | None = None
 
 
-Head = ReadyFrame | CallFrame | Console | Result | Error
+Head = ReadyFrame | CallFrame | ReserveFrame | Console | Result | Error
 _HEAD: TypeAdapter[Head] = TypeAdapter(Annotated[Head, Field(discriminator="kind")])
 
 
-async def read_frame(stream: asyncio.StreamReader, setup: Setup) -> tuple[Head, bytes]:
-    """Raises EOFError if the stream ends between frames, and ProtocolError for all else that is wrong."""
+async def read_frame(
+    stream: asyncio.StreamReader, setup: Setup, call_room: Callable[[], int] = lambda: WINDOW_BYTES
+) -> tuple[Head, bytes]:
+    """Raises EOFError if the stream ends between frames, and ProtocolError for all else that is wrong.
+
+    `call_room` gives the most that a call's options may take at this moment.
+    """
     lengths = b""
     try:
         lengths = await stream.readexactly(_LENGTHS.size)
@@ -123,15 +138,24 @@ async def read_frame(stream: asyncio.StreamReader, setup: Setup) -> tuple[Head, 
         if head_bytes > _HEAD_BYTES + setup.max_preview_bytes:
             raise ProtocolError("a frame over its size")
         head = _HEAD.validate_json(await stream.readexactly(head_bytes))
-        if body_bytes > {"call": setup.call_bytes, "result": setup.result_bytes}.get(head.kind, 0):
+        most = min(setup.call_bytes, call_room()) if head.kind == "call" else 0
+        if body_bytes > (setup.result_bytes if head.kind == "result" else most):
             raise ProtocolError("a frame over its size")
-        return head, await stream.readexactly(body_bytes)
+        return head, await _read_body(stream, body_bytes)
     except asyncio.IncompleteReadError as error:
         if lengths or error.partial:
             raise TruncatedFrame("half a frame") from None
         raise EOFError from None
     except ValidationError:
         raise ProtocolError("a malformed frame") from None
+
+
+async def _read_body(stream: asyncio.StreamReader, size: int) -> bytes:
+    """In pieces, since `readexactly` would hold a large body twice and copy it in one go."""
+    body = io.BytesIO()
+    while missing := size - body.tell():
+        body.write(await stream.readexactly(min(missing, _HEAD_BYTES)))
+    return body.getvalue()
 
 
 def check_json(body: bytes) -> None:
@@ -153,6 +177,8 @@ def setup_frame(setup: Setup, *, trial: bool = False) -> bytes:
         "previewBytes": setup.preview_bytes,
         "maxPreviewBytes": setup.max_preview_bytes,
         "callBytes": setup.call_bytes,
+        "windowBytes": WINDOW_BYTES,
+        "callOverheadBytes": CALL_OVERHEAD_BYTES,
     }
     return _frame({"kind": "setup", "classes": setup.classes, "limits": limits, "trial": trial})
 
@@ -161,15 +187,26 @@ def run_frame(code: str) -> bytes:
     return _frame({"kind": "run"}, code.encode(errors="replace"))
 
 
-def answer_frame(call_id: int, answer: Reply | Failure) -> bytes:
+def proceed_frame() -> bytes:
+    return _frame({"kind": "proceed"})
+
+
+def answer_frame(call_id: int, answer: Reply | Failure) -> tuple[bytes, bytes]:
+    """The start of the frame and its body, apart so that a large body is not copied."""
+    head: dict[str, object]
     if isinstance(answer, Failure):
-        return _frame({"kind": "failure", "id": call_id}, json.dumps(answer.properties).encode())
-    head: dict[str, object] = {"kind": "reply", "id": call_id, "type": answer.type}
-    if answer.response is not None:
-        head["response"] = answer.response
-    return _frame(head, answer.data)
+        head, body = {"kind": "failure", "id": call_id}, json.dumps(answer.properties).encode()
+    else:
+        head, body = {"kind": "reply", "id": call_id, "type": answer.type}, answer.data
+        if answer.response is not None:
+            head["response"] = answer.response
+    return _start_of_frame(head, len(body)), body
 
 
 def _frame(head: dict[str, object], body: bytes = b"") -> bytes:
+    return _start_of_frame(head, len(body)) + body
+
+
+def _start_of_frame(head: dict[str, object], body_bytes: int) -> bytes:
     encoded = json.dumps(head).encode()
-    return _LENGTHS.pack(len(encoded), len(body)) + encoded + body
+    return _LENGTHS.pack(len(encoded), body_bytes) + encoded

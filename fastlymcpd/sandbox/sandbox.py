@@ -11,6 +11,7 @@ from fastlymcpd.config.base import ConfigError
 from fastlymcpd.config.hardening import Layer, Protection
 from fastlymcpd.config.sandbox import SandboxSettings
 from fastlymcpd.linux import proc
+from fastlymcpd.resources.share import Resources, Share
 from fastlymcpd.sandbox import protocol
 from fastlymcpd.sandbox.child import Child, LaunchError
 from fastlymcpd.sandbox.console import ConsoleLog
@@ -63,10 +64,10 @@ class Sandbox:
         await self._cleanup.aclose()
 
     async def run(
-        self, child: Child, code: str, answer: CallHandler, console: ConsoleLog, deadline: Deadline
+        self, child: Child, code: str, answer: CallHandler, console: ConsoleLog, deadline: Deadline, share: Share
     ) -> Ending:
         """Runs a snippet in a child from the pool, which is then killed."""
-        return await SnippetRun(child, self.settings, self._setup, console).run(code, answer, deadline)
+        return await SnippetRun(child, self.settings, self._setup, console, share).run(code, answer, deadline)
 
     async def _start_child(self) -> Child:
         child, _ = await self._boot(self._setup_frame)
@@ -112,7 +113,9 @@ class Sandbox:
             trial = Trial(child.pid, ready, denied, self._launcher.spawner_is_dumpable)
             protections = read_back(plan, trial, self.settings)
             deadline = Deadline(START_SECONDS)
-            ending = await self.run(child, _TRIAL_CODE, _reject_call, ConsoleLog(0), deadline)
+            ending = await self.run(
+                child, _TRIAL_CODE, _reject_call, ConsoleLog(0), deadline, Resources(0, 0, 1).share("", "")
+            )
         finally:
             child.close()
         if not isinstance(ending, Returned) or ending.json != b"42":

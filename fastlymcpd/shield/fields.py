@@ -41,6 +41,9 @@ class FieldCipher:
         self._secret = secret
         self._cipher: AESSIV | None = None
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), (self._secret,)
+
     @classmethod
     def for_token(cls, token: str) -> Self:
         return cls(token_bytes(token))

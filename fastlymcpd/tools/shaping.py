@@ -13,7 +13,6 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 
 from fastlymcpd.broker.call_log import Write
-from fastlymcpd.config.base import MIB
 from fastlymcpd.sandbox.console import ConsoleLog
 from fastlymcpd.sandbox.outcome import Ending, Outcome, Returned, Stopped, Threw
 from fastlymcpd.sandbox.protocol import Setup
@@ -24,7 +23,6 @@ from fastlymcpd.tools.result import ToolResult, encode
 from fastlymcpd.tools.result_files import MAX_FILE_BYTES, ResultFiles
 from fastlymcpd.tools.writes import by_service, list_writes, succeeded
 
-_MAX_CALL_BYTES = 8 * MIB
 _CONSOLE_NOTE_BYTES = 120
 _SMALLER = "Return less: filter, slice, count, or keep only the fields that you need."
 
@@ -44,14 +42,14 @@ class _TooLarge(Exception):
     pass
 
 
-def child_setup(classes: Sequence[str], max_bytes: int, files: ResultFiles | None) -> Setup:
+def child_setup(classes: Sequence[str], max_bytes: int, files: ResultFiles | None, call_bytes: int) -> Setup:
     return Setup(
         classes=tuple(classes),
         result_bytes=max(max_bytes, MAX_FILE_BYTES) if files else max_bytes,
         preview_over_bytes=max_bytes // 6,
         preview_bytes=max_bytes * 16 // 100,
         max_preview_bytes=max_bytes * 45 // 100,  # encryption at most doubles it
-        call_bytes=_MAX_CALL_BYTES,
+        call_bytes=call_bytes,
     )
 
 

@@ -2,8 +2,8 @@ title: Unexpected Child Process of Fastlymcpd
 id: cbda522a-da01-4a2e-8e0b-edea09a3f9e2
 status: experimental
 description: |
-  Detects a program that fastlymcpd never starts. Its Python processes start only its listener, its spawner, and Node on
-  one of its own scripts; its Node processes start nothing.
+  Detects a program that fastlymcpd never starts. Its Python processes start only its listener, its spawner, its workers,
+  and Node on one of its own scripts; its Node processes start nothing.
 author: The fastlymcpd authors
 date: 2026-12-25
 tags:
@@ -21,7 +21,7 @@ detection:
     ParentCommandLine|re: '^\S*/node(js)? .*/fastlymcpd/sandbox/(runner|probes)/'
   expected_python:
     Image|contains: /python
-    CommandLine|re: '^\S+( -[ISP])+ -m fastlymcpd\.(cli\.listen \S+ \d+ \d+|sandbox\.spawner)$'
+    CommandLine|re: '^\S+( -[ISP])+ -m fastlymcpd\.(cli\.listen \S+ \d+ \d+|sandbox\.spawner|resources\.worker \S+)$'
   expected_node:
     Image|endswith:
       - /node

@@ -18,7 +18,7 @@ from fastlymcpd.config.api import ApiSettings
 from fastlymcpd.config.settings import Settings
 from fastlymcpd.sandbox.deadline import Deadline
 from tests.support.audit import AuditTrail
-from tests.support.calls import make_caller
+from tests.support.calls import ample_resources, make_caller
 from tests.support.fastly import ALWAYS, Reply, StandIn, random_text
 from tests.support.options import CALLABLE, CATALOG, all_options, operation, required_options, sample_value
 
@@ -83,7 +83,7 @@ def through_broker(calls, api_url, realtime_url, directory):
 
     async def make_calls(audit):
         async with FastlyClient(settings.api) as client:
-            broker = Broker(settings, CATALOG, Policy(settings.policy, CATALOG), client, audit)
+            broker = Broker(settings, CATALOG, Policy(settings.policy, CATALOG), client, audit, ample_resources())
             session = broker.session(broker.link(make_caller("r", TOKEN), Deadline(250)), fields=None)
             for name, options in calls:
                 await session.call(*name.split("."), json.dumps(options).encode())

@@ -225,16 +225,6 @@ async def test_calls_beyond_the_concurrency_limit_queue(fastly, brokers):
     assert await asyncio.gather(*calls) == [[]] * 10
 
 
-async def test_the_memory_of_queued_calls_is_bounded_and_given_back(fastly, run, monkeypatch):
-    monkeypatch.setattr(session, "MAX_QUEUED_BYTES", 25_000)
-    item = {"store_id": fastly.customer.add_kv_store().id, "key": "k", "body": "x" * 10_000}
-    calls = [run.start("KvStoreItemApi.kvStoreUpsertItem", **item) for _ in range(5)]
-    outcomes = await asyncio.gather(*calls, return_exceptions=True)
-    assert "a few at a time" in outcomes[-1].hint
-    await run.call("KvStoreItemApi.kvStoreUpsertItem", **item)
-    assert [status for _, status in run.writes] == [200, 200, 200, "not_sent", "not_sent", 200]
-
-
 async def test_calls_over_the_limit_are_refused_and_their_records_are_bounded(fastly, brokers, trail, draft):
     run = await brokers.run(api={"max_calls": 3})
     outcomes = await asyncio.gather(*(run.start(CLONE, **draft) for _ in range(50)), return_exceptions=True)

@@ -11,7 +11,7 @@ from fastlymcpd.shield.shield import Shield
 from fastlymcpd.tools.shaping import Report, Shaper, child_setup
 
 MAX_REPLY_BYTES = 2000  # small, so that short inputs reach it
-SETUP = child_setup((), MAX_REPLY_BYTES, None)
+SETUP = child_setup((), MAX_REPLY_BYTES, None, 8_000_000)
 
 SEEDS = [
     b'{"kind":"ready","protocol":1,"node":"v20","permissionModel":true,"vmContext":true}',

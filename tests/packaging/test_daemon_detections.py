@@ -31,6 +31,7 @@ def normal_life(tmp_path_factory):
         token = fastly.add_token()
         service.execute(token, "return await serviceApi.createService({name: 'probe; sandbox_violation'})")
         service.execute(token, "throw new Error('a mistake')")
+        service.execute(token, "await serviceApi.createService({name: 'large', comment: 'x'.repeat(1e5)})")
         service.call(token, "search", query="purge")
         service.post(None, tool_call("search", query="purge"))
         assert service.command("reload").returncode == 0
@@ -70,6 +71,7 @@ def alerts(records):
 def test_a_normal_life_is_silent(normal_life):
     programs, records = normal_life
     assert sum("fastlymcpd.cli.listen" in each.argv for each in programs) == 2
+    assert any("fastlymcpd.resources.worker" in each.argv for each in programs)
     assert [each.argv for each in programs if fires(CHILD_RULE, event(each.parent, each.path, each.argv))] == []
     assert {"startup", "request_rejected", "mcp_request", "execution", "api_call"} <= {r["event"] for r in records}
     assert alerts(records) == []

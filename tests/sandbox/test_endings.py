@@ -18,6 +18,9 @@ from fastlymcpd.sandbox.execution import SnippetRun
 from fastlymcpd.sandbox.node import find_node
 from fastlymcpd.sandbox.outcome import Outcome
 from fastlymcpd.sandbox.protocol import Reply
+from fastlymcpd.sandbox.protocol import WINDOW_BYTES
+from fastlymcpd.sandbox.deadline import Deadline
+from tests.support.calls import ample_resources
 from tests.support.jail import jailed
 from tests.support.sandbox import SETUP, echo, run
 from tests.support.waiting import until
@@ -99,15 +102,6 @@ async def test_a_huge_result_stays_in_the_child(sandbox):
     assert ending.head.size > 15_000_000
 
 
-async def test_replies_that_are_never_read_do_not_pile_up(sandbox):
-    async def large(*_):
-        return Reply("text", b"x" * 4_000_000)
-
-    ran = await run(sandbox, "for (let i = 0; i < 100; i++) serviceApi.listServices(); for (;;);", large)
-    assert ran.ending.outcome is Outcome.OOM
-    assert "piled up" in ran.ending.message
-
-
 def frame(head, body=b""):
     encoded = head if isinstance(head, bytes) else json.dumps(head).encode()
     return struct.pack(">II", len(encoded), len(body)) + encoded + body
@@ -116,11 +110,12 @@ def frame(head, body=b""):
 async def hostile(tmp_path, output, then, **changes):
     (file := tmp_path / "output").write_bytes(output)
     async with jailed(await find_node("node"), HOSTILE, file, then, readable=[file], **changes) as child:
-        execution = SnippetRun(child, SandboxSettings(), SETUP, ConsoleLog(1000))
-        return await execution.run("", echo, asyncio.get_running_loop().time() + 60)
+        execution = SnippetRun(child, SandboxSettings(), SETUP, ConsoleLog(1000), ample_resources().share("", ""))
+        return await execution.run("", echo, Deadline(60))
 
 
 RESULT = {"kind": "result", "bytes": 1}
+CALL = {"kind": "call", "id": 1, "class": "A", "method": "b"}
 GARBAGE = {
     "text": (b"Segmentation fault\n", "over its size"),
     "not json": (frame(b"{"), "malformed"),
@@ -133,6 +128,9 @@ GARBAGE = {
     "result that adds a field": (frame(RESULT, b'1,"writes":[]'), "not JSON"),
     "result with NaN": (frame(RESULT, b"NaN"), "not JSON"),
     "result with nothing": (frame(RESULT), "out of turn"),
+    "call beyond the window": (frame(CALL, b" " * WINDOW_BYTES), "over its size"),
+    "reservation over the limit": (frame({"kind": "reserve", "bytes": SETUP.call_bytes + 1}), "a reservation"),
+    "two reservations at once": (frame({"kind": "reserve", "bytes": 1}) * 2, "a reservation"),
     "ready again": (
         frame({"kind": "ready", "protocol": 1}),
         "out of turn",
@@ -167,7 +165,7 @@ async def test_a_child_that_dies(tmp_path, output, then, outcome, words):
 async def test_a_segfault_with_memory_to_spare_is_a_crash(sandbox):
     child = await sandbox.pool.take()
     os.kill(child.pid, signal.SIGSEGV)
-    ending = await sandbox.run(child, "for (;;);", echo, ConsoleLog(0), Deadline(30))
+    ending = await sandbox.run(child, "for (;;);", echo, ConsoleLog(0), Deadline(30), ample_resources().share("", ""))
     assert ending.outcome is Outcome.CRASHED
 
 

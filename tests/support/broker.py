@@ -15,7 +15,7 @@ from fastlymcpd.catalog.model import Encoding, Location
 from fastlymcpd.config.settings import Settings
 from fastlymcpd.sandbox.deadline import Deadline
 from fastlymcpd.shield.fields import FieldCipher
-from tests.support.calls import make_caller
+from tests.support.calls import ample_resources, make_caller
 
 AMPLE_SECONDS = 120
 
@@ -79,6 +79,7 @@ class Brokers:
         self.token = fastly.add_token()
         self._url, self._audit = fastly.url, audit
         self._stack = contextlib.AsyncExitStack()
+        self.resources = self._stack.enter_context(contextlib.closing(ample_resources()))
 
     async def __aenter__(self):
         return self
@@ -90,7 +91,14 @@ class Brokers:
         api = {"url": self._url, "realtime_url": self._url, **dict(api)}
         settings = Settings.model_validate({"api": api, **sections})
         client = await self._stack.enter_async_context(FastlyClient(settings.api))
-        return Broker(settings, load_catalog(), Policy(settings.policy, load_catalog()), client, log or self._audit)
+        return Broker(
+            settings,
+            load_catalog(),
+            Policy(settings.policy, load_catalog()),
+            client,
+            log or self._audit,
+            self.resources,
+        )
 
     def session(self, broker, token=None, /, *, seconds=AMPLE_SECONDS, seal=True, **caller):
         token = token or self.token

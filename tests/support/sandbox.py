@@ -1,6 +1,7 @@
 """Runs snippets in a real sandbox, with a function of the test's in the broker's place."""
 
 import json
+from contextlib import closing
 from dataclasses import dataclass, field
 
 from fastlymcpd.config.sandbox import SandboxSettings
@@ -10,9 +11,10 @@ from fastlymcpd.sandbox.outcome import Returned, Threw
 from fastlymcpd.sandbox.protocol import Reply
 from fastlymcpd.sandbox.sandbox import Sandbox
 from fastlymcpd.tools.shaping import child_setup
+from tests.support.calls import ample_resources
 
 CLASSES = ("ServiceApi", "VersionApi", "PurgeApi", "KvStoreItemApi")
-SETUP = child_setup(CLASSES, 100_000, None)
+SETUP = child_setup(CLASSES, 100_000, None, 8_000_000)
 
 
 def open_sandbox(node="node", setup=SETUP, **settings):
@@ -49,7 +51,7 @@ class Ran:
         return [line.text for line in self.console.lines]
 
 
-async def run(sandbox, code, answer=echo, seconds=None):
+async def run(sandbox, code, answer=echo, seconds=None, share=None):
     calls = []
 
     async def recording(api_class, method, options):
@@ -59,4 +61,6 @@ async def run(sandbox, code, answer=echo, seconds=None):
     child = await sandbox.pool.take()
     console = ConsoleLog(100_000)
     deadline = Deadline(seconds or sandbox.settings.timeout_seconds)
-    return Ran(await sandbox.run(child, code, recording, console, deadline), console, child.pid, calls)
+    with closing(ample_resources()) as resources:
+        ending = await sandbox.run(child, code, recording, console, deadline, share or resources.share("", ""))
+    return Ran(ending, console, child.pid, calls)

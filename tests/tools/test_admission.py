@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from fastlymcpd.config.sandbox import AdmissionSettings
 from fastlymcpd.sandbox.outcome import Outcome
 from fastlymcpd.tools.admission import Admission, NotAdmitted
-from fastlymcpd.tools.capacity import Capacity, HostSize, Limit, plan_capacity
+from fastlymcpd.config.settings import Settings
+from fastlymcpd.tools.capacity import check_file_limit, Capacity, HostSize, Limit, plan_capacity
 
 GIB = 1 << 30
 
@@ -99,13 +100,27 @@ async def test_limits_hold_and_no_slot_is_lost_whoever_leaves_when(steps):
 
 @pytest.mark.parametrize(
     ("cores", "memory", "running", "per_token"),
-    [(1, GIB // 2, 2, 1), (2, 2 * GIB, 8, 4), (2, 24 * GIB, 32, 8), (64, 512 * GIB, 256, 64)],
+    [(1, GIB // 2, 2, 1), (2, 2 * GIB, 7, 3), (2, 24 * GIB, 32, 8), (64, 512 * GIB, 256, 64)],
 )
 def test_defaults_follow_the_host_and_always_take_eight_parallel_calls(cores, memory, running, per_token):
     capacity = plan_capacity(AdmissionSettings(), 512, HostSize(cores, memory), shared=True)
     assert (capacity.total.running, capacity.per_token.running) == (running, per_token)
     assert capacity.per_token.running + capacity.per_token.waiting >= 8
     assert capacity.per_token.running <= capacity.per_customer.running < running
+
+
+def test_memory_for_messages_is_taken_from_what_children_may_use():
+    def running(**settings):
+        return plan_capacity(AdmissionSettings(**settings), 512, HostSize(8, 8 * GIB), shared=True).total.running
+
+    assert (running(), running(reply_memory_mb=2304), running(request_memory_mb=1280)) == (30, 22, 26)
+
+
+@pytest.mark.parametrize(("limit", "warns"), [(1024, True), (4096, False)])
+def test_a_limit_on_open_files_that_admission_can_pass_is_reported(caplog, limit, warns):
+    capacity = plan_capacity(AdmissionSettings(max_executions=32), 512, HostSize(2, 8 * GIB), shared=True)
+    check_file_limit(capacity, Settings(), limit)
+    assert ("LimitNOFILE" in caplog.text) == warns
 
 
 def test_one_user_has_the_whole_server():

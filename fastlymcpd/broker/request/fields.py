@@ -8,6 +8,8 @@ from urllib.parse import unquote_plus
 from fastlymcpd.broker.request.call import Request
 from fastlymcpd.broker.request.encoding import FORM, NDJSON
 
+_MAX_NAME_BYTES = 200
+
 
 def is_form(request: Request) -> bool:
     return request.headers.get("Content-Type") == FORM
@@ -38,10 +40,14 @@ def urlencoded_fields(request: Request) -> Iterator[tuple[str, str]]:
 
 
 def urlencoded_names(request: Request) -> Iterator[tuple[str, None]]:
-    """As urlencoded_fields, without the work of decoding the values."""
-    form = request.body.split(b"&") if request.body and is_form(request) else []
-    for pair in [*request.query.encode().split(b"&"), *form]:
-        yield unquote_plus(pair.partition(b"=")[0].decode(errors="replace")), None
+    """As urlencoded_fields, but the values are neither copied nor decoded, and a long name is cut."""
+    for encoded in (request.query.encode(), request.body if request.body and is_form(request) else b""):
+        start = 0
+        while start < len(encoded):
+            end = found if (found := encoded.find(b"&", start)) >= 0 else len(encoded)
+            name = encoded[start : min(end, start + _MAX_NAME_BYTES)].partition(b"=")[0]
+            yield unquote_plus(name.decode(errors="replace")), None
+            start = end + 1
 
 
 def json_fields(request: Request) -> Iterator[tuple[str, object]]:

@@ -62,11 +62,13 @@ def build_call(catalog: Catalog, intent: Intent) -> Call:
     options = _options(intent)
     if (mark := options.pop(LOST_BACKSLASH, None)) and intent.writes:
         raise lost_backslash_error(intent.name, mark)
+    operation = intent.operation
+    if intent.wants is Wants.PAGE and operation and operation.page_size and not options.get(operation.page_size_option):
+        options[operation.page_size_option] = operation.page_size
     page_options = dict(options) if intent.wants is Wants.PAGE else {}
-    if page_options:
-        options.pop(LOOP_OPTION, None)
+    if page_options and not isinstance(options.pop(LOOP_OPTION, 0), int):
+        del page_options[LOOP_OPTION]
     try:
-        operation = intent.operation
         call = build_method_call(catalog, operation, options) if operation else _raw_call(catalog, options)
     except RecursionError:
         raise CallError(f"The options of {intent.name} are nested too deeply.") from None

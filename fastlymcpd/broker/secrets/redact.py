@@ -35,6 +35,11 @@ class Redactor:
         self.token_was_echoed = False
         self.sealed_any = False
 
+    def absorb(self, copy: "Redactor") -> None:
+        """Learns what a copy of it took out in a worker process."""
+        self.token_was_echoed |= copy.token_was_echoed
+        self.sealed_any |= copy.sealed_any
+
     def response(self, call: Call, response: Response, wrappers: Mapping[str, str]) -> Response:
         """`wrappers` has the wrapper of each value that was opened for the request."""
         failed = response.status >= 300

@@ -3,6 +3,7 @@
 // `return 1` does not need are required where they are used, since all that is loaded here slows every child's start.
 
 const { wellFormed, writeFrame } = require("./frames.js");
+const { Outbox } = require("./outbox.js");
 const { Realm } = require("./realm.js");
 
 const CONSOLE_CHARACTERS = 8192;
@@ -31,6 +32,7 @@ class SnippetDriver {
     this.classes = classes;
     this.limits = limits;
     this.afterStep = afterStep;
+    this.outbox = new Outbox(limits);
     this.realm = new Realm(classes, {
       call: (id, apiClass, method, options) => this.#call(id, apiClass, method, options),
       print: (level, text) =>
@@ -39,6 +41,7 @@ class SnippetDriver {
       end: () => this.#end(),
       setTimer: (id, milliseconds, isUserTimer) => this.#setTimer(id, milliseconds, isUserTimer),
       clearTimer: (id) => this.#clearTimer(id),
+      base64: (bytes) => Buffer.from(bytes, "latin1").toString("base64"),
       web: (name, args) => require("./web.js").perform(name, args),
     });
     // Without these Node would inspect the snippet's values to print them.
@@ -63,6 +66,7 @@ class SnippetDriver {
   /** @param {import("./frames.js").Frame} frame */
   receive({ head, body }) {
     if (head.kind === "run") this.#run(body.toString());
+    else if (head.kind === "proceed") this.outbox.proceed();
     else this.#answer(head, body);
     this.afterStep();
   }
@@ -126,9 +130,11 @@ class SnippetDriver {
       this.#lostBackslashes ??= new (require("./backslashes.js").LostBackslashes)(this.source);
       options = this.#lostBackslashes.mark(options);
     }
+    options = wellFormed(options);
     const bytes = Buffer.byteLength(options);
-    if (bytes > this.limits.callBytes) return `take ${bytes} bytes as JSON, over the limit of ${this.limits.callBytes}`;
-    writeFrame({ kind: "call", id, class: apiClass, method }, wellFormed(options));
+    const { callBytes } = this.limits;
+    if (bytes > callBytes) return `take ${bytes} bytes as JSON, over the limit of ${callBytes} (api.max_request_bytes)`;
+    this.outbox.send({ id, apiClass, method, options, bytes });
     this.calls.set(id, method);
     this.seen.calls += 1;
     return "";
@@ -141,6 +147,7 @@ class SnippetDriver {
   #answer({ kind, id, type, response }, body) {
     const { inside } = this.realm;
     this.calls.delete(id);
+    this.outbox.answered(id);
     if (kind === "failure") return inside.reject(id, require("./failure.js").callFailure(body.toString()));
     const data = body.toString(type === "bytes" ? "latin1" : "utf8");
     if (inside.resolve(id, type, data, response ? JSON.stringify(response) : "")) this.seen.data = true;

@@ -6,6 +6,8 @@ interface Limits {
   previewBytes: number;
   maxPreviewBytes: number;
   callBytes: number;
+  windowBytes: number;
+  callOverheadBytes: number;
 }
 
 /** All that the context can ask of the runner. */
@@ -18,6 +20,8 @@ interface Services {
   end(): void;
   setTimer(id: number, milliseconds: number, isUserTimer: boolean): void;
   clearTimer(id: number): void;
+  /** Apart from `web`, whose JSON would take up to six times the size of the bytes. */
+  base64(bytes: string): string;
   web(operation: string, argumentsJson: string): string;
 }
 

@@ -6,6 +6,7 @@ const { Error, Promise, Proxy, TypeError, create, hasOwn, keys, parse, put } = i
 const { API_CLASS, weakMapGet, weakMapSet, withHint } = intrinsics;
 
 const MAX_METHOD_CHARACTERS = 100;
+const SEND_LESS = "Send less in each call. Text that JSON must escape is smaller as a Uint8Array.";
 
 /**
  * @typedef {object} Call
@@ -41,7 +42,7 @@ function call(apiClass, method, args) {
     }
     const id = ++lastId;
     const problem = host("call", id, apiClass, method, require("./options.js").optionsJson(args[0]));
-    if (problem) throw withHint(new Error(`The options of ${name} ${problem}`), "Send less in each call.");
+    if (problem) throw withHint(new Error(`The options of ${name} ${problem}`), SEND_LESS);
     unanswered[id] = { name, error, resolve, reject };
   });
 }

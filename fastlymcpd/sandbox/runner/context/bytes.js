@@ -44,7 +44,7 @@ function toBytes(text) {
 }
 
 /** @param {unknown} source */
-const toBase64 = (source) => require("./web.js").ask("btoa", fromBytes(source));
+const toBase64 = (source) => host("base64", fromBytes(source));
 
 /** @param {any} source */
 function summary(source) {
