@@ -265,6 +265,14 @@ the one user has all of it.
 *wait_seconds* = 20
 	How long one may wait before it is refused.
 
+*reply_memory_mb*
+	The listener's memory for replies on their way to snippets. When it is full,
+	calls wait. The default is a sixteenth of the host's memory, up to 256. It is
+	taken off the memory that sets the default of *max_executions*.
+
+*request_memory_mb*
+	The same, for large requests on their way to Fastly.
+
 # [api]
 
 *url* = "https://api.fastly.com"
@@ -280,10 +288,13 @@ the one user has all of it.
 	A file that holds the Fastly token, for the one-token modes. Left out, the
 	systemd credential _fastly-api-token_ is used, and then FASTLY_API_TOKEN.
 
-*max_response_bytes* = 4000000
+*max_response_bytes* = 32000000
 	The size of one response, after decompression.
 
-*max_calls* = 1000
+*max_request_bytes* = 64000000
+	The size of one call's options as JSON, in which bytes are Base64.
+
+*max_calls* = 2000
 	Calls in one execution. Refused calls and pages count; retries do not.
 
 *max_concurrent_calls* = 64

@@ -13,10 +13,10 @@ from fastlymcpd.broker.client import Response
 from fastlymcpd.broker.errors import CallError
 from fastlymcpd.broker.request.call import Call, Request
 from fastlymcpd.broker.request.fields import is_form
-from fastlymcpd.resources.workers import ON_LOOP_BYTES
 from fastlymcpd.catalog.catalog import Catalog
 from fastlymcpd.catalog.model import Effect, Origin
 from fastlymcpd.changes.model import Activation, Read, ServiceState, Values
+from fastlymcpd.resources.workers import ON_LOOP_BYTES
 
 PRODUCTION, STAGING = "production", "staging"
 CLONE = "VersionApi.cloneServiceVersion"

@@ -142,7 +142,9 @@ class Executor:
         session = run.session = self._broker.session(link, fields=fields, sender=run.writes.attach(link))
         failed = True
         try:
-            ending = await self._sandbox.run(run.child, run.code, partial(_answer, session), run.console, deadline, link.share)
+            ending = await self._sandbox.run(
+                run.child, run.code, partial(_answer, session), run.console, deadline, link.share
+            )
             failed = ending.outcome is not Outcome.OK
             if isinstance(ending, Stopped) and ending.outcome is Outcome.TIMEOUT:
                 ending = self._explain_timeout(ending, session, run.seconds)

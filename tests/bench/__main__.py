@@ -5,7 +5,7 @@ import os
 import platform
 import sys
 
-from tests.bench import baseline, calls, executions, jobs, memory, scaling, scanning, search, startup, table
+from tests.bench import baseline, calls, executions, jobs, large, memory, scaling, scanning, search, startup, table
 from tests.bench.rig import CannotMeasure, open_rig
 from tests.bench.timing import CORES
 from tests.support.environment import forget_foreign_variables
@@ -31,6 +31,9 @@ BENCHMARKS = {
     "scaling": scaling.scaling,
     "child": memory.ready_child,
     "memory": memory.memory,
+    "replies-memory": large.replies_memory,
+    "fairness": large.fairness,
+    "audit": large.audit_memory,
 }
 
 

@@ -1,4 +1,4 @@
-"""Long API replies: a service's versions, which hold no secret."""
+"""Long API replies: a service's versions, which hold no secret, and backends, which each hold one."""
 
 import json
 from dataclasses import dataclass
@@ -29,6 +29,21 @@ class VersionList:
         return f"[{','.join(map(_record, range(1, self.count + 1)))}]".encode()
 
 
+@dataclass(frozen=True)
+class BackendList:
+    service_id: str
+    count: int
+
+    @property
+    def path(self):
+        return f"/service/{self.service_id}/version/1/backend"
+
+    def body(self):
+        return _compact(
+            [{"name": f"b{number}", "ssl_client_key": random_text()} for number in range(self.count)]
+        ).encode()
+
+
 def _record(number):
     record = {
         "service_id": random_text(),
@@ -53,3 +68,5 @@ def _compact(record):
 
 USUAL = VersionList("usual", 300_000)
 LARGE = VersionList("large", 3_000_000)
+HEAVY = VersionList("heavy", 3_700_000)
+KEYED = BackendList("keyed", 20_000)

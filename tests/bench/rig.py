@@ -104,7 +104,7 @@ def open_rig(quick, every_layer=False):
         raise CannotMeasure("node is not on the PATH; install Node 20 or newer")
     with tempfile.TemporaryDirectory(prefix="fastlymcpd-bench-") as scratch:
         command = [sys.executable, "-m", "tests.support.fastly", "--customers", str(CUSTOMERS), "--services", "1"]
-        for reply in (replies.USUAL, replies.LARGE):
+        for reply in (replies.USUAL, replies.LARGE, replies.HEAVY, replies.KEYED):
             # Ready-made, so that the stand-in's own work pads neither side of a ratio.
             file = Path(scratch, reply.service_id)
             file.write_bytes(reply.body())

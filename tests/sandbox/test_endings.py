@@ -1,6 +1,5 @@
 """Each way for a snippet to end has its own result, and leaves nothing behind."""
 
-import asyncio
 import json
 import os
 import resource
@@ -17,9 +16,7 @@ from fastlymcpd.sandbox.deadline import Deadline
 from fastlymcpd.sandbox.execution import SnippetRun
 from fastlymcpd.sandbox.node import find_node
 from fastlymcpd.sandbox.outcome import Outcome
-from fastlymcpd.sandbox.protocol import Reply
 from fastlymcpd.sandbox.protocol import WINDOW_BYTES
-from fastlymcpd.sandbox.deadline import Deadline
 from tests.support.calls import ample_resources
 from tests.support.jail import jailed
 from tests.support.sandbox import SETUP, echo, run

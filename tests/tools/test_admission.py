@@ -5,10 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fastlymcpd.config.sandbox import AdmissionSettings
+from fastlymcpd.config.settings import Settings
 from fastlymcpd.sandbox.outcome import Outcome
 from fastlymcpd.tools.admission import Admission, NotAdmitted
-from fastlymcpd.config.settings import Settings
-from fastlymcpd.tools.capacity import check_file_limit, Capacity, HostSize, Limit, plan_capacity
+from fastlymcpd.tools.capacity import Capacity, HostSize, Limit, check_file_limit, plan_capacity
 
 GIB = 1 << 30
 
