@@ -3,11 +3,10 @@
 import asyncio
 import gc
 import itertools
-import threading
 
 import pytest
 
-from fastlymcpd.broker import session
+from fastlymcpd.broker import stages
 from fastlymcpd.broker.errors import CallError
 from fastlymcpd.broker.locks import _Queue
 from tests.support.fastly import ALWAYS, Reply, Reset, Stall, Truncate, rate_limited
@@ -80,12 +79,12 @@ async def test_writes_to_one_service_go_one_at_a_time_in_order(fastly, run, serv
 
 
 async def test_a_large_write_is_built_off_the_loop_and_still_keeps_its_place(fastly, run, service, monkeypatch):
-    threads, build_call = [], session.build_call
-    monkeypatch.setattr(session, "build_call", lambda *args: threads.append(threading.get_ident()) or build_call(*args))
+    built_here, build_call = [], stages.build_call
+    monkeypatch.setattr(stages, "build_call", lambda *args: built_here.append(args) or build_call(*args))
     comments = ["a b" * 100_000, "small"]
     await asyncio.gather(*(run.start(UPDATE, service_id=service.id, comment=comment) for comment in comments))
     assert [request.form["comment"] for request in fastly.requests] == comments
-    assert [thread == threading.get_ident() for thread in threads] == [False, True]
+    assert len(built_here) == 1
 
 
 def raw(verb, path):

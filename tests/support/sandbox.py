@@ -51,7 +51,7 @@ class Ran:
         return [line.text for line in self.console.lines]
 
 
-async def run(sandbox, code, answer=echo, seconds=None, share=None):
+async def run(sandbox, code, answer=echo, seconds=None):
     calls = []
 
     async def recording(api_class, method, options):
@@ -62,5 +62,5 @@ async def run(sandbox, code, answer=echo, seconds=None, share=None):
     console = ConsoleLog(100_000)
     deadline = Deadline(seconds or sandbox.settings.timeout_seconds)
     with closing(ample_resources()) as resources:
-        ending = await sandbox.run(child, code, recording, console, deadline, share or resources.share("", ""))
+        ending = await sandbox.run(child, code, recording, console, deadline, resources.share("", ""))
     return Ran(ending, console, child.pid, calls)
