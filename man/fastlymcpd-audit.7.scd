@@ -6,16 +6,21 @@ fastlymcpd-audit - the audit trail of fastlymcpd
 
 # DESCRIPTION
 
-*fastlymcpd*(8) records each request, each execution and each Fastly call,
-allowed or refused. It never records a token, code, a result, an error's text,
+*fastlymcpd*(8) records each execution, each Fastly call and each change, allowed
+or refused, and over HTTP each request. It never records a token, code, a result, an error's text,
 or an option's value other than the ids and names in a call's path.
 
 The service writes to the journal, or to a file of JSON lines; see [audit] in
-*fastlymcpd.toml*(5). While the sink fails, records are held, and beyond 10,000
-they are dropped and counted.
+*fastlymcpd.toml*(5). A sink that can't be opened stops the start. One that fails
+later is tried again each second; meanwhile 10,000 records are held, and newer
+ones are dropped and counted. A stop waits 3 s for the sink. A write waits half a
+second for its first record, or with audit.required 3 s, and is then refused.
 
 Every record has *event* and *time* (ISO 8601, UTC). A field with no value is
 left out. Strings are cut to 128 characters, and control characters become "?".
+A word that could be a token is dropped whole rather than cut. Objects keep 32
+keys and 3 levels.
+
 These fields mean the same wherever they appear:
 
 *requestId*
@@ -35,7 +40,15 @@ These fields mean the same wherever they appear:
 An entry has each field under a name such as FASTLYMCPD_REQUEST_ID, the event in
 FASTLYMCPD_EVENT, and the whole record in FASTLYMCPD_JSON. Each event has a
 MESSAGE_ID that never changes, and *journalctl -x* explains it. Any process can
-send these fields, so select by unit too.
+send these fields, so select by unit too. *fastlymcpd audit* trusts only entries
+that journald marks as the unit's and as sent natively.
+
+# THE FILE
+
+Records are appended without *fsync*(2). The mode is forced to 0600, and a
+symbolic link is refused. If a full disk tears a line, the next record starts a
+new one. The server notices a rotation by itself, so *logrotate*(8) needs no
+signal and no copytruncate.
 
 # EVENTS
 
@@ -64,11 +77,12 @@ A request was refused before it reached a tool.
 MESSAGE_ID=ae083dc19ef75909a941d90568c49025, info.
 
 *requestId*, *sourceIp*, *status*, *category*
-	The request, its HTTP status, and the check that failed, such as key_missing
-	or host_rejected.
+	The request, its HTTP status, and the check that failed; see *REFUSED REQUESTS*.
 
 *count*
-	Under a flood, how many like requests the record stands for.
+	Under a flood, how many like requests the record stands for. Past 100 from one
+	address (then 2 a second), or 1000 in all (then 50 a second), one record a
+	second stands for the rest.
 
 ## probe
 
@@ -79,7 +93,9 @@ MESSAGE_ID=2482df0435385020aeca54498060488f, warning.
 	As above.
 
 *indicator*
-	The sign: path, command_parameter or fastly_cli_tool.
+	path, for _fastly-mcp.mjs_ in the path; command_parameter, for a _command_ in
+	the query; or fastly_cli_tool, for a call of that tool. The payload is not
+	recorded.
 
 ## mcp_request
 
@@ -98,7 +114,8 @@ MESSAGE_ID=c328f01bb1c95c6aa8dc19657f9154f8, info.
 	How the token was checked: hit, miss or coalesced.
 
 *status*, *outcome*, *durationMs*
-	The HTTP status, completed or disconnected, and the time taken.
+	The HTTP status, completed or disconnected, and the time taken. The status is
+	499 if the client hung up.
 
 ## execution
 
@@ -112,9 +129,7 @@ MESSAGE_ID=eebf6eb57f2f52f88dbc38245811b592, info.
 	admitted or refused.
 
 *outcome*
-	ok, error, timeout, cancelled, oom, cpu_limit, output_too_large, withheld,
-	crashed, sandbox_violation, launch_failed, queue_full, queue_timeout or
-	identity_unavailable.
+	How it ended; see *OUTCOMES*.
 
 *queueMs*, *executionMs*, *cpuMs*, *peakMemoryBytes*
 	The time spent waiting and running, and what the process used.
@@ -145,10 +160,14 @@ MESSAGE_ID=6208e4b4abc75473b75061f4237aad96, info, or notice for a write.
 	_Class.method_, the HTTP verb, and whether it changes anything.
 
 *serviceId*, *resources*
-	The ids and names in the path, but no item key or purged URL.
+	The ids and names in the path, but no item key, surrogate key or purged URL.
+	One that looks like a secret is "[withheld]".
 
 *decision*, *rule*
-	allowed or refused, and what refused it, such as policy.deny.
+	allowed or refused, and what refused it: a setting, such as policy.deny,
+	policy.rules[0].allow, api.max_calls or audit.required; caller.read_only;
+	invalid_call, for an unknown name, bad options or a damaged wrapper;
+	secret_guesses; or execution_ended, if that came before the call was judged.
 
 *matched*
 	The answer of fastly.secretEquals. Neither value is recorded.
@@ -199,6 +218,124 @@ MESSAGE_ID=8ddf8756c504557081deb0e7ab13a305, warning.
 
 *count*
 	The records lost since the last such report.
+
+# OUTCOMES
+
+*ok*
+	The snippet returned, even if its result had to be cut.
+
+*error*
+	A syntax error, a throw, an unhandled rejection, or a promise that can never
+	settle.
+
+*timeout*, *cancelled*
+	The deadline passed; the client hung up or cancelled the call.
+
+*oom*
+	The child passed its memory limit, or something outside sent it SIGKILL.
+
+*cpu_limit*
+	The child's threads together used 5 s more CPU than sandbox.timeout_seconds.
+
+*output_too_large*
+	Over 4 MiB of console output, or an error too large for a reply.
+
+*withheld*
+	The result held more secrets than one call may encrypt.
+
+*crashed*, *sandbox_violation*
+	The child died or broke the protocol; seccomp killed it.
+
+*launch_failed*
+	No child could be started. _/readyz_ fails until one can.
+
+*queue_full*, *queue_timeout*
+	It was not admitted; see [admission] in *fastlymcpd.toml*(5).
+
+*identity_unavailable*
+	Fastly would not name the token's customer.
+
+# REFUSED REQUESTS
+
+These are the categories of *request_rejected*, each with its HTTP status, in the
+order of the checks. The first to refuse answers, with a JSON-RPC error that says
+what to fix. The settings are in [http] and [identity].
+
+*http_malformed*, *request_target_malformed* (400)
+	The request is not valid HTTP/1.x.
+
+*headers_too_large* (431), *headers_timeout* (408)
+	Over 128 headers, 8190 bytes in one or 64 KiB in all; header_seconds.
+
+*origin_rejected* (403), *host_rejected* (421)
+	allow_origins; allow_hosts. The health checks are answered between the two.
+
+*server_busy* (503)
+	max_in_flight.
+
+*forwarded_chain_malformed* (400)
+	A trusted proxy's _X-Forwarded-For_ does not parse.
+
+*request_budget_exhausted* (429)
+	One of the requests_per_second budgets.
+
+*deployment_token_rejected* (401)
+	The deployment token is missing or wrong.
+
+*not_found* (404)
+	An unknown path, or OAuth discovery.
+
+*read_only_header_malformed* (400)
+	_Fastly-MCP-Read-Only_ is neither true nor false.
+
+*key_missing* (401)
+	No Fastly token was sent.
+
+*key_duplicated*, *key_too_long*, *key_unexpanded*, *key_malformed* (400)
+	It is not one token of at most 4096 characters, or it is a _${VARIABLE}_.
+
+*token_busy* (429)
+	max_in_flight_per_token.
+
+*validation_budget_exhausted*, *validation_queue_full*, *validation_rate_limited* (429)
+	The budgets for lookups, max_waiting_lookups, or Fastly's own rate limit.
+
+*validation_unavailable* (503)
+	Fastly did not answer, or a proxy or firewall answered in its place.
+
+*key_rejected*, *key_expired* (401)
+	Fastly does not accept the token.
+
+*customer_not_allowed* (403)
+	allowed_customers.
+
+*method_not_allowed* (405), *media_type_unsupported* (415)
+	The request is not a POST of uncompressed application/json.
+
+*body_too_large* (413), *body_timeout* (408)
+	max_body_bytes; body_seconds.
+
+*body_not_json*, *body_too_deep*, *batch_unsupported*, *message_invalid* (400)
+	The body is not one JSON-RPC message of at most 200 levels.
+
+*revision_unsupported* (400)
+	_MCP-Protocol-Version_ is unknown, and the body names no revision.
+
+The routes under _/changes/_ pass the same checks as far as customer_not_allowed,
+and have these of their own:
+
+*change_unknown* (404)
+	There is no such change, or the caller may not see it.
+
+*approval_forbidden* (403)
+	The change is the caller's own, the caller is read-only, or the token lacks
+	global scope and did not plan it.
+
+*change_conflict* (409)
+	The digest differs, the change needs no approval, or it is no longer a plan.
+
+*store_unavailable* (503)
+	The store can't be used.
 
 # EXAMPLES
 

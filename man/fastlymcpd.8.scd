@@ -27,7 +27,8 @@ _/healthz_ and _/readyz_ answer health checks.
 *supervise*
 	What _fastlymcpd.service_ runs. As root it makes the cgroup tree, the
 	nftables table and the socket. Then it becomes the service user for good,
-	and keeps one listener serving.
+	and keeps one listener serving. It refuses a config or a credential that anyone
+	but root can write, also through a directory or link above it.
 
 *reload*
 	Have the running supervisor read its config again, and wait for the outcome.
@@ -77,14 +78,19 @@ _/healthz_ and _/readyz_ answer health checks.
 *doctor* [*--json*]
 	Show each protection as on or off, with the reason and the fix. *--json*
 	prints one JSON object. Run as root, it does its trial execution as
-	*supervisor.user*, or as nobody if there is no such user.
+	*supervisor.user*, or as nobody if there is no such user; that user must be
+	able to run the program, its Python and Node. cgroup and nftables are off
+	while the service is not running.
 
 *audit* [_filters_]
-	List the Fastly calls in the audit trail. See *AUDIT OPTIONS*.
+	List the Fastly calls in the audit trail. See *AUDIT OPTIONS*. Torn lines and
+	lost records are counted on standard error. A large trail is sorted in
+	_$TMPDIR_.
 
 *reveal* [_wrapper_]
 	Print the argument, or standard input, with every _{ENCRYPTED:...}_ wrapper
-	opened. Needs the token, or the key, that the wrappers were made with.
+	opened. Needs the token, or the key, that the wrappers were made with. Uses no
+	network. Values are put in as they are, without JSON escapes.
 
 With no command, the options choose the mode as fastly-mcp's do:
 
@@ -223,6 +229,96 @@ commands write their audit records to the journal, if the host has one.
 *--unit* _name_
 	Read this unit's records from the journal, which takes root or the group
 	_systemd-journal_. The default is _fastlymcpd.service_.
+
+# HTTP
+
+The transport is stateless Streamable HTTP. When ready, the listener prints
+"listening on _URL_" on standard error. A client that does not take its response
+within 30 s is cut off.
+
+The Fastly token is taken from the first of _Fastly-Key_, _Authorization: Bearer_
+(unless a deployment token is set) and _X-API-Key_. It is checked with GET
+/tokens/self, or GET /current_user if that is forbidden, in which case its id is
+unknown. A token whose customer is unknown may search and inspect, but not
+execute. A rejection is cached for 10 s.
+
+_Fastly-MCP-Read-Only: true_ makes a request read-only. _false_ changes nothing.
+
+A client of the 2025 revisions cancels with _notifications/cancelled_, its token
+and the _Mcp-Session-Id_ that _initialize_ gave. That id only tells one token's
+clients apart: it is not stored, and never expires.
+
+These deviations from the specification are accepted: any _Accept_ header or
+none, a trailing slash, a stale session id, a byte order mark, and _arguments_
+sent as JSON text. Requests for resources, prompts or a log level get empty
+answers. If the version header and the body disagree, the body decides. Batches
+and _subscriptions/listen_ are refused.
+
+*--server* uses these routes. Each answers with the change, its secrets hidden,
+and its _digest_.
+
+*GET /changes/*_id_
+	For its author, and if it needs approval, for approval.approvers of the same
+	Fastly account.
+
+*POST /changes/*_id_*/approve*
+	The body is {"digest": "..."}. For the same people, but with approval.by =
+	"another" not for its author, under any token.
+
+*POST /changes/*_id_*/reject*
+	For whoever may see it, until it is applied.
+
+# STDIO
+
+The handshake and _tools/list_ are answered at once, and a tool call waits for the
+sandbox to start. The handshake is optional, so one request can be piped in. At
+the end of input, the server answers all that it has read. A cancel notification,
+SIGTERM or a client that dies cancels the execution.
+
+The one-token modes ask Fastly for the token's ids when they are first needed, and
+wait 2 s. After a failure, audit records lack the ids, and Fastly is asked again
+at most once a minute.
+
+# METRICS
+
+See metrics.port in *fastlymcpd.toml*(5). Each name starts with _fastlymcpd\__. No
+label holds a token, an id, an address or a caller's text. A reload resets the
+counters. The usual process metrics describe the listener without its children.
+
+*requests_total* {method, tool, status}, *request_seconds* {tool}
+	Requests of identified callers, and a histogram of their time.
+
+*requests_rejected_total* {category}, *probes_total* {indicator}
+	Refused requests, as in *fastlymcpd-audit*(7).
+
+*token_checks_total* {cache}
+	Accepted tokens: hit, miss or coalesced.
+
+*requests_in_flight*, *connections*
+	What is open now.
+
+*executions_total* {outcome}, *execution_seconds*, *queue_seconds*
+	Executions that ended or were refused, and histograms of the time that they
+	ran and waited.
+
+*executions_running*, *executions_waiting*, *ready_children*
+	Slots in use, the queue, and children that wait for code.
+
+*api_calls_total* {kind, result}, *api_call_seconds* {kind}
+	Fastly calls, and a histogram of their time. kind is read or write. result is
+	2xx to 5xx, 429, refused, unknown, not_sent or held.
+
+*changes_total* {status}
+	Changes that reached each status.
+
+*sandbox_violations_total*, *internal_errors_total*
+	Children that seccomp killed, and faults of the daemon.
+
+*audit_records_dropped*
+	Audit records lost since the start.
+
+*protection* {layer}, *ready*, *build_info* {version}
+	1 if the layer is on; 1 if _/readyz_ answers 200; always 1.
 
 # ENVIRONMENT
 

@@ -37,7 +37,7 @@ The one-token modes are *stdio*, *exec* and *--transport http*.
 
 *socket*
 	The path of a Unix socket to listen on, in place of TCP. The service can make
-	one in _/run/fastlymcpd_. Restart.
+	one in _/run/fastlymcpd_. A stale socket file is replaced. Restart.
 
 *socket_mode* = "0660"
 	That socket's mode. Restart.
@@ -47,14 +47,17 @@ The one-token modes are *stdio*, *exec* and *--transport http*.
 
 *allow_hosts* = []
 	Host headers to accept, besides loopback's and the machine's own. A name
-	without a port allows every port. Others get a 421.
+	without a port allows every port. Off loopback, any IP address passes too.
+	Others get a 421.
 
 *allow_origins* = []
 	Exact browser origins to accept, such as "https://app.example.com". Others get
-	a 403.
+	a 403. Those accepted get CORS headers, and may read X-Request-Id, Retry-After
+	and Mcp-Session-Id.
 
 *trusted_proxies* = []
-	Addresses or networks whose X-Forwarded-For is believed.
+	Addresses or networks whose X-Forwarded-For is believed, as it is on the Unix
+	socket. The client is the rightmost address that is not trusted.
 
 *auth_token_file*
 	A file of deployment tokens, one to a line. Callers must send one as
@@ -63,8 +66,9 @@ The one-token modes are *stdio*, *exec* and *--transport http*.
 	the file.
 
 *response_mode* = "auto"
-	"auto" answers in JSON, and streams when the client asks for progress. "json"
-	never streams, and "sse" always does.
+	"auto" answers in JSON, and streams when the client asks for progress or a 2025
+	client may get an approval form. "json" does without both, and "sse" always
+	streams. A client that accepts only one form gets that one.
 
 *drain_grace_seconds* = 0
 	At a stop, how long _/readyz_ fails before new connections are refused. Set
@@ -260,7 +264,8 @@ the one user has all of it.
 	is at most half of N.
 
 *max_waiting*
-	Executions that wait. Left out, 256.
+	Executions that wait. Left out, 256. One customer may have seven eighths of
+	them, and one token an eighth, but at least 8.
 
 *wait_seconds* = 20
 	How long one may wait before it is refused.
@@ -384,12 +389,15 @@ See *fastlymcpd-audit*(7).
 
 *directory*
 	Where the one-token modes write oversized results, or "off". Left out, it is
-	_fastlymcpd-results-UID_ in the temporary directory.
+	_fastlymcpd-results-UID_ in the temporary directory. It keeps 20 files of mode
+	0600 for up to 6 hours, with secrets encrypted, and is not used if another user
+	can write to it.
 
 # [secrets]
 
 Remote mode always encrypts, with keys derived from each caller's token, so only
-seal_fields applies there.
+seal_fields applies there. With neither a token nor a key, wrappers open only in
+the process that made them.
 
 *encrypt* = true
 	Replace tokens and credentials in results by wrappers, which the model can

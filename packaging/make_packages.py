@@ -1,4 +1,8 @@
-"""Builds dist/*.deb and dist/*.rpm from one staged tree. docs/packages.md describes the result."""
+"""Builds dist/*.deb and dist/*.rpm from one staged tree. docs/deployment.md describes the result.
+
+The runtime stays in .cache/packages until a pin changes. The build fails if a file needs a glibc newer than 2.28 or
+another library of the host's, has an RPATH that leads out of the package, or holds the build's path.
+"""
 
 import os
 import sys

@@ -1,4 +1,20 @@
-"""Applies overlay/*.toml to the generated operations. docs/catalog.md describes the files."""
+"""Applies overlay/*.toml to the generated operations.
+
+The files are applied in the order of their names when the catalog is loaded, so a change needs no rebuild. An entry
+that selects nothing is an error. The keys of `set` and `where` are the attributes of the classes in model.py.
+
+[[operation]]        Adds an operation, or with `replaces = true` replaces the client's. It is a GET unless it has a
+                     `verb`. Options named in `path` go there and the others in the query, with their types and
+                     allowed values enforced. `body` is the option that holds a JSON body, which the API judges.
+[[operation.cases]]  When `option` has `value`, removes (`without`) or changes (`set`) other options.
+[[method]]           Selects by `methods`, `with_options`, `verb` or `writes_under` (path prefixes). `set` changes the
+                     operation, `add` adds form fields, `add_query` adds query options, and `form_of` copies another
+                     method's form.
+[[option]]           Selects options by `where`, in the methods chosen as above. `set` changes them.
+[model]              Adds a model: a list of fields, or { like, without, required } for a variant of another.
+[[field]]            Selects by `models` and `where`. `set` changes the fields.
+[record], [batch]    What writes make, change and delete; see records.py.
+"""
 
 from collections.abc import Iterable
 from typing import Any

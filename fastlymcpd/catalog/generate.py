@@ -1,7 +1,8 @@
 """Writes generated/ from Fastly's Python client. The build runs it; by hand: `python -m fastlymcpd.catalog.generate`.
 
 It records what the client says, defects included: corrections belong in overlay/. It imports nothing of fastlymcpd,
-because the build environment holds only hatchling and `fastly`.
+because the build environment holds only hatchling and `fastly`. The wheel ships its output with the client's licence;
+git ignores it, because the descriptions are Fastly's.
 """
 
 import html

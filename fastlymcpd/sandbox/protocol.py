@@ -1,4 +1,35 @@
-"""The frames between the listener and a child (docs/child-protocol.md). Whatever a child writes is untrusted."""
+"""The frames between the listener and a child, on the child's stdin and stdout. runner/ is the child's end.
+
+Whatever a child writes is untrusted: a frame that is unknown, out of turn or too large ends the child.
+
+A frame is two 32-bit big-endian lengths, a head (a JSON object with a `kind`) and a body (bytes, often none). Bodies
+are passed on unparsed where they can be, so a large reply costs the listener little.
+
+To the child:
+    setup    The API's class names, the limits of `Setup`, and whether this is the trial child. Always first.
+    run      The body is the snippet, in UTF-8.
+    reply    The answer to the call with that `id`: the head of `Reply`, and its data as the body.
+    failure  The same for a failed call. The body is JSON: {message, hint?, status?, body?, rateLimit?}.
+    proceed  There is room for the call that `reserve` announced.
+
+From the child, with the heads that the classes below describe:
+    ready    It waits for `run`.
+    call     The body is the options as JSON, or null. A binary option is {"$bytes": BASE64}. If they hold text from
+             a literal that lost a backslash, they also have "$lostBackslash": {line, escape}.
+    reserve  Announces the size of a call that does not fit the window of `Setup`. That call follows `proceed`, and
+             no other comes before it. The child keeps reading replies meanwhile.
+    console  One line, of at most 8,192 characters.
+    result   The body is the result as JSON, unless it is over `result_bytes`.
+    error    The snippet failed.
+
+`result` or `error` is the last frame, sent once every call has been answered. The child then exits, as it does when
+its stdin ends. If the snippet last waited for a timer, a read is still open, and the exit completes only when the
+listener closes stdin or kills the child.
+
+The class `fastly` stands for the global of that name. Its methods are `request`, `requestWithHttpInfo`, `secretEquals`
+({sealed, candidate}) and `page`. `page` takes {class, method, options} and answers {items, next}, where `next` is the
+options for the next page or null. `$loop` in those options tells the broker which `fastly.paginate` loop is asking.
+"""
 
 import asyncio
 import io
@@ -41,11 +72,11 @@ class Setup:
     """The configuration that a child gets at its start, before it is assigned to a caller."""
 
     classes: tuple[str, ...]
-    result_bytes: int
-    preview_over_bytes: int
-    preview_bytes: int
-    max_preview_bytes: int
-    call_bytes: int
+    result_bytes: int  # of a larger result, only a preview is sent
+    preview_over_bytes: int  # a larger result comes with a preview, in case encrypting its secrets makes it too large
+    preview_bytes: int  # the usual limit on a preview, as JSON
+    max_preview_bytes: int  # the limit where that shows one large record whole
+    call_bytes: int  # the limit on one call's options, as JSON
 
 
 @dataclass(frozen=True, slots=True)

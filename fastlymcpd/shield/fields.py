@@ -1,4 +1,9 @@
-"""The field wrapper, `{ENCRYPTED:siv:base64url}`: any text, under AES-SIV."""
+"""The field wrapper, `{ENCRYPTED:siv:base64url}`: any text, under AES-256-SIV (RFC 5297) with no associated data.
+
+The plaintext is the byte of its `Extent` and then the value in UTF-8. For a part of a text, 16 bytes of a hash of that
+text and the place come between the two. The payload is unpadded, and only its canonical spelling opens. keys.py derives
+the key, from the token, or from the configured key if there is no token.
+"""
 
 import base64
 import binascii

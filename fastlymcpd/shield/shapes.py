@@ -1,4 +1,9 @@
-"""The shape wrapper, `{ENCRYPTED:payload}`, byte for byte as fastly/mcp writes it."""
+"""The shape wrapper, `{ENCRYPTED:payload}`, byte for byte as fastly/mcp writes it.
+
+The payload is the secret and eight `0` symbols, under the FAST cipher over the 67 symbols `0-9A-Za-z+/-_.`. Those
+eight are a check of 48.5 bits, not authentication. keys.py derives the key. The tests hold the format to the value that
+fastly/mcp pins and to known answers from its cipher library, not to a running fastly/mcp.
+"""
 
 import hmac
 import re

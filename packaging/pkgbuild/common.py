@@ -50,7 +50,7 @@ def run(*argv: str | Path, env: Mapping[str, str] | None = None, stdin: bytes = 
             argv, env={**os.environ, "LC_ALL": "C.UTF-8", **(env or {})}, input=stdin, capture_output=True, check=False
         )
     except FileNotFoundError:
-        raise BuildError(f"{argv[0]} is not installed; docs/packages.md lists what the build needs") from None
+        raise BuildError(f"{argv[0]} is not installed; docs/deployment.md lists what the build needs") from None
     if done.returncode:
         raise BuildError(f"{' '.join(map(str, argv))} failed:\n{(done.stdout + done.stderr).decode(errors='replace')}")
     return done.stdout.decode()

@@ -127,8 +127,8 @@ def test_the_catalog_has_an_entry_for_each_event_that_names_only_its_fields():
 
 @pytest.mark.parametrize("name", EVENTS)
 def test_the_manual_gives_each_events_id_and_fields(name):
-    manual = (ROOT / "docs/audit.md").read_text()
-    assert re.search(rf"`{name}`.*`{message_id(name)}`", manual)
-    section = manual.partition(f"### `{name}`")[2].partition("\n#")[0]
+    manual = (ROOT / "man/fastlymcpd-audit.7.scd").read_text()
+    section = manual.partition(f"## {name}\n")[2].partition("\n#")[0]
+    assert f"MESSAGE_ID={message_id(name)}" in section
     event = EVENTS[name](**dict.fromkeys(EVENTS[name].__annotations__, 0))
-    assert [field for field in list(to_record(event, 0))[2:] if f"`{field}`" not in section] == []
+    assert [field for field in list(to_record(event, 0))[2:] if f"*{field}*" not in section] == []

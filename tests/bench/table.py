@@ -65,7 +65,7 @@ def absolute(work, ours, target):
 
 
 def render(rows):
-    """As Markdown, so that it reads in a terminal and goes into docs/performance.md as it is."""
+    """As Markdown, so that it reads in a terminal and can be pasted into a page."""
     lines = [("Work", "fastlymcpd", "Reference", "Ratio", "Target", "Verdict"), *(row.cells() for row in rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, ["-" * width for width in widths])

@@ -1,4 +1,7 @@
-"""Fuzzes each of our parsers with atheris. Exits with 1 on a finding, and says how to replay it."""
+"""Fuzzes each of our parsers with atheris. Exits with 1 on a finding, and says how to replay it.
+
+The corpus and any failing input stay in .cache/fuzz. `make test` checks the same properties with seeded Hypothesis.
+"""
 
 import argparse
 import os

@@ -12,7 +12,7 @@ from tests.support.fastly import StandIn
 from tests.support.server import Server
 
 DOCS = Path(__file__).parents[2] / "docs"
-SNIPPETS = dict(re.findall(r"```js\n// (.*?)\n(.*?)```", (DOCS / "moving-over.md").read_text(), re.DOTALL))
+SNIPPETS = dict(re.findall(r"```js\n// (.*?)\n(.*?)```", (DOCS / "migration.md").read_text(), re.DOTALL))
 # By a snippet's first line: the last request that it must send, and text that its result must have.
 EXPECTED = {
     'fastly_api {"method": "GET", "path": "/service", "params": {"per_page": 20}}': (
@@ -53,6 +53,23 @@ def test_a_snippet_of_the_move_over_guide_does_its_job(account, title):
     assert text in reply.text
     last = fastly.requests[-1]
     assert fnmatchcase(f"{last.verb} {last.target}", request.replace("ID", service_id))
+
+
+@pytest.mark.parametrize("page", [DOCS.parent / "README.md", *sorted(DOCS.glob("*.md"))], ids=lambda page: page.name)
+def test_every_link_leads_to_a_file_and_a_heading(page):
+    for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
+
+
+def test_the_architecture_names_only_paths_that_exist():
+    paths = re.findall(r"`([\w.]+/[\w./-]*)`", (DOCS / "development.md").read_text())
+    assert len(paths) > 40
+    roots = (DOCS.parent, DOCS.parent / "fastlymcpd")
+    assert [path for path in paths if not any((root / path).exists() for root in roots)] == []
 
 
 def test_the_sizing_table_is_what_the_server_would_choose():

@@ -12,6 +12,7 @@ from pydantic.alias_generators import to_camel
 
 from fastlymcpd.audit.events import Event
 from fastlymcpd.audit.journal import message_id
+from fastlymcpd.auth.refusal import Category
 from fastlymcpd.broker.policy import Policy
 from fastlymcpd.catalog.catalog import load_catalog
 from fastlymcpd.cli.main import COMMANDS, bare_parser, command_parser
@@ -83,6 +84,12 @@ def test_every_event_has_an_entry_with_its_id_and_fields():
         for event in Event.__subclasses__()
         if event.__module__ == Event.__module__
     }
+
+
+def test_every_reason_to_refuse_a_request_has_an_entry_with_its_status():
+    text = sections("fastlymcpd-audit.7", "#")["REFUSED REQUESTS"]
+    described = dict(re.findall(r"\*(\w+)\*(?=[^(\n]*\((\d{3})\))", text))
+    assert described == {each.value: str(each.status) for each in Category if each is not Category.PROBE}
 
 
 def uncommented(*, examples):

@@ -1,4 +1,8 @@
-"""Runs the real service under load and faults, on a network of its own. Exits with 1 if a check fails."""
+"""Runs the real service under load and faults, on a network of its own. Exits with 1 if a check fails.
+
+The seed fixes the requests and the order of the faults, but not how they overlap. Each write has a mark in its path, by
+which checks.py traces it through the stand-in, the audit trail and `writes`.
+"""
 
 import argparse
 import sys

@@ -1,4 +1,9 @@
-"""Measures search on the task lists: `python -m tests.support.search_tasks` prints the table in docs/search.md."""
+"""Measures search on the task lists: `python -m tests.support.search_tasks` prints a table.
+
+`asked_unseen` is the list to quote: a model other than the vocabulary's writer reworded it from public threads, and
+that writer never read it. Nor were the misses of the `held_out` lists ever read. The vocabulary is tuned on the
+other lists. Any one of a task's methods counts, but not one that is named only under `similar`.
+"""
 
 import re
 from pathlib import Path

@@ -1,4 +1,15 @@
-"""Ranks the catalog's operations for a query. docs/search.md explains the steps."""
+"""Ranks the catalog's operations for a query.
+
+1. An exact method, path or class comes first.
+2. The query is read into an intent (list, read, create, ...) and terms. Synonyms are added, and an address, URL or
+   hostname becomes `ip`, `url` or `domain`.
+3. SQLite FTS5 scores each term by BM25 against names, and at a fifth of the weight against descriptions, options and
+   response fields. An unknown term is tried as a typo, as the start of a word, and as two words run together.
+4. The sum is weighted by how well the method's kind serves the intent, and by how common the method is.
+5. Each goal that the query points to lifts its methods. Matches under 40% of the best are dropped.
+6. A method that purges, deletes, revokes, disables or deactivates comes first only if the query names it or asks for
+   that. "Who purged the cache" does not.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass

@@ -1,5 +1,5 @@
 "use strict";
-// Frames on stdin and stdout (docs/child-protocol.md). Writes block, so what a snippet said before it hung is not lost.
+// Frames on stdin and stdout (../protocol.py describes them). Writes block, so what a snippet said before it hung is not lost.
 
 const fs = require("node:fs");
 

@@ -3,6 +3,13 @@
 //
 // From any one object of Node's realm, a snippet could reach all the others. So only primitives cross, and code outside
 // never reads a property of a snippet's value, since a getter or proxy would run the snippet's code.
+//
+// The other known ways to an object of Node's, and what closes each (tests/sandbox/runner/test_realm.py tries them):
+// - An exception from a function of the runner's: the context catches it and throws its own.
+// - The error that import() rejects with: the keyword is refused at compile time.
+// - Node's formatter for error.stack: the context has a fixed Error.prepareStackTrace.
+// - A stack overflow inside that formatter: Node's RangeError.prototype is frozen, with no prototype or constructor.
+// - The arguments of a callable proxy that Node calls when it reads a rejected promise: each is wrapped in another.
 
 const fs = require("node:fs");
 const vm = require("node:vm");

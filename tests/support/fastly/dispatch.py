@@ -9,7 +9,7 @@ from urllib.parse import unquote
 from . import account, actions, items, products, resources, services, stores, traffic  # noqa: F401 (they add routes)
 from .kinds import match
 from .records import serve
-from .routing import ROUTES, Call, Route, forbidden, rate_limit_headers
+from .routing import ROUTES, EndpointCall, Route, forbidden, rate_limit_headers
 from .wire import Refusal, Reply, message, no_route
 
 # Fastly's CLI reads this from the accounts host, with no token, before every command.
@@ -32,7 +32,7 @@ def dispatch(request, tokens):
             raise forbidden()
         if request.verb != "GET" and not UNMETERED.match(request.path):
             headers = _spend_write(token)
-        call = Call(request, token, tokens)
+        call = EndpointCall(request, token, tokens)
         reply = found.endpoint(call, **_resolve(call, values))
         request.applied = True
     except Refusal as refusal:

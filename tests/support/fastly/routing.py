@@ -19,7 +19,7 @@ class Route:
 
 
 @dataclass(frozen=True)
-class Call:
+class EndpointCall:
     """What an endpoint is given, besides the values in its path."""
 
     request: Request
