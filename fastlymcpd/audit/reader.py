@@ -62,15 +62,16 @@ def _lines(path: Path) -> Iterator[bytes]:
 
 
 def journal_lines(unit: str, since: datetime | None, until: datetime | None) -> Iterator[bytes]:
-    """The unit's own `api_call` and `audit_records_dropped` records."""
-    # Anyone can send our fields and ids, but only journald sets these two. The second leaves out stdout and stderr.
-    trusted = {"_SYSTEMD_UNIT": unit, "_TRANSPORT": "journal"}
-    command = ["journalctl", "--output=json", "--all", f"--output-fields={','.join([JSON_FIELD, *trusted])}"]
+    """The `api_call` and `audit_records_dropped` records of the unit, and of commands that root ran."""
+    # Anyone can send our fields and ids, but only journald sets these. The transport leaves out stdout and stderr.
+    trusted = [{sender: value, "_TRANSPORT": "journal"} for sender, value in (("_SYSTEMD_UNIT", unit), ("_UID", "0"))]
+    command = ["journalctl", "--output=json", "--all", f"--output-fields={JSON_FIELD},_SYSTEMD_UNIT,_UID,_TRANSPORT"]
     for option, moment, allowance in (("--since", since, timedelta()), ("--until", until, _END_ALLOWANCE)):
         if moment is not None:
             command.append(f"{option}=@{max(0, int(moment.timestamp() + allowance.total_seconds()))}")
-    command += [f"{name}={value}" for name, value in trusted.items()]
-    command += [f"MESSAGE_ID={message_id(event.event)}" for event in (ApiCall, RecordsDropped)]
+    events = [f"MESSAGE_ID={message_id(event.event)}" for event in (ApiCall, RecordsDropped)]
+    of_unit, of_root = ([*(f"{name}={value}" for name, value in each.items()), *events] for each in trusted)
+    command += [*of_unit, "+", *of_root]
     try:
         # Its stderr is left alone: that is where it says that this user may not see the system's records.
         journalctl = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE)
@@ -83,10 +84,10 @@ def journal_lines(unit: str, since: datetime | None, until: datetime | None) -> 
         raise TrailError("journalctl failed. Run this as root, or as a member of the group systemd-journal.")
 
 
-def _trusted_record(line: bytes, trusted: dict[str, str]) -> bytes:
+def _trusted_record(line: bytes, trusted: list[dict[str, str]]) -> bytes:
     """The record in a journal entry. A bad or forged entry gives a line that is counted as unreadable."""
     with contextlib.suppress(ValueError):
         entry = json.loads(line)
-        if isinstance(entry, dict) and trusted.items() <= entry.items() and JSON_FIELD in entry:
+        if isinstance(entry, dict) and JSON_FIELD in entry and any(each.items() <= entry.items() for each in trusted):
             return str(entry[JSON_FIELD]).encode()
     return b"?"

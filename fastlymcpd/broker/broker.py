@@ -9,7 +9,8 @@ from fastlymcpd.broker.client import FastlyClient
 from fastlymcpd.broker.link import Link
 from fastlymcpd.broker.locks import WriteLocks
 from fastlymcpd.broker.policy import Policy
-from fastlymcpd.broker.secrets.compare import Comparer, GuessLedger
+from fastlymcpd.broker.request.call import Call
+from fastlymcpd.broker.secrets.compare import Comparer, GuessLedger, charge_held_write
 from fastlymcpd.broker.sender import FastlySender, Sender
 from fastlymcpd.broker.session import Session
 from fastlymcpd.catalog.catalog import Catalog
@@ -37,6 +38,10 @@ class Broker:
         self._resources = resources
         self._locks = WriteLocks()
         self._guesses = GuessLedger(time.monotonic)
+
+    def charge_held_write(self, caller: Caller, call: Call) -> None:
+        """Raises Refused if the caller's plans have held too many different credentials."""
+        charge_held_write(self._guesses, caller.principal.id, call)
 
     def link(self, caller: Caller, deadline: Deadline) -> Link:
         log = CallLog(self._audit, caller, required=self._settings.audit.required)

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from functools import partial
 from typing import Literal
 
 from fastlymcpd.audit.log import AuditLog
@@ -78,7 +79,7 @@ class Changes:
 
     def planner(self, plan: Change, link: Link) -> Planner:
         link.log.change_id = plan.id
-        return Planner(self._catalog, plan, link.send)
+        return Planner(self._catalog, plan, link.send, partial(self._broker.charge_held_write, link.caller))
 
     async def keep(self, plan: Change, caller: Caller) -> None:
         """Stores a plan whose steps are complete."""

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -54,7 +54,11 @@ class _Findings:
 class Planner:
     """Fills in `change`. If `failure` is set, the plan does not do what the snippet would, and must not be kept."""
 
-    def __init__(self, catalog: Catalog, change: Change, read: Read) -> None:
+    def __init__(
+        self, catalog: Catalog, change: Change, read: Read, check: Callable[[Call], None] = lambda _: None
+    ) -> None:
+        """`check` sees each of a snippet's writes before it is held, and may raise CallError."""
+        self._check = check
         self._catalog = catalog
         self._change = change
         self._answers = Answers(read)
@@ -81,6 +85,7 @@ class Planner:
                     record.status = response.status
                     self._hint(self._account.hint(call))
                     return response
+                self._check(call)
                 step, response = await self._plan(call, wave, ())
             except Unplannable as error:
                 self.failure = self.failure or error

@@ -54,7 +54,9 @@ class ChangeTools:
 
     async def describe(self, change: Change, call: ToolCall, *, with_code: bool) -> Fields:
         """It leaves room for the shield's wrappers, and for a snippet's result."""
-        cipher = call.shield.fields if call.shield and self._seal_fields else None
+        # Whoever has a wrapper's key can reveal it, so anyone but the author gets masks.
+        is_author = actor_of(call.caller).id == change.author.id
+        cipher = call.shield.fields if call.shield and self._seal_fields and is_author else None
         shown = change if with_code else change.model_copy(update={"code": ""})
         view = await asyncio.to_thread(change_view, shown, max_bytes=self._max_bytes * 2 // 5, cipher=cipher)
         approval = self._changes.approvals.describe(change)

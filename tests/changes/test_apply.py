@@ -6,6 +6,7 @@ import json
 import pytest
 
 from fastlymcpd.audit import events
+from fastlymcpd.broker.secrets import compare
 from tests.support.fastly import ALWAYS, Reply, Reset, Stall, live_snapshot, rate_limited
 from tests.support.plans import DEPLOY, apply, deploy, plan, writes
 from tests.support.server import Server
@@ -294,3 +295,26 @@ def test_a_server_with_no_usable_store_warns_at_its_start_and_still_executes(fas
         assert "store of changes" in server.call(token, "plan", code=deploy(shop)).data["error"]
         reply = server.execute(token, deploy(shop)).data
     assert (shop.active.number, "change" in reply, "not all on record" in reply["hint"]) == (3, False, True)
+
+
+def set_passwords(service, passwords):
+    draft = service.clone(2)
+    name = draft.add_logging("ftp")["name"]
+    endpoint = f"service_id: '{service.id}', version_id: {draft.number}, logging_ftp_name: '{name}'"
+    return f"for (const password of {passwords}) await loggingFtpApi.updateLogFtp({{{endpoint}, password}})"
+
+
+async def test_plans_are_no_fast_way_to_guess_a_credential(tools, shop, monkeypatch):
+    monkeypatch.setattr(compare, "PER_WINDOW", compare.Limit(per_secret=20, in_all=3))
+    await plan(tools, set_passwords(shop, ["a", "b", "c", "a"]))
+    assert "secret_guesses" in (await tools.use("plan", code=set_passwords(shop, ["d"])))["error"]
+
+
+async def test_an_approver_gets_no_wrapper_of_the_authors_secrets(fastly, shop):
+    settings = {"policy": {"approve": ["draft"]}, "approval": {"by": "another", "approvers": ["user:bob"]}}
+    async with open_tools(fastly, fastly.add_token().secret, **settings) as tools:
+        planned = await plan(tools, set_passwords(shop, ["open sesame"]))
+        bob = {"token": fastly.add_token().secret, "token_id": "bobs", "user_id": "bob"}
+        seen = json.dumps(await tools.use("changes", bob, change=planned["change"]))
+    assert "{ENCRYPTED:" in json.dumps(planned)
+    assert ("password" in seen, "{ENCRYPTED:" in seen, "sesame" in seen) == (True, False, False)

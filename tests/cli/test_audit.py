@@ -201,3 +201,11 @@ def test_a_journal_that_cannot_be_read_is_an_error_and_not_an_empty_answer(tmp_p
     assert (missing.returncode, failed.returncode) == (1, 1)
     assert "--file" in missing.stderr
     assert "systemd-journal" in failed.stderr
+
+
+def test_the_journal_records_of_roots_commands_are_trusted_too(tmp_path):
+    entries = [
+        {"_UID": uid, "_TRANSPORT": transport, "FASTLYMCPD_JSON": line(api_call(call_id=number))}
+        for number, (uid, transport) in enumerate([("0", "journal"), ("1000", "journal"), ("0", "stdout")])
+    ]
+    assert call_ids("--unit", "fastlymcpd", env=journalctl_that_prints(tmp_path, entries)) == [0]

@@ -9,7 +9,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from fastlymcpd.broker.errors import CallError, Refused
-from fastlymcpd.broker.secrets.credential_fields import ANYWHERE
+from fastlymcpd.broker.request.call import Call
+from fastlymcpd.broker.request.fields import all_fields
+from fastlymcpd.broker.secrets.credential_fields import ANYWHERE, leaves, opened_fields
 from fastlymcpd.broker.secrets.unseal import OWN_TOKEN_MARK
 from fastlymcpd.config.base import KIB
 from fastlymcpd.shield.errors import COPY_HINT
@@ -84,6 +86,22 @@ class GuessLedger:
         if principal not in self._by_principal and len(self._by_principal) >= MAX_PRINCIPALS:
             return _WrongGuesses(Limit(0, 0))
         return self._by_principal.setdefault(principal, _WrongGuesses(PER_WINDOW, now))
+
+
+def charge_held_write(ledger: GuessLedger, principal: str, call: Call) -> None:
+    """Raises Refused. A plan shows each credential sealed, and equal values seal alike, so each is also a guess.
+
+    A real write tells as much, and Fastly's hourly quota limits those. This gives held writes a like limit.
+    """
+    if not (names := leaves(opened_fields(call.operation))):
+        return
+    tally = ledger.of_principal(f"{principal} in plans")
+    for name, value in all_fields(call.request):
+        if name in names and value:
+            if not tally.allows(guess := ledger.digest(str(value)), ()):
+                why = f"plans may hold {PER_WINDOW.in_all} different credentials in an hour"
+                raise Refused(call.name, "secret_guesses", why, "Plan the rest later.")
+            tally.add(guess, ())
 
 
 class Comparer:
