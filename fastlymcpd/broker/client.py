@@ -4,9 +4,9 @@ import asyncio
 import io
 import os
 import ssl
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import partial
 from types import SimpleNamespace
 from typing import Self
 from urllib.request import getproxies, proxy_bypass
@@ -53,6 +53,36 @@ class Stalled(TransportError):
 class ResponseTooLarge(TransportError):
     def __init__(self, max_bytes: int, status: int) -> None:
         super().__init__(f"the response is larger than {max_bytes} bytes", status=status, transient=False)
+
+
+class _Clock:
+    """The limits on one attempt's whole time and on each silence within it.
+
+    aiohttp's `sock_read` is not used: after a large reply its timer can stay on the pooled connection, and fail the
+    next request.
+    """
+
+    def __init__(self, seconds: float, stall_seconds: float | None) -> None:
+        self._now = asyncio.get_running_loop().time
+        self._end = self._now() + seconds
+        self._stall_seconds = seconds if stall_seconds is None else stall_seconds
+        self.timeout = asyncio.timeout(min(seconds, self._stall_seconds))
+
+    def restart(self) -> None:
+        """Something has arrived."""
+        self._expire_at(min(self._end, self._now() + self._stall_seconds))
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        self._expire_at(None)
+        began = self._now()
+        yield
+        self._end += self._now() - began
+        self.restart()
+
+    def _expire_at(self, when: float | None) -> None:
+        if not self.timeout.expired():
+            self.timeout.reschedule(when)
 
 
 class FastlyClient:
@@ -102,25 +132,26 @@ class FastlyClient:
         if not (token.isascii() and token.isprintable()):
             raise TransportError("the API token has a character that no header can carry", transient=False)
         status = None
-        timeout = asyncio.timeout(timeout_seconds)
+        clock = _Clock(timeout_seconds, stall_seconds)
         # aiohttp sends a stream in pieces, and bytes in one go.
         body = io.BytesIO(request.body) if request.body and len(request.body) > SMALL_BYTES else request.body
         try:
             async with (
-                timeout,
+                clock.timeout,
                 self._http.request(
                     request.verb,
                     URL(self._origins[request.origin] + request.target, encoded=True),
                     headers={**request.headers, "Fastly-Key": token},
                     data=body,
                     allow_redirects=False,
-                    timeout=aiohttp.ClientTimeout(connect=CONNECT_SECONDS, sock_read=stall_seconds),
+                    timeout=aiohttp.ClientTimeout(connect=CONNECT_SECONDS),
                     proxy=self._proxies[request.origin],
                     trace_request_ctx={"on_sent": on_sent},
                 ) as response,
             ):
                 status = response.status
-                content = await _read(response, max_bytes, partial(_reserve, hold, timeout))
+                clock.restart()
+                content = await _read(response, max_bytes, hold, clock)
                 return Response(status, response.reason or "", _headers(response), content)
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
             raise _explain(error, status) from None
@@ -143,7 +174,7 @@ def _headers(response: aiohttp.ClientResponse) -> dict[str, str]:
     return {name.lower(): ", ".join(response.headers.getall(name)) for name in response.headers}
 
 
-async def _read(response: aiohttp.ClientResponse, max_bytes: int, reserve: Callable[[int], Awaitable[None]]) -> bytes:
+async def _read(response: aiohttp.ClientResponse, max_bytes: int, hold: Hold | None, clock: _Clock) -> bytes:
     """aiohttp inflates a piece at a time as we read, so counting here stops a compression bomb too."""
     body = io.BytesIO()
 
@@ -151,10 +182,16 @@ async def _read(response: aiohttp.ClientResponse, max_bytes: int, reserve: Calla
         """False if the body ends first."""
         while body.tell() <= size and (chunk := await response.content.readany()):
             body.write(chunk)
+            clock.restart()
         if body.tell() > max_bytes:
             response.close()
             raise ResponseTooLarge(max_bytes, response.status)
         return body.tell() > size
+
+    async def reserve(size: int) -> None:
+        if hold:
+            with clock.paused():
+                await hold.reserve(size)
 
     if await read_past(min(SMALL_BYTES, max_bytes)):
         # All that it may come to is reserved at once. Replies that each held a part could wait for each other forever.
@@ -164,15 +201,6 @@ async def _read(response: aiohttp.ClientResponse, max_bytes: int, reserve: Calla
     else:
         await reserve(body.tell())
     return body.getvalue()
-
-
-async def _reserve(hold: Hold | None, timeout: asyncio.Timeout, size: int) -> None:
-    if hold and (when := timeout.when()) is not None and not timeout.expired():
-        loop = asyncio.get_running_loop()
-        seconds_left = when - loop.time()
-        timeout.reschedule(None)
-        await hold.reserve(size)
-        timeout.reschedule(loop.time() + seconds_left)
 
 
 def _explain(error: Exception, status: int | None) -> TransportError:

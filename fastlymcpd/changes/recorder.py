@@ -153,7 +153,7 @@ class Recorder:
         reply = json_or_text(body.decode(errors="replace")) if len(body) <= MAX_REPLY_BYTES else None
         if not isinstance(reply, dict):
             reply = None
-        step.edits = completed(self._catalog, call, step.edits, reply)
+        step.edits = completed(self._catalog, call, step.edits, reply) if step.edits else []
         if not reply:
             return
         issued = ISSUED.get(call.name.partition(".")[0], ())

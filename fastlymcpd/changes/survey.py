@@ -9,6 +9,7 @@ from functools import partial
 from fastlymcpd.broker.client import Response
 from fastlymcpd.broker.errors import CallError
 from fastlymcpd.broker.request.call import Call
+from fastlymcpd.broker.request.fields import is_form
 from fastlymcpd.catalog.catalog import Catalog
 from fastlymcpd.catalog.model import Effect
 from fastlymcpd.changes.edits import ReadCache, effect_of, read_edits, request_edits
@@ -25,9 +26,12 @@ from fastlymcpd.changes.services import (
     edits_version,
     read_versions,
 )
+from fastlymcpd.config.base import MIB
 
 # How long the end of an execution waits for a service's name, which only its summary needs.
 NAME_SECONDS = 1.0
+# Decoding a larger form would stall the event loop, so its write is recorded without its values.
+MAX_FORM_BYTES = MIB
 
 
 @dataclass(slots=True)
@@ -121,7 +125,7 @@ class Surveyor:
             finding.address = Address(version.service_id, version.number)
         if edits_version(call):
             finding.effect = await self._effect_of_editing(finding.address, overtaken_by)
-            if not early:
+            if not (early or _is_large_form(call)):
                 is_draft = finding.effect is Effect.DRAFT
                 finding.edits = request_edits(self._catalog, call) if is_draft else await self._edits(call)
         elif call.name in (*ACTIVATES, *DEACTIVATES) and call.service_id and finding.address.version:
@@ -131,7 +135,7 @@ class Surveyor:
         return finding
 
     async def _edits(self, call: Call) -> list[Edit]:
-        return await read_edits(self._catalog, call, self._read, self._lists)
+        return [] if _is_large_form(call) else await read_edits(self._catalog, call, self._read, self._lists)
 
     def _rewritten(self, call: Call, edits: list[Edit], writes_ended: int) -> bool:
         """Whether one of this execution's writes may have changed a target since it was read."""
@@ -197,6 +201,10 @@ class Survey:
     def cancel(self) -> None:
         if self.early:
             self.early.cancel()
+
+
+def _is_large_form(call: Call) -> bool:
+    return is_form(call.request) and len(call.request.body or b"") > MAX_FORM_BYTES
 
 
 def _may_touch(catalog: Catalog, paths: Set[str], edits: list[Edit]) -> bool:

@@ -29,7 +29,8 @@ LOADS = {
         return count === {HEAVY.count}""",
     "a 7 MB `fastly.request`": """
         const body = Array.from({length: 400000}, (_, id) => ({id, a: 1}));
-        return fastly.request({method: "POST", path: "/none", body}).catch(error => error.status === 404 || error.message)""",
+        const sent = fastly.request({method: "POST", path: "/none", body});
+        return sent.catch(error => error.status === 404 || error.message)""",
     "eight 3 MB form bodies": """
         const vcl = {service_id: "none", version_id: 1, name: "main", content: "{ };".repeat(750000)};
         const calls = Array.from({length: 8}, () => vclApi.createCustomVcl(vcl).catch(error => error.status));

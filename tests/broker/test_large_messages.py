@@ -117,6 +117,14 @@ async def test_waiting_for_room_is_no_timeout_and_a_call_outside_a_session_keeps
     assert replies.held_bytes == 0
 
 
+async def test_a_large_read_leaves_no_timer_on_its_connection(fastly, brokers):
+    one_megabyte(fastly, gzip=True)
+    run = await brokers.run(api={"read_timeout_seconds": 1})
+    await run.call("ServiceApi.listServices")
+    await asyncio.sleep(1.1)
+    assert (await run.call("ServiceApi.createService", name="next"))["name"] == "next"
+
+
 async def test_a_worker_seals_pages_and_refuses_as_the_loop_does(fastly, brokers):
     run, padding = await brokers.run(policy={"deny": ["*.createService"]}), "x" * ON_LOOP_BYTES
     pages = [[{"id": "a", "comment": padding + brokers.token.secret}], [{"id": "a"}, {"id": "b"}]]
