@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Set
 from contextlib import contextmanager
+from dataclasses import replace
 
 from fastlymcpd.broker.call_log import CallRecord
 from fastlymcpd.broker.client import Response
@@ -18,7 +19,7 @@ from fastlymcpd.changes.markers import check_markers
 from fastlymcpd.changes.model import Change, NewVersion, Read, Status, Step, StepState
 from fastlymcpd.changes.services import CLONE, MAKES_VERSION, Address, draft_key
 from fastlymcpd.changes.store import Store
-from fastlymcpd.changes.survey import Finding, Surveyor, from_request
+from fastlymcpd.changes.survey import Finding, Surveyor, from_request, is_large_form
 from fastlymcpd.config.base import MIB
 
 MAX_REPLY_BYTES = MIB
@@ -120,10 +121,12 @@ class Recorder:
             self._check(call, finding.effect)
 
     def _new_step(self, call: Call, finding: Finding) -> Step:
+        keeps_body = self._records and not is_large_form(call)
+        kept = call if keeps_body else replace(call, request=replace(call.request, body=None))
         return Step(
             index=len(self._change.steps),
             operation=call.name,
-            request=call.stored(),
+            request=kept.stored(),
             effect=finding.effect,
             service_id=finding.address.service_id,
             version=finding.address.version,

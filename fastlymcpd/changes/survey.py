@@ -125,7 +125,7 @@ class Surveyor:
             finding.address = Address(version.service_id, version.number)
         if edits_version(call):
             finding.effect = await self._effect_of_editing(finding.address, overtaken_by)
-            if not (early or _is_large_form(call)):
+            if not (early or is_large_form(call)):
                 is_draft = finding.effect is Effect.DRAFT
                 finding.edits = request_edits(self._catalog, call) if is_draft else await self._edits(call)
         elif call.name in (*ACTIVATES, *DEACTIVATES) and call.service_id and finding.address.version:
@@ -135,7 +135,7 @@ class Surveyor:
         return finding
 
     async def _edits(self, call: Call) -> list[Edit]:
-        return [] if _is_large_form(call) else await read_edits(self._catalog, call, self._read, self._lists)
+        return [] if is_large_form(call) else await read_edits(self._catalog, call, self._read, self._lists)
 
     def _rewritten(self, call: Call, edits: list[Edit], writes_ended: int) -> bool:
         """Whether one of this execution's writes may have changed a target since it was read."""
@@ -203,7 +203,7 @@ class Survey:
             self.early.cancel()
 
 
-def _is_large_form(call: Call) -> bool:
+def is_large_form(call: Call) -> bool:
     return is_form(call.request) and len(call.request.body or b"") > MAX_FORM_BYTES
 
 

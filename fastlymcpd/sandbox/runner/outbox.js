@@ -1,5 +1,5 @@
 "use strict";
-// Sends calls in order, and no faster than the listener has room for (docs/child-protocol.md).
+// Sends calls in order, and no faster than the listener has room for (see ../protocol.py).
 
 const { writeFrame } = require("./frames.js");
 
