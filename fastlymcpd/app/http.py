@@ -14,7 +14,7 @@ from fastlymcpd.config.hardening import Protection
 from fastlymcpd.config.settings import Settings
 from fastlymcpd.linux.sockets import AddressBusy, bind_http, bind_metrics, remove_if_stale
 from fastlymcpd.listener.http.announce import announce
-from fastlymcpd.listener.http.hosts import refuse_open_token
+from fastlymcpd.listener.http.hosts import require_token_off_loopback
 from fastlymcpd.listener.http.listener import Listener, ListenerParts
 from fastlymcpd.listener.signals import Signals, run_until
 
@@ -33,7 +33,7 @@ async def listening(
 ) -> AsyncIterator[Listener]:
     """A listener that is ready, on sockets that are already bound. Signals are left to the caller."""
     if not options.multi_user:
-        refuse_open_token(sockets, credentials.deployment_tokens)
+        require_token_off_loopback(sockets, credentials.deployment_tokens)
     async with assemble(settings, credentials, options, cgroup, host_protections) as parts:
         listener_parts = ListenerParts(
             settings=settings,

@@ -1,4 +1,4 @@
-"""Accepts connections on sockets that another process may share, and sees each one to its end.
+"""Accepts connections on sockets that another process may share, and tracks each one until it closes.
 
 asyncio's own server would call listen() on a shared socket, unlink a Unix one, and drop connections that it had
 accepted just before it was closed.
@@ -56,7 +56,7 @@ class Acceptor:
             self._watch(sock)
 
     def stop_accepting(self, *, take_backlog: bool) -> None:
-        """Closing the last descriptor of a socket resets its backlog, so take that unless a successor will."""
+        """Closing a socket resets the connections in its backlog, so accept them unless a new listener will."""
         self.closing = True
         while self._sockets:
             sock = self._sockets.pop()
@@ -65,7 +65,7 @@ class Acceptor:
                 self._accept(sock, ACCEPTS_AT_CLOSE)
             sock.close()
         for connection in list(self._idle):
-            connection.hurry()
+            connection.close_soon()
 
     async def wait_closed(self) -> None:
         await self._all_closed.wait()
@@ -79,7 +79,7 @@ class Acceptor:
         await self.wait_closed()
         await self._server.shutdown()
 
-    def mark(self, connection: Connection, *, idle: bool) -> None:
+    def set_idle(self, connection: Connection, *, idle: bool) -> None:
         self._idle.pop(connection, None)
         if idle:
             self._idle[connection] = None
@@ -114,7 +114,7 @@ class Acceptor:
                 return self._pause(sock)
             self._failing = False
             if full:
-                # Whoever holds connections and sends nothing must not keep others out.
+                # Close the longest-idle connection, so that silent clients can't keep others out.
                 oldest = next(iter(self._idle))
                 oldest.abort()
                 self.forget(oldest)

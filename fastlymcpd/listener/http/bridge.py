@@ -33,7 +33,7 @@ from fastlymcpd.tools.tool import ToolDefinition
 _REQUEST_CONTEXT = "fastlymcpd.request_context"
 _STREAM_HEADERS = {"Content-Type": "text/event-stream", "X-Accel-Buffering": "no"}
 _REVISIONS = (*HANDSHAKE_PROTOCOL_VERSIONS, *MODERN_PROTOCOL_VERSIONS)
-_AS_GOOD_AS_NONE = ("", "2024-10-07")  # the TypeScript SDK still takes that draft
+_IGNORED_VERSIONS = ("", "2024-10-07")  # the TypeScript SDK still accepts that draft revision
 _ASKING_TOOL = "apply"
 _CANCELLED = -32800  # the Language Server Protocol's code; MCP has none
 _DECLINED = re.compile(r";\s*q=0(\.0*)?\s*(;|$)")
@@ -62,14 +62,14 @@ class Bridge:
     async def answer(
         self, request: web.BaseRequest, message: Message, context: RequestContext, headers: Mapping[str, str]
     ) -> web.StreamResponse:
-        """It adds `headers`, since a stream's head is sent before this returns. Raises Refusal."""
+        """Adds `headers` itself, because a stream's headers are sent before this returns. Raises Refusal."""
         accepted = _accepted_types(request.headers)
         may_stream = "text/event-stream" in accepted
         takes_json = not accepted.isdisjoint({"application/json", "application/*", "*/*"})
         must_stream = may_stream and (self._mode == "sse" or not takes_json)
         client = Client.of(context.caller, request.headers) if message.era == "legacy" else None
         may_ask = client is not None and client.takes_forms and message.tool == _ASKING_TOOL
-        # The JSON path costs half as much, but has no room for progress or a form.
+        # The JSON path costs half as much, but can't carry progress or an elicitation form.
         streams = must_stream or (may_stream and self._mode == "auto" and (message.wants_progress or may_ask))
         scope = {
             "type": "http",
@@ -120,7 +120,7 @@ class _Exchange:
         elif self.response is not self._whole:
             await self._stream(body)
         elif self._must_stream and self._whole.status == 200:
-            # The SDK streams to a 2026 client only once it has something to say before the result.
+            # The SDK streams to a 2026 client only if a notification comes before the result.
             self._whole.headers.update(_STREAM_HEADERS)
             self._whole.body = _event(body)
         else:
@@ -161,14 +161,14 @@ def _accepted_types(headers: Headers) -> set[str]:
 
 
 def _sdk_headers(headers: Headers, message: Message) -> list[tuple[bytes, bytes]]:
-    """The SDK sees only the protocol's headers, and those as it wants them: it would refuse much that clients send."""
+    """Only the protocol's headers, normalised, because the SDK refuses many headers that real clients send."""
     routing = [
         (name, value)
         for name in (MCP_PROTOCOL_VERSION_HEADER, MCP_METHOD_HEADER, MCP_NAME_HEADER)
         for value in headers.getall(name, ())
     ]
     if _header_misleads(headers.get(MCP_PROTOCOL_VERSION_HEADER), message):
-        # What a client of the header's revision would not have sent is filled in; what it did send must still agree.
+        # Fill in the headers that the body's revision needs. Those that the client sent must still match the body.
         routing = [pair for pair in routing if pair[0] != MCP_PROTOCOL_VERSION_HEADER]
         implied = {
             MCP_PROTOCOL_VERSION_HEADER: message.revision,
@@ -187,10 +187,10 @@ def _header_misleads(header: str | None, message: Message) -> bool:
     header_is_legacy = header is None or header in HANDSHAKE_PROTOCOL_VERSIONS
     if message.revision is not None:
         return message.revision != header and (message.revision in _REVISIONS or header_is_legacy)
-    if message.method == "initialize" or header in _AS_GOOD_AS_NONE:
+    if message.method == "initialize" or header in _IGNORED_VERSIONS:
         return not header_is_legacy
     if header is not None and header not in _REVISIONS:
-        # The SDK would ask for the 2026 envelope, which is not what is wrong.
+        # The SDK's own error would blame a missing 2026 envelope, not the unknown version.
         advice = f"MCP-Protocol-Version must be one of {', '.join(_REVISIONS)}. Send the one that `initialize` gave."
         raise Refusal(Category.REVISION_UNSUPPORTED, advice)
     return False

@@ -93,6 +93,6 @@ class ChangeRoutes:
     def _refuse_read_only(self, caller: Caller, change: Change) -> None:
         if self._policy.is_read_only(caller):
             raise NotAllowed("A read-only caller can't approve a change.")
-        # Such tokens are left in dashboards and build jobs, and must not carry their owner's say.
+        # Such tokens are left in dashboards and build jobs, so they must not approve or reject for their owner.
         if caller.principal.narrow_scope and caller.principal.token_id != change.author.token_id:
             raise NotAllowed("This token may only read or purge, so it can't approve.", "Use one with global scope.")

@@ -15,7 +15,7 @@ from fastlymcpd.config.http import HttpSettings
 MAX_HEAD_BYTES = 64 * KIB
 MAX_LINE_BYTES = 8190
 SEND_SECONDS = 30
-LINGER_SECONDS = 5  # for the rest of a refused body: closing on unread data would reset the refusal away
+LINGER_SECONDS = 5  # to drain a refused body: closing on unread data sends a TCP reset, losing the reply
 LAST_REQUEST_SECONDS = 1  # closing an idle connection at once would lose a request that is on its way
 
 # Takes the refusal, the peer's name and the request line; audits it and returns the response.
@@ -27,13 +27,13 @@ class Owner(Protocol):
     refuse: Refuse
     closing: bool
 
-    def mark(self, connection: "Connection", *, idle: bool) -> None: ...
+    def set_idle(self, connection: "Connection", *, idle: bool) -> None: ...
 
     def forget(self, connection: "Connection") -> None: ...
 
 
 class Connection(web.RequestHandler):
-    """Whenever no request is being served, one timer runs towards closing the connection.
+    """While no request is being served, one timeout is pending, which closes the connection.
 
     aiohttp has no public way to tell that a head has been parsed, so this reads its `_request_count` and `_messages`.
     """
@@ -50,7 +50,7 @@ class Connection(web.RequestHandler):
             max_field_size=MAX_LINE_BYTES,
         )
         self._owner = owner
-        self._wire: asyncio.Transport | None = None  # aiohttp lets go of it before unsent data has left
+        self._raw_transport: asyncio.Transport | None = None  # aiohttp lets go of it before unsent data has left
         self._timer: asyncio.TimerHandle | None = None
         self._answered = 0
         self._finished = False
@@ -61,12 +61,12 @@ class Connection(web.RequestHandler):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)
-        self._wire = self.transport
+        self._raw_transport = self.transport
         self._wait(self._owner.settings.header_seconds, self.abort)
 
     def connection_lost(self, exc: BaseException | None) -> None:
         super().connection_lost(exc)
-        self._wire = None
+        self._raw_transport = None
         self._finished = True
         self._stop_timer()
         self._owner.forget(self)
@@ -88,7 +88,7 @@ class Connection(web.RequestHandler):
             self._head_bytes = 0
             if not self._finished:
                 self._stop_timer()
-                self._owner.mark(self, idle=False)
+                self._owner.set_idle(self, idle=False)
         elif reading_head:
             self._head_bytes += len(data)
             if self._head_bytes > MAX_HEAD_BYTES:
@@ -115,7 +115,7 @@ class Connection(web.RequestHandler):
     def handle_error(
         self, request: web.BaseRequest, status: int = 500, exc: BaseException | None = None, message: str | None = None
     ) -> web.StreamResponse:
-        """aiohttp's own would log the offending line and send it back, token and all."""
+        """aiohttp's default would log the malformed line and echo it, including any token."""
         if not isinstance(exc, HttpProcessingError):
             return super().handle_error(request, status, exc)
         too_large = isinstance(exc, LineTooLong) or exc.message.startswith("Too many headers")
@@ -125,14 +125,14 @@ class Connection(web.RequestHandler):
         if not isinstance(kw.get("exc_info"), web.RequestPayloadError | HttpProcessingError):
             super().log_exception(*args, **kw)
 
-    def hurry(self) -> None:
+    def close_soon(self) -> None:
         """Shortens the wait for another request. A connection that has yet to send its first keeps its time."""
         if self._is_idle and self._answered and not self._head_bytes:
             self._wait(LAST_REQUEST_SECONDS, self.abort)
 
     def abort(self) -> None:
-        if self._wire:
-            self._wire.abort()
+        if self._raw_transport:
+            self._raw_transport.abort()
 
     @property
     def _is_idle(self) -> bool:
@@ -152,9 +152,9 @@ class Connection(web.RequestHandler):
 
     def _wait(self, seconds: float, then: Callable[[], None], *, idle: bool = True) -> None:
         self._stop_timer()
-        if self._wire:
+        if self._raw_transport:
             self._timer = asyncio.get_running_loop().call_later(seconds, then)
-            self._owner.mark(self, idle=idle)
+            self._owner.set_idle(self, idle=idle)
 
     def _stop_timer(self) -> None:
         if self._timer:
@@ -165,7 +165,7 @@ class Connection(web.RequestHandler):
         self._refuse_head(Refusal(Category.HEADERS_TIMEOUT, message))
 
     def _refuse_head(self, refusal: Refusal) -> None:
-        """Answers where aiohttp has no request to answer."""
+        """Writes the refusal straight to the transport, since aiohttp has not parsed a request."""
         response = self._refusal_response(refusal)
         body = (response.text or "").encode()
         headers = {**response.headers, "Content-Length": len(body), "Connection": "close"}

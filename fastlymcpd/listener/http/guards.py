@@ -1,4 +1,4 @@
-"""What a request passes on its way to be served, in order. The first guard that refuses gives the answer."""
+"""The checks that each HTTP request must pass, in order. The first one that fails gives the response."""
 
 import asyncio
 import uuid
@@ -88,7 +88,7 @@ class Guards:
         return response
 
     async def _route(self, request: web.BaseRequest, attempt: _Attempt) -> web.StreamResponse:
-        # Found first, so that every refusal can name the client; a bad chain is refused in its turn.
+        # Find the client first, so that every refusal can name it. A bad X-Forwarded-For is refused later.
         with suppress(Refusal):
             attempt.source = self._client(request)
         if attempt.probe:
@@ -114,7 +114,7 @@ class Guards:
         self.callers.charge(request.headers, source)
         is_mcp = target.path.removesuffix("/") == self.settings.path.removesuffix("/")
         if target.is_oauth and not is_mcp:
-            # In OAuth's own shape, and before any 401, or the client shows a parse error in place of the advice.
+            # Answer in OAuth's error format and before any 401, or the client shows a parse error instead.
             self._record_refusal(attempt, Category.NOT_FOUND)
             return web.json_response({"error": "not_found", "error_description": _NO_OAUTH}, status=404)
         self.deployment_tokens.check(request.headers)
@@ -147,7 +147,7 @@ class Guards:
         except Refusal as refusal:
             status = refusal.category.status
             raise
-        except (asyncio.CancelledError, ConnectionError):  # a hang-up while the body is read shows as the second
+        except (asyncio.CancelledError, ConnectionError):  # ConnectionError is a hang-up during the body
             status = CLIENT_CLOSED_STATUS
             raise asyncio.CancelledError from None
         finally:

@@ -23,7 +23,7 @@ def reaches_network(sockets: Sequence[socket.socket]) -> bool:
     return any(not parse_ip(host).is_loopback for host, _ in _tcp_addresses(sockets))
 
 
-def refuse_open_token(sockets: Sequence[socket.socket], deployment_tokens: Sequence[str]) -> None:
+def require_token_off_loopback(sockets: Sequence[socket.socket], deployment_tokens: Sequence[str]) -> None:
     if reaches_network(sockets) and not deployment_tokens:
         raise ConfigError(
             "off loopback, anyone could use this server's Fastly token. Put a bearer token in http.auth_token_file, "
@@ -36,7 +36,7 @@ def _tcp_addresses(sockets: Sequence[socket.socket]) -> list[tuple[str, int]]:
 
 
 class Hosts:
-    """DNS rebinding turns on the name alone, so a name without a port allows any port, as proxies need."""
+    """DNS rebinding depends only on the name, so a name without a port allows any port, as proxies need."""
 
     def __init__(self, settings: HttpSettings, sockets: Sequence[socket.socket]) -> None:
         addresses = _tcp_addresses(sockets)
@@ -54,7 +54,7 @@ class Hosts:
             name, port = split_authority(host)
             if (name, None) in self._allowed or (name, port) in self._allowed:
                 return
-            # An address can't be rebound.
+            # DNS rebinding needs a name, so an IP address is safe.
             if self._on_network and parse_ip(name):
                 return
         message = "This server does not answer to that Host. Its operator can add the name to http.allow_hosts."

@@ -1,4 +1,4 @@
-"""The HTTP listener's life: it serves on sockets that are already bound, and then drains."""
+"""The HTTP listener: it serves on sockets that are already bound, and then drains."""
 
 import asyncio
 import socket
@@ -84,7 +84,7 @@ class Listener:
 
     @asynccontextmanager
     async def serving(self) -> AsyncIterator[None]:
-        """Leaving the block cuts whatever has not been drained."""
+        """Leaving the block aborts any connection that is still open."""
         silence_libraries()
         async with AsyncExitStack() as stack:
             stack.callback(self._guards.rejections.flush)

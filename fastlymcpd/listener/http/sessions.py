@@ -46,7 +46,7 @@ class Client:
 
     @classmethod
     def of(cls, caller: Caller, headers: Headers) -> Self | None:
-        """None without an id of our making: other clients may send the same one."""
+        """None unless this server issued the session id, since any other id may not be unique."""
         session_id = next(iter(headers.getall(SESSION_HEADER, ())), "")
         return cls(caller.principal.id, session_id) if _SESSION_ID.fullmatch(session_id) else None
 
