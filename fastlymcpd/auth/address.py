@@ -14,7 +14,7 @@ MAX_CHAIN_ENTRIES = 32
 @dataclass(frozen=True, slots=True)
 class ClientAddress:
     ip: str | None  # None behind a Unix socket whose peer names no client
-    network: str | None  # what budgets count by: one IPv6 user holds a whole /64
+    network: str | None  # the rate limits' key; a /64 for IPv6, since one user holds all of it
 
 
 def parse_ip(text: str) -> IPv4Address | IPv6Address:
@@ -24,7 +24,7 @@ def parse_ip(text: str) -> IPv4Address | IPv6Address:
 
 
 class Proxies:
-    """Believes X-Forwarded-For only as far as trusted proxies wrote it."""
+    """Trusts only the entries of X-Forwarded-For that trusted proxies added."""
 
     def __init__(self, trusted: Sequence[str]) -> None:
         self._trusted = [ip_network(network, strict=False) for network in trusted]

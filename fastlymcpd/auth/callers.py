@@ -33,7 +33,7 @@ class Callers(Protocol):
     """Both methods raise Refusal."""
 
     def charge(self, headers: Headers, source: ClientAddress) -> None:
-        """Spends the request's budget."""
+        """Counts the request against the rate limits."""
 
     def authenticate(
         self, request_id: str, headers: Headers, source: ClientAddress
@@ -75,7 +75,7 @@ class RemoteCallers:
         try:
             digest = self._identities.digest(fastly_key(headers, from_bearer=self._from_bearer))
         except Refusal:
-            digest = None  # authenticate() says what is wrong with it, once the guards between have passed
+            digest = None  # authenticate() reports the bad token, after the other guards
         own = (self._token_requests, digest or source.network)
         if digest and self._identities.is_familiar(digest):
             seconds = take(own)

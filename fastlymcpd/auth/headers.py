@@ -1,4 +1,4 @@
-"""What a request's headers say: its tokens, and its wish to be read-only."""
+"""Reads the Fastly token, the deployment token and the read-only flag from a request's headers."""
 
 import hashlib
 import hmac
@@ -72,13 +72,13 @@ class DeploymentTokens:
 
 
 def _digest(token: str) -> bytes:
-    """Of one length, so that comparing says nothing of a token's."""
+    """Digests have a fixed length, so comparing them does not leak a token's length."""
     return hashlib.sha256(token.encode(errors="surrogateescape")).digest()
 
 
 def wants_read_only(headers: Headers) -> bool:
     values = {value.strip(" \t").lower() for value in headers.getall("Fastly-MCP-Read-Only", ())}
     if values - {"true", "false"}:
-        # Guessing would leave someone who meant to be safe able to write.
+        # Refuse a typo: treating it as false would allow writes that the caller meant to forbid.
         raise Refusal(Category.READ_ONLY_MALFORMED, "Fastly-MCP-Read-Only must be true or false.")
     return "true" in values

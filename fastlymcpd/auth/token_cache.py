@@ -1,7 +1,7 @@
-"""Validates callers' tokens: a short memory of Fastly's answers, and budgets for asking again.
+"""Validates callers' tokens: a short-lived cache of Fastly's answers, and rate limits on lookups.
 
-Tokens are known here by a keyed hash only. One that was valid lately is *familiar*: that lets nobody in, but it spares
-the token the budgets that it would share with strangers, so that nobody at the same address can lock its holder out.
+Tokens are known here by a keyed hash only. One that was recently valid is *familiar*. That grants no access. It only
+exempts the token from the shared rate limits, so that nobody at the same address can lock its holder out.
 """
 
 import asyncio
@@ -26,7 +26,7 @@ CacheUse = Literal["hit", "miss", "coalesced"]
 T = TypeVar("T")
 
 
-class _Memory(Generic[T]):
+class _ExpiringCache(Generic[T]):
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
         self._entries: OrderedDict[bytes, tuple[T, float]] = OrderedDict()
@@ -54,10 +54,10 @@ class Identities:
         self._clock = clock
         self._wall_clock = wall_clock
         self._hash_key = secrets.token_bytes(32)
-        # Apart, so that a stream of bad tokens can't push good ones out.
-        self._valid = _Memory[Identity](clock)
-        self._refused = _Memory[Refusal](clock)
-        self._familiar = _Memory[bool](clock)
+        # The caches are separate, so that a stream of bad tokens can't evict good ones.
+        self._valid = _ExpiringCache[Identity](clock)
+        self._refused = _ExpiringCache[Refusal](clock)
+        self._familiar = _ExpiringCache[bool](clock)
         self._lookups: dict[bytes, asyncio.Task[Identity | Refusal]] = {}
         self._slots = asyncio.Semaphore(settings.max_lookups)
         self._address_failures, self._address_lookups, self._total_lookups = (
@@ -126,7 +126,7 @@ class Identities:
         except TimeoutError:
             raise _queue_full() from None
         try:
-            # Again, or guesses that are sent together would all be queued before the first had failed.
+            # Check the failure limit again: guesses that arrive together are all queued before the first fails.
             if not self.is_familiar(digest):
                 _refuse_for(self._address_failures.wait_seconds(source.network))
             return await look_up(self._client, token, self._settings.lookup_seconds)

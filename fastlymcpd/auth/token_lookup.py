@@ -1,4 +1,4 @@
-"""Asks Fastly whose a token is."""
+"""Looks up a token's id, user and customer at Fastly."""
 
 import asyncio
 import json
@@ -77,7 +77,7 @@ async def _get(client: FastlyClient, path: str, token: str, timeout_seconds: flo
 
 
 def _refuses_token(response: Response) -> bool:
-    """A web page comes from a proxy or firewall on the way, and says nothing about the token."""
+    """An HTML 401 or 403 comes from a proxy or firewall, so it does not mean that the token is bad."""
     return response.status in (401, 403) and not is_web_page(response)
 
 

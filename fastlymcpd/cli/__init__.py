@@ -1,1 +1,1 @@
-"""One module per command. They wire the parts together and hold no logic."""
+"""One module per command, with its arguments, prompts and output. `app` wires together the parts that they run."""

@@ -20,14 +20,14 @@ class NotAdmitted(Exception):
 
 @dataclass(slots=True)
 class _Share:
-    """The server, a customer or a token. `parts` are the shares below it, the one whose turn it is first."""
+    """The server, a customer or a token. `parts` are the shares below it, in round-robin order."""
 
     whose: str
     limit: Limit
     running: int = 0
     waiting: int = 0
     parts: dict[str, "_Share"] = field(default_factory=dict)
-    queue: deque[asyncio.Future[None]] = field(default_factory=deque)  # a token's
+    queue: deque[asyncio.Future[None]] = field(default_factory=deque)  # only a token's share has one
 
     @property
     def has_room(self) -> bool:
@@ -90,7 +90,7 @@ class Admission:
     async def _wait(self, turn: asyncio.Future[None], shares: tuple[_Share, ...]) -> None:
         if full := next((share for share in shares if share.waiting > share.limit.waiting), None):
             raise NotAdmitted(Outcome.QUEUE_FULL, f"Too many executions are running or already waiting {full.whose}.")
-        # Unlike a plain await, this leaves `turn` as it is when we are cancelled, so it still tells if we hold a slot.
+        # A plain await would cancel `turn` along with us, and we could not tell whether we had got a slot.
         await asyncio.wait([turn], timeout=self._capacity.wait_seconds)
         if not turn.done():
             raise NotAdmitted(

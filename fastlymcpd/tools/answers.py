@@ -16,7 +16,7 @@ def failure(message: str) -> Json:
 
 
 def echo(text: str, otherwise: str) -> str:
-    """The caller's text whole or not at all: a secret in it is encrypted later only if it keeps its shape."""
+    """Quotes the caller's text whole or not at all, because the shield would not recognise a secret that is cut."""
     return f'"{text}"' if len(text) <= MAX_ECHO_CHARS and text.isprintable() else otherwise
 
 

@@ -11,8 +11,8 @@ from fastlymcpd.config.sandbox import AdmissionSettings
 from fastlymcpd.config.settings import Settings
 from fastlymcpd.linux.cgroup import Cgroup
 
-_PER_CORE = 16  # a child spends its life waiting for Fastly
-_ONE_AGENT = 8  # parallel calls
+_PER_CORE = 16  # a child mostly waits for Fastly
+_ONE_AGENT = 8  # the tool calls that one agent makes in parallel
 _MIN_RUNNING, _MAX_RUNNING = 2, 256
 _DEFAULT_WAITING = 256
 _MAX_BUDGET_BYTES = 256 * MIB
@@ -68,7 +68,7 @@ def plan_buffers(settings: AdmissionSettings, host: HostSize) -> Buffers:
 
 def plan_capacity(settings: AdmissionSettings, child_memory_mb: int, host: HostSize, *, shared: bool) -> Capacity:
     """With `shared`, no one customer or token can take all of it."""
-    # Room for half of the children to be at their limit at once. Beyond that the OOM killer takes a child, never us.
+    # Half of the children can be at their limit at once. Past that the OOM killer takes a child, not the listener.
     buffers = plan_buffers(settings, host)
     fits = (host.memory_bytes - buffers.reply_bytes - buffers.request_bytes) // (child_memory_mb * MIB // 2)
     running = settings.max_executions or max(_MIN_RUNNING, min(fits, host.cores * _PER_CORE, _MAX_RUNNING))

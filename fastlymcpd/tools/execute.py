@@ -41,7 +41,7 @@ _NO_CUSTOMER = Stopped(
 
 
 class WriteHandler(Protocol):
-    """What becomes of one snippet's writes."""
+    """Decides whether one snippet's writes are sent and recorded, or held for a plan."""
 
     def attach(self, link: Link) -> Sender:
         """Called when the snippet starts."""
@@ -50,7 +50,7 @@ class WriteHandler(Protocol):
         """Called when the last of its calls has ended, even if nobody waits for the result any more."""
 
     async def complete(self, report: Report) -> Report:
-        """Adds what there is to say of the change."""
+        """Adds the change's fields to the report."""
 
 
 @dataclass(slots=True)
@@ -179,7 +179,7 @@ class Executor:
             await progress(round(self._loop.time() - run.arrived, 1), state)
 
     async def _record(self, run: _Run, ended: float) -> None:
-        # The kernel tells a child's cost when it has been reaped. The caller does not wait for that.
+        # A child's resource usage is known only once it is reaped. The caller does not wait for that.
         usage = await run.child.wait() if run.child else None
         caller, admitted = run.call.caller, run.admitted
         digest = hashlib.sha256(run.call.text("code").encode(errors="surrogatepass")).hexdigest()

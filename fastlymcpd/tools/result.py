@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, slots=True)
 class ToolResult:
-    text: str  # compact JSON, but for a complaint about the arguments
+    text: str  # compact JSON, or plain text if the arguments are invalid
     is_error: bool
     token_rejected: bool = False  # Fastly answered 401 to the caller's token
 

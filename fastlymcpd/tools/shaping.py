@@ -1,6 +1,7 @@
 """Turns an execution's ending into the JSON that the model gets: secrets encrypted, and within the cap.
 
-Nothing here cuts a string. The runner has done that, where it splits no secret; we only choose among whole pieces.
+Nothing here truncates a string, since that could split a secret. The runner truncates safely, and this module only
+chooses which whole pieces to keep.
 """
 
 import asyncio
@@ -92,7 +93,7 @@ class Shaper:
 
 
 class _ResultBuilder:
-    """One reply in the making. In order of claim to its room: writes, the error or the result, the console."""
+    """Builds one reply. Space goes first to `writes`, then to the error or the result, then to the console."""
 
     def __init__(self, max_bytes: int, files: ResultFiles | None, shield: Shield | None) -> None:
         self._max_bytes = max_bytes

@@ -88,7 +88,7 @@ class _Planning:
         return self._planner
 
     async def close(self, *, failed: bool) -> None:
-        """Held writes need no ending."""
+        """Nothing was sent, so there is nothing to record."""
 
     async def complete(self, report: Report) -> Report:
         if (planner := self._planner) is None:

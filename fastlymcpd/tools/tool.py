@@ -32,7 +32,7 @@ class ToolDefinition:
     read_only: bool
     destructive: bool
     open_world: bool  # it calls Fastly
-    always_ask: bool = False  # a client that can be told so asks its user before every call
+    always_ask: bool = False  # asks clients that support it to confirm every call with the user
 
     @property
     def input_schema(self) -> dict[str, object]:
