@@ -74,7 +74,7 @@ def request_fields(catalog: Catalog, type_name: str) -> list[Field]:
 
 
 def in_full(text: str) -> str:
-    """A description without its links' addresses; empty if it says no more than the option's name does."""
+    """A description without its links' URLs; empty if it says no more than the option's name does."""
     return "" if _SAYS_NOTHING.fullmatch(text) else _LINK.sub(r"\1", " ".join(text.split()))
 
 

@@ -89,7 +89,7 @@ class Param:
     encoding: Encoding = Encoding.PLAIN
     aliases: tuple[str, ...] = ()
     reset: Reset | None = None  # None if no way to reset it with a null is known
-    strict: bool = False  # type and allowed values are enforced; elsewhere the API, often ahead of its spec, judges
+    strict: bool = False  # enforce the type and allowed values; off where the spec may lag behind the API
 
 
 @dataclass(frozen=True, slots=True)

@@ -38,7 +38,7 @@ class _Node:
             self.literals.setdefault(parts[0], _Node()).add(operation, parts[1:])
 
     def find(self, segments: list[str]) -> Iterator[Operation]:
-        """A literal comes before a variable, from the left, as routers have it."""
+        """At each segment from the left, a literal takes priority over a variable, as in most routers."""
         if not segments:
             yield from self.ending_here
             return
@@ -61,8 +61,8 @@ def _values(operation: Operation, segments: list[str]) -> dict[str, str]:
 
 def _readings(path: str) -> Iterator[list[str]]:
     yield path.split("/")[1:]
-    # A lenient server might read a path that fits nothing as written as if it had no stray or encoded slashes.
-    # That reading must not be a way round a rule, so it counts too.
+    # A lenient server might normalise stray or encoded slashes in a path that matches no route.
+    # Match the normalised path too, so that it can't be used to evade a policy rule.
     tidied = [segment for segment in path.replace("%2F", "/").replace("%2f", "/").split("/") if segment]
     yield tidied
     yield [*tidied, ""]

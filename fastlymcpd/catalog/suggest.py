@@ -1,4 +1,4 @@
-"""The right name nearest to a wrong one."""
+"""Suggests the closest valid name for a misspelt one."""
 
 import re
 from collections.abc import Iterable

@@ -1,4 +1,4 @@
-"""The method that a guessed name means. It goes by words: by letters, `purgeUrl` is nearest to `purgeAll`."""
+"""Suggests a method for a guessed name. It compares words, since by edit distance `purgeUrl` suggests `purgeAll`."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -74,7 +74,7 @@ def meant_method(catalog: Catalog, api_class: str, method: str) -> Operation | N
             return False
         if "list" in said and not name.is_many:
             return False
-        # To point away from the class that was named takes more than a bare verb, and no word to spare.
+        # Suggest another class only if the guess is more than a verb, and has every word of that method's name.
         return name.operation.api_class == api_class or (len(asked) > 1 and (not api_class or name.own <= context))
 
     def distance(name: _Name) -> tuple[bool, int, int, bool]:

@@ -10,7 +10,7 @@ from fastlymcpd.catalog.search.query import PAUSE, longest_phrase, plain_form
 from fastlymcpd.catalog.search.vocabulary import Harm, Vocabulary
 from fastlymcpd.catalog.words import words
 
-LOOK_BACK = 3  # words before a verb that can take it back: "do not want to delete"
+LOOK_BACK = 3  # how many words before a verb may negate it: "do not want to delete"
 _FROM_CACHE = re.compile(r"\bcached\b|\b(?:from|of) (?:\w+ )?(?:cache|cdn)\b(?! (?:key|setting|rule))")
 _NAMED_HARMS = {
     "purge": Harm.PURGE,
@@ -20,7 +20,7 @@ _NAMED_HARMS = {
 
 
 @dataclass(frozen=True, slots=True)
-class Order:
+class DestructiveRequest:
     """A request to destroy something."""
 
     verb: str
@@ -35,15 +35,15 @@ def harm_of(operation: Operation) -> Harm | None:
     return next((_NAMED_HARMS[word] for word in words(operation.method) if word in _NAMED_HARMS), otherwise)
 
 
-def orders(said: Sequence[str], vocabulary: Vocabulary) -> Iterator[Order]:
-    """Only a verb that gives an order counts: not "deleted", "the purge", "without purging" or "why did it delete"."""
+def destructive_requests(said: Sequence[str], vocabulary: Vocabulary) -> Iterator[DestructiveRequest]:
+    """Only imperative verbs count: not "deleted", "the purge", "without purging" or "why did it delete"."""
     for clause in _clauses(said):
         if longest_phrase(clause, 0, vocabulary.inquiries)[1] >= max(
             1, longest_phrase(clause, 0, vocabulary.ignored)[1]
         ):
             continue
         for at, word in enumerate(clause):
-            # "Go about deleting" is an order, and "limited to purging" is not.
+            # "Go about deleting" is a request, and "limited to purging" is not.
             plain = plain_form(word, vocabulary.harms) if at == 0 or clause[at - 1] == "about" else word
             verb, length = longest_phrase([plain, *clause[at + 1 :]], 0, vocabulary.harms)
             before, after = clause[max(0, at - LOOK_BACK) : at], clause[at + length :]
@@ -53,7 +53,7 @@ def orders(said: Sequence[str], vocabulary: Vocabulary) -> Iterator[Order]:
             harms = set(vocabulary.harms[verb])
             if Harm.DELETE in harms and _FROM_CACHE.search(" ".join(after)):
                 harms = {Harm.PURGE}
-            yield Order(
+            yield DestructiveRequest(
                 verb, frozenset(harms), list(takewhile(lambda each: each not in vocabulary.after_objects, after))
             )
 

@@ -14,11 +14,11 @@ from fastlymcpd.catalog.words import split, words
 
 DATA = Path(__file__).with_name("goals.toml")
 MAX_PHRASE_WORDS = 4
-PER_EXTRA_WORD = 0.35  # a phrase says more than a word
-LONE_PART = 1.5  # a cue of one part is a term of art
-LEAST_FOR_CUE = 1.3  # even if many goals use its words
-OTHER_CUES = 0.4  # what a phrase adds that only a goal's weaker cues use
-NO_CUE = 0.5  # what a phrase is worth where no cue fits
+PER_EXTRA_WORD = 0.35  # a longer phrase is stronger evidence
+LONE_PART = 1.5  # the multiplier for a cue of one part, which is a technical term
+LEAST_FOR_CUE = 1.3  # the lowest score of a matching cue, even if many goals use its words
+OTHER_CUES = 0.4  # the weight of a phrase that only the goal's other cues use
+NO_CUE = 0.5  # the weight of a phrase when no cue matches
 MAX_LOOSE_PHRASES = 4
 
 _SKIPPED = frozenset({"a", "an", "the", "my", "our", "your", "their", "its"})
@@ -44,7 +44,7 @@ class Goal:
 
 
 @dataclass(frozen=True, slots=True)
-class Sighting:
+class GoalMatch:
     goal: Goal
     evidence: float
     fits_cue: bool
@@ -89,7 +89,7 @@ class Goals:
     def __init__(self) -> None:
         self.all: Sequence[Goal] = tuple(_read_goals())
         uses = Counter(chain.from_iterable(goal.phrases for goal in self.all))
-        # The fewer goals use a phrase, the more it tells.
+        # Inverse document frequency: a phrase that few goals use is worth more.
         self._worth: Mapping[str, float] = {
             phrase: (1 + PER_EXTRA_WORD * phrase.count(" "))
             * math.log1p(len(self.all) / count)
@@ -97,7 +97,7 @@ class Goals:
             for phrase, count in uses.items()
         }
 
-    def find(self, text: str, implied: Iterable[str]) -> list[Sighting]:
+    def find(self, text: str, implied: Iterable[str]) -> list[GoalMatch]:
         """The goals that the text may have, likeliest first.
 
         `implied` holds words that the text stands for without saying them, such as `ip` for an address.
@@ -112,7 +112,7 @@ class Goals:
             if (present := goal.phrases & phrases) and phrases.isdisjoint(goal.unless):
                 by_cues = self._by_cues(goal, present)
                 if evidence := by_cues or (len(present) > 1 and self._loosely(goal, present)):
-                    found.append(Sighting(goal, goal.weight * evidence, fits_cue=bool(by_cues)))
+                    found.append(GoalMatch(goal, goal.weight * evidence, fits_cue=bool(by_cues)))
         return sorted(found, key=lambda each: each.evidence, reverse=True)
 
     def _by_cues(self, goal: Goal, present: Part) -> float:
@@ -123,7 +123,7 @@ class Goals:
             used: set[str] = set()
             for part in cue:
                 if not (fitting := sorted((part & present) - used)):
-                    break  # one word can't play two parts
+                    break  # one word can't match two parts of a cue
                 used.add(max(fitting, key=self._worth.__getitem__))
             else:
                 all_used.update(*(part & present for part in cue))
@@ -133,7 +133,7 @@ class Goals:
         return best and max(best, LEAST_FOR_CUE) + OTHER_CUES * self._total(all_used - best_used)
 
     def _loosely(self, goal: Goal, present: Part) -> float:
-        """Takes two phrases or more. Alternatives of one part say the same thing, and count once."""
+        """The score when no cue matches. It needs two phrases, and synonyms within one part count once."""
         used: list[str] = []
         left = set(present)
         while left and len(used) < MAX_LOOSE_PHRASES:

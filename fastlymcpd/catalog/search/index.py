@@ -19,33 +19,33 @@ from operator import attrgetter
 
 from fastlymcpd.catalog.catalog import Catalog
 from fastlymcpd.catalog.model import Operation
-from fastlymcpd.catalog.search.destructive import Order, harm_of, orders
+from fastlymcpd.catalog.search.destructive import DestructiveRequest, destructive_requests, harm_of
 from fastlymcpd.catalog.search.exact import ExactNames
-from fastlymcpd.catalog.search.goals import Goal, Goals, Sighting
+from fastlymcpd.catalog.search.goals import Goal, GoalMatch, Goals
 from fastlymcpd.catalog.search.intent import FIT, Kind, kind_of
 from fastlymcpd.catalog.search.query import Query, Term, read_query, terms_of
 from fastlymcpd.catalog.search.text import Scores, TextIndex, subject
 from fastlymcpd.catalog.search.vocabulary import Harm, Intent, load_vocabulary
 
-# What a match is worth, beside one of the asker's own nouns in a name.
+# The weight of each kind of match, where a query's noun that is found in a name is 1.
 PROSE = 0.2
 SYNONYM = 0.95
 GUESS = 0.7
 VERB = 0.6
-ADJACENT = 0.5  # on top, for two terms that are also next to each other there
-# What an operation gains for being an everyday one, and loses for being a rare one and for each word of its name.
+ADJACENT = 0.5  # a bonus for two query terms that are adjacent in the operation's text too
+# Multipliers for a common operation, for a rare one, and for each word of its name.
 EVERYDAY = 1.15
 RARE = 0.82
 PER_NAME_WORD = 0.96
-# What the first method of the best goal gains, as a share of the best score for words, and how much less if one
-# method's names hold every term.
+# The boost for the best goal's first method, as a multiple of the best text score. GOAL_IF_NAMED is subtracted if one
+# method's names contain every term.
 GOAL = 1.8
 GOAL_IF_NAMED = 1.5
 LOOSE_GOAL = 1.5  # for a goal that no cue fits, falling to nothing if the names hold every term
-SURE_EVIDENCE = 1.5  # a goal with less gains less
-RIVALRY = 1.5  # the power of its share of the best goal's evidence that another goal gains
-PER_PLACE = 0.82  # for each method before it in its goal
-GOAL_FIT = 0.3  # the power of the intent's fit: a symptom is often put as a question, yet needs a write
+SURE_EVIDENCE = 1.5  # a goal with less evidence gets a proportionally smaller boost
+RIVALRY = 1.5  # another goal's boost is scaled by (its evidence / the best goal's) to this power
+PER_PLACE = 0.82  # the decay for each later method in a goal's list
+GOAL_FIT = 0.3  # the exponent on the intent's fit; low, since a symptom is often a question that needs a write
 UNDOING_FIT = 1.5  # the same where the query asks to remove what the goal makes
 # A match below this share of the best one is dropped.
 CUTOFF = 0.4
@@ -56,7 +56,7 @@ Hit = list[Operation]  # an operation, then any counterparts in its family that 
 
 @dataclass(frozen=True, slots=True)
 class Found:
-    hits: list[Hit]  # every fair match, best first
+    hits: list[Hit]  # every match above CUTOFF, best first
     goal: str  # the name of the goal that the first one serves, or empty
 
 
@@ -92,13 +92,13 @@ class SearchIndex:
         query = read_query(text, self._vocabulary)
         scores, matched = self._score_words(query)
         shapes = [word for word in query.words if word in self._vocabulary.shapes]
-        sightings = [] if exact else self._goals.find(text, shapes)
-        goal = next((each.goal for each in sightings if each.fits_cue), None)
+        goal_matches = [] if exact else self._goals.find(text, shapes)
+        goal = next((each.goal for each in goal_matches if each.fits_cue), None)
         # The more of the query one method's names explain, the less other readings of it matter.
         best = scores.index(max(scores))
         named = sum(matched[best] >> 2 * number & 1 for number in range(len(query.terms))) / max(1, len(query.terms))
-        goals = _gains(sightings, scores[best], named)
-        asked = list(orders(query.words, self._vocabulary))
+        goals = _gains(goal_matches, scores[best], named)
+        asked = list(destructive_requests(query.words, self._vocabulary))
         for row, boost in self._boosts(goals, query, asked).items():
             scores[row] += boost
         least = CUTOFF * max(scores)
@@ -117,7 +117,9 @@ class SearchIndex:
         ]
         return Found(hits, goal.name if goal and rows and rows[0] in self._goal_rows[goal] else "")
 
-    def _boosts(self, goals: list[tuple[Goal, float]], query: Query, asked: list[Order]) -> dict[int, float]:
+    def _boosts(
+        self, goals: list[tuple[Goal, float]], query: Query, asked: list[DestructiveRequest]
+    ) -> dict[int, float]:
         """What each row gains from the goal that favours it most."""
         fit, boosts = FIT[query.intent], dict[int, float]()
         for goal, gain in goals:
@@ -129,28 +131,30 @@ class SearchIndex:
                 boosts[row] = max(boost, boosts.get(row, 0))
         return boosts
 
-    def _asks_for(self, order: Order, row: int, goal: Goal | None) -> bool:
-        """Whether the order is to do what that operation does, to the thing that it does it to."""
+    def _asks_for(self, request: DestructiveRequest, row: int, goal: Goal | None) -> bool:
+        """Whether the request's verb and object match what that operation destroys."""
         harm = self._entries[row].harm
-        if harm not in order.harms:
+        if harm not in request.harms:
             return False
         if harm is Harm.PURGE:
             return True
-        if goal and goal.uses(order.verb):
+        if goal and goal.uses(request.verb):
             return row in self._goal_rows[goal]
-        terms = list(terms_of(order.target, self._vocabulary))[:MAX_GUESSED_TERMS]
+        terms = list(terms_of(request.target, self._vocabulary))[:MAX_GUESSED_TERMS]
         named = sum(
             any(row in self._text.in_names(form) for form, _ in self._forms(term, may_guess=True)) for term in terms
         )
-        # Where a goal explains the words too, one that fits by chance is not enough.
+        # If a goal matches the query too, most of the terms must match, since one could match by chance.
         return not terms or named > (len(terms) / 2 if goal else 0)
 
-    def _harmless_first(self, rows: list[int], scores: list[float], asked: list[Order], goal: Goal | None) -> list[int]:
+    def _harmless_first(
+        self, rows: list[int], scores: list[float], asked: list[DestructiveRequest], goal: Goal | None
+    ) -> list[int]:
         """Puts another row first if the best one destroys something and the query did not ask for that."""
 
         def may_lead(row: int) -> bool:
             entry = self._entries[row]
-            is_safe = not entry.harm or any(self._asks_for(order, row, goal) for order in asked)
+            is_safe = not entry.harm or any(self._asks_for(request, row, goal) for request in asked)
             return is_safe and not entry.operation.unavailable
 
         # An unavailable method is not shown, so the one after it counts as first.
@@ -171,7 +175,7 @@ class SearchIndex:
             yield _Entry(operation, kind_of(operation), harm_of(operation), weight, family)
 
     def _score_words(self, query: Query) -> tuple[list[float], list[int]]:
-        """Each row's score, and its bits that say which terms it matches, and whether by name."""
+        """Each row's score, and a bit mask with two bits for each term: matched by name, and matched in prose."""
         entries, text = self._entries, self._text
         # A bare verb, such as "delete", fits every operation of its kind.
         is_bare_verb = not query.terms and query.intent is not Intent.UNSTATED
@@ -205,16 +209,16 @@ class SearchIndex:
         return [(form, GUESS) for guess in self._text.guesses(term.said) for form in (guess, *synonyms.get(guess, ()))]
 
 
-def _gains(sightings: list[Sighting], best_score: float, named: float) -> list[tuple[Goal, float]]:
+def _gains(goal_matches: list[GoalMatch], best_score: float, named: float) -> list[tuple[Goal, float]]:
     """Each goal, and what its first method gains."""
-    if not sightings:
+    if not goal_matches:
         return []
-    strongest = sightings[0].evidence
+    strongest = goal_matches[0].evidence
     most = (best_score or 1) * min(1, strongest / SURE_EVIDENCE)
     by_cue, loosely = GOAL - GOAL_IF_NAMED * named**2, LOOSE_GOAL * (1 - named**2)
     return [
         (each.goal, most * (by_cue if each.fits_cue else loosely) * (each.evidence / strongest) ** RIVALRY)
-        for each in sightings
+        for each in goal_matches
     ]
 
 

@@ -20,7 +20,7 @@ _SPLIT_VERB = re.compile(r"\b(turn|switch|shut|take|roll) (?!(?:on|off|out|away|
 
 @dataclass(frozen=True, slots=True)
 class Term:
-    """One thing that the query speaks of."""
+    """A word or phrase of the query, with its synonyms."""
 
     said: str
     synonyms: tuple[str, ...] = ()
@@ -93,9 +93,9 @@ def _take_intent(said: list[str], vocabulary: Vocabulary) -> tuple[Intent, list[
     starting_a_clause = [(at, verb) for at, verb in verbs if at == 0 or said[at - 1] in vocabulary.ignored]
     for at, verb in starting_a_clause or verbs:
         return vocabulary.intents[verb], said[:at] + said[at + len(verb.split()) * (verb in vocabulary.plain_verbs) :]
-    # A word before "the" or "my" is an order too, though it is in no list.
-    is_order = len(said) > 2 and said[1] in _DETERMINERS and said[0] not in vocabulary.ignored
-    return Intent.WRITE if is_order else Intent.LIST if "all" in said[:1] else Intent.UNSTATED, said
+    # A word before "the" or "my" is an imperative verb, even if it is in no list.
+    is_imperative = len(said) > 2 and said[1] in _DETERMINERS and said[0] not in vocabulary.ignored
+    return Intent.WRITE if is_imperative else Intent.LIST if "all" in said[:1] else Intent.UNSTATED, said
 
 
 def terms_of(said: list[str], vocabulary: Vocabulary) -> Iterator[Term]:

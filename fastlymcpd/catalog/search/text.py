@@ -60,7 +60,7 @@ class TextIndex:
         self.in_prose = lru_cache(MAX_CACHED_PHRASES)(lambda phrase: self._scores(_PROSE, phrase))
 
     def guesses(self, word: str) -> list[str]:
-        """What a word that is in no name might be: one with a slip in it, the start of one, or two run together."""
+        """What a word that is in no name might be: one with a typo, the start of one, or two run together."""
         if not (MIN_GUESSED_CHARS <= len(word) <= MAX_GUESSED_CHARS and word.isalpha()):
             return []
         known = self._known_words
@@ -71,7 +71,7 @@ class TextIndex:
                 for start, end in cuts
                 if start in known and end in known and self.in_names(f"{start} {end}")
             ]
-            or sorted(known.intersection(_slips(cuts)))
+            or sorted(known.intersection(_typos(cuts)))
             or sorted(other for other in known if other.startswith(word))[:3]
         )
 
@@ -104,7 +104,7 @@ class TextIndex:
         return " ".join(word for word in words(phrase) if word not in self._vocabulary.ignored)
 
     def _columns(self, names: Iterable[str]) -> tuple[str, str]:
-        """Single words, then phrases: one word out of a phrase says less."""
+        """Single words and phrases go in separate columns, since matching part of a phrase is weaker."""
         kept = [self._kept(name) for name in names]
         return _BREAK.join(name for name in kept if " " not in name), _BREAK.join(name for name in kept if " " in name)
 
@@ -125,8 +125,8 @@ class TextIndex:
                 yield from self._field_words(self._catalog.fields(field.type.strip("[]")), depth - 1)
 
 
-def _slips(cuts: list[tuple[str, str]]) -> Iterator[str]:
-    """Every word that is one dropped, swapped, wrong or added letter away. The first letter is seldom the slip."""
+def _typos(cuts: list[tuple[str, str]]) -> Iterator[str]:
+    """Every word that is one dropped, swapped, wrong or added letter away. The first letter is rarely mistyped."""
     for start, end in cuts[1:]:
         yield start + end[1:]
         yield start + end[1:2] + end[:1] + end[2:]
