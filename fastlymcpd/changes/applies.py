@@ -14,7 +14,7 @@ from fastlymcpd.broker.caller import Caller
 from fastlymcpd.catalog.catalog import Catalog
 from fastlymcpd.changes.apply import Applier
 from fastlymcpd.changes.history import Action, ChangeError, actor_of, audit_change
-from fastlymcpd.changes.model import Change, Status, StepState
+from fastlymcpd.changes.model import Change, Status, Step, StepState
 from fastlymcpd.changes.store import Lease, Store, StoreError
 from fastlymcpd.config.api import ApiSettings
 from fastlymcpd.sandbox.deadline import Deadline
@@ -45,6 +45,7 @@ class Applies:
         self._audit = audit
         self._running: dict[str, _Running] = {}
         self._counts: Counter[str] = Counter()
+        self._unsaved: dict[str, list[Step]] = {}  # by change: Fastly's answers that the store did not take
 
     async def start(self, change_id: str, caller: Caller, check: Callable[[Change], None]) -> None:
         """Does nothing if someone else is applying it, or has. `check` sees it as stored, and may raise."""
@@ -127,11 +128,14 @@ class Applies:
                 if problem := await self._claim_undo(change, lease):
                     change.status, change.problems = Status.STALE, [problem]
                 else:
+                    await self._end_undone(change, caller)
+                    await self._save_late_answers(change, lease)
                     await applier.run()
                     await lease.save(applier.unsaved)
                     await self._release_undo(change, lease)
                 await lease.update(end)
             except StoreError as error:
+                self._keep_answers(change.id, applier.unsaved)
                 change.status, change.problems = Status.INTERRUPTED, list(dict.fromkeys([*change.problems, str(error)]))
             except Exception as error:
                 # Its text may quote a secret.
@@ -140,6 +144,35 @@ class Applies:
                 with suppress(StoreError):
                     await lease.update(end)
         audit_change(self._audit, change, "ended", actor_of(caller), caller.request_id)
+
+    def _keep_answers(self, change_id: str, steps: list[Step]) -> None:
+        """No read can stand in for some answers, such as a purge's, or one with a new id."""
+        if answered := [step for step in steps if step.state in (StepState.DONE, StepState.FAILED)]:
+            self._unsaved[change_id] = answered
+            if len(self._unsaved) > MAX_APPLIES:
+                del self._unsaved[next(iter(self._unsaved))]
+
+    async def _save_late_answers(self, change: Change, lease: Lease) -> None:
+        kept = self._unsaved.get(change.id, ())
+        if steps := [step for step in kept if change.steps[step.index].state is StepState.SENDING]:
+            await lease.save(steps)
+            for step in steps:
+                change.steps[step.index] = step
+        self._unsaved.pop(change.id, None)
+
+    async def _end_undone(self, undo: Change, caller: Caller) -> None:
+        """An interrupted change still has its versions reserved, which would stop its own undo."""
+        original = await self._store.get(undo.undoes) if undo.undoes else None
+        if not (original and original.status is Status.INTERRUPTED and (lease := await self._store.lease(original.id))):
+            return
+
+        def end(stored: Change) -> None:
+            if stored.status is Status.INTERRUPTED:
+                stored.status = Status.FAILED
+                stored.problems = [*stored.problems, f"It was interrupted, and {undo.id} undoes it."]
+
+        async with lease:
+            audit_change(self._audit, await lease.update(end), "ended", actor_of(caller), caller.request_id)
 
     async def _claim_undo(self, change: Change, lease: Lease) -> str:
         """Each step is undone once, and a change that has been undone is not resumed."""

@@ -7,10 +7,11 @@ Every method raises CallError if Fastly can't be read.
 import asyncio
 import hashlib
 import json
-from collections.abc import Awaitable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from typing import TypeVar
 
-from fastlymcpd.broker.errors import CallError
+from fastlymcpd.broker.client import Response
+from fastlymcpd.broker.errors import CallError, Refused
 from fastlymcpd.broker.request.call import Call
 from fastlymcpd.catalog.catalog import Catalog
 from fastlymcpd.changes import edits
@@ -75,7 +76,7 @@ class Checks:
             [
                 *(self._versions_moved(each) for each in change.services if each in services),
                 *(self._diff_moved(diff) for diff in change.diffs if diff.service_id in services),
-                edits.moved(self._catalog, seen, self._read),
+                self._strictly(lambda read: edits.moved(self._catalog, seen, read)),
             ]
         )
         return [problem for problems in found for problem in problems]
@@ -127,7 +128,26 @@ class Checks:
         if step.activation:
             service = await read_versions(self._catalog, call.service_id or "", self._read)
             return service.running.get(step.activation.environment) == service.activation(call).after
-        return await edits.took_effect(self._catalog, call, step.edits, self._read)
+        return await self._strictly(lambda read: edits.took_effect(self._catalog, call, step.edits, read))
+
+    async def _strictly(self, check: Callable[[Read], Awaitable[T]]) -> T:
+        """The check takes a failed read for a verdict, and an outage must not end a change for good."""
+        outages: list[CallError] = []
+
+        async def read(call: Call) -> Response:
+            try:
+                response = await self._read(call)
+            except CallError as error:
+                outages.extend([] if isinstance(error, Refused) else [error])
+                raise
+            if response.status in (401, 429) or response.status // 100 in (3, 5):
+                outages.append(CallError(f"{call.name} could not be read: Fastly answered HTTP {response.status}."))
+            return response
+
+        verdict = await check(read)
+        if outages:
+            raise outages[0]
+        return verdict
 
     async def _find_new_version(self, step: Step, call: Call) -> bool | None:
         """A lost clone is the one new version that nobody accounts for, if it is still the same as its source."""

@@ -118,6 +118,12 @@ class Step(BaseModel):
     reply: JsonValue = None
     error: str = ""
 
+    @property
+    def answer_is_lost(self) -> bool:
+        """Also if a look-up found no sign of it, since Fastly may have carried it out later."""
+        unanswered = self.status is None or not 300 <= self.status < 500
+        return self.state in (StepState.SENDING, StepState.UNKNOWN) or (self.state is StepState.FAILED and unanswered)
+
 
 class ServiceState(BaseModel):
     """A service as the change first saw it."""

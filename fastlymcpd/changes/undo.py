@@ -25,7 +25,7 @@ from fastlymcpd.changes.records.restore import Hold, Restorer, Rollback, Undoing
 from fastlymcpd.changes.records.rewind import NO_CONTAINER, LeftOut, Rewind
 from fastlymcpd.changes.records.targets import Target
 from fastlymcpd.changes.records.values import as_list, as_object, mention, quoted
-from fastlymcpd.changes.services import DETAILS, STAGING, Service, read_versions
+from fastlymcpd.changes.services import DETAILS, STAGING, Address, Service, read_versions
 
 MAX_MENTIONED = 5
 # The lists in a service's details whose records hold others.
@@ -64,7 +64,7 @@ class _Undo:
         self._rollbacks: dict[tuple[str, str], Rollback] = {}
         self._destroyed: set[str | None] = set()  # the ids of what the change deleted for good
         self._left_out: dict[tuple[int, str], list[Edit]] = defaultdict(list)
-        done = [step for step in change.steps if step.state in (StepState.DONE, StepState.UNKNOWN)]
+        done = [step for step in change.steps if step.state is StepState.DONE]
         self._activated = {(self._service_id(step), step.activation.after) for step in done if step.activation}
         self._drafts_reported: set[tuple[str, int | None]] = set()
 
@@ -79,7 +79,7 @@ class _Undo:
         self._left_out[step.index, why] += [edit] if edit else []
 
     async def work_back(self, steps: list[Step]) -> None:
-        steps = [step if step.state is not StepState.UNKNOWN else await self._looked_up(step) for step in steps]
+        steps = [await self._looked_up(step) if step.answer_is_lost else step for step in steps]
         work = [(step, list(self._edits(step))) for step in steps if self._is_reversible(step)]
         _complete_earlier_values(pair for _, pairs in work for pair in pairs)
         services = {self._service_id(step) for step, _ in work if step.activation}
@@ -103,14 +103,26 @@ class _Undo:
 
     async def _looked_up(self, step: Step) -> Step:
         """A step whose answer was lost, in the state that a read shows it to be in."""
-        if step.activation:
-            return step.model_copy(update={"state": StepState.DONE})  # a rollback checks what runs anyway
         with suppress(CallError):
             call = resolve(self._catalog, self._change, step)
+            if step.activation:
+                return await self._activation_looked_up(step, step.activation, call)
             if step.effect is Effect.LIVE and await took_effect(self._catalog, call, step.edits, self._read):
                 edits = completed(self._catalog, call, step.edits, None)
                 return step.model_copy(update={"state": StepState.DONE, "edits": edits})
         return step
+
+    async def _activation_looked_up(self, step: Step, planned: Activation, call: Call) -> Step:
+        """The plan has only a forecast of the version's number."""
+        service_id, after = self._service_id(step), None if planned.after is None else Address.of(call).version
+        if step.state is StepState.FAILED:
+            service = await read_versions(self._catalog, service_id, self._read)
+            if service.running.get(planned.environment) != after:
+                return step
+        # Otherwise it counts as done, since a rollback checks what runs anyway.
+        self._activated.add((service_id, after))
+        activation = planned.model_copy(update={"after": after})
+        return step.model_copy(update={"state": StepState.DONE, "activation": activation})
 
     def _is_reversible(self, step: Step) -> bool:
         """Says why if it is not, unless there is nothing to reverse."""

@@ -214,6 +214,19 @@ async def test_an_outage_interrupts_it_and_the_next_apply_resumes(tools, fastly,
     assert ((await apply(tools, planned))["status"], len(writes(fastly))) == ("applied", 3)
 
 
+async def test_an_outage_makes_no_plan_stale_and_no_lost_write_unknown(tools, fastly, item):
+    planned, down = await plan(tools, set_item(item, "new")), Reply(503, None, {"Retry-After": "999999"})
+    fastly.script(down, "GET", "*/item/k")
+    assert ((await apply(tools, planned))["status"], writes(fastly)) == ("interrupted", [])
+    stall = fastly.script(Stall(then=Reset(applied=True)), "PUT")
+    applying = asyncio.create_task(apply(tools, planned))
+    await fastly.until("PUT")
+    fastly.script(down, "GET", "*/item/k")
+    stall.release()
+    assert (await applying)["status"] == "interrupted"
+    assert ((await apply(tools, planned))["status"], len(writes(fastly))) == ("applied", 1)
+
+
 async def test_real_ids_are_put_in_and_a_draft_waits_for_a_live_id(tools, fastly, shop):
     planned = await plan(
         tools,
