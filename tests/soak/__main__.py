@@ -43,6 +43,7 @@ def figures(evidence):
     yield f"protections that were off: {', '.join(sorted(off)) or 'none'}"
     yield f"requests: {len(evidence.exchanges)}; writes that reached Fastly: {len(checks.writes_received(evidence))}"
     yield f"executions on record: {listed(Counter(record['outcome'] for record in evidence.records('execution')))}"
+    yield f"plans and undos: {listed(Counter(change.status for change in evidence.changes))}"
     yield f"faults: {listed(evidence.faults)}"
     for each in evidence.usages:
         counts = f"{each.processes} processes, {each.descriptors} descriptors, {each.cgroups} cgroups"

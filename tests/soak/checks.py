@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from statistics import median
 
 from fastlymcpd.config.base import MIB
-from tests.soak.snippets import MARK, TAG, WRITES
+from tests.soak.snippets import MARK, PLANNED_KEY, TAG, WRITES
 from tests.soak.weather import FAULTS, REDIRECTED
 
 MAX_RUNNING = 8  # and as many may wait
@@ -15,6 +15,7 @@ MEMORY_SLACK_BYTES = 24 * MIB
 
 AUDIT_REFUSAL = "the audit trail can't be written"
 KILLED = "killed from outside"
+NOT_RECORDED = "not all on record"
 QUEUE_FULL = "Too many executions"
 
 _CANARY = re.compile(r"canary-\d\d")
@@ -73,8 +74,11 @@ def callers_see_only_their_own_data(evidence):
 def no_write_arrives_twice(evidence):
     counts = Counter(mark[0] for mark, _ in writes_received(evidence))
     yield from (f"{mark} arrived {count} times" for mark, count in counts.items() if count > 1)
+    counts = Counter((arrival.verb, key) for key, arrival in planned_writes_received(evidence))
+    yield from (f"{verb} {key} arrived {count} times" for (verb, key), count in counts.items() if count > 1)
     for arrival in evidence.arrivals:
-        if arrival.path == REDIRECTED or (arrival.verb != "GET" and not MARK.search(arrival.path)):
+        is_marked = MARK.search(arrival.path) or PLANNED_KEY.search(arrival.path)
+        if arrival.path == REDIRECTED or (arrival.verb != "GET" and not is_marked):
             yield f"no snippet asked for {arrival.verb} {arrival.path}"
 
 
@@ -84,7 +88,7 @@ def every_write_is_in_the_trail(evidence):
     records = {
         (mark[0], record["phase"]): record
         for record in evidence.records("api_call")
-        if (mark := MARK.search(" ".join(record["resources"].values())))
+        if record["write"] and (mark := MARK.search(" ".join(record["resources"].values())))
     }
     for mark, arrival in writes_received(evidence):
         begin, end = records.get((mark[0], "begin")), records.get((mark[0], "end"))
@@ -94,22 +98,60 @@ def every_write_is_in_the_trail(evidence):
             yield f"{mark[0]} is on record as another's, or as another call: {begin}"
         if end and end["status"] not in (arrival.status, "unknown"):
             yield f"{mark[0]} was answered {arrival.status}, and is on record as {end['status']}"
+    begun = Counter(record.get("changeId") for record in evidence.records("api_call") if record["phase"] == "begin")
+    sent = Counter((key.partition("_")[0], arrival.verb) for key, arrival in planned_writes_received(evidence))
+    for change in evidence.changes:
+        if begun[change.id] < sent[change.tag, change.verb]:
+            yield f"{change.id} sent {sent[change.tag, change.verb]} writes, and has {begun[change.id]} begin records"
 
 
 def every_write_is_in_its_result(evidence):
-    arrived = defaultdict(dict)
+    arrived, paths = defaultdict(dict), defaultdict(set)
     for mark, arrival in writes_received(evidence):
         arrived[mark["tag"]][WRITES[mark["letter"]][0]] = arrival.status
+        paths[mark["tag"]].add(arrival.path)
     for exchange in evidence.exchanges:
         if exchange.status is None:
             continue
-        listed = {write["call"]: write["status"] for write in (exchange.report or {}).get("writes", [])}
+        report = exchange.report or {}
+        listed = {write["call"]: write["status"] for write in report.get("writes", [])}
+        if missing := paths[exchange.tag] - {write.get("target") for write in report.get("writes", [])}:
+            yield f"{exchange.tag}: `writes` has no target {sorted(missing)}"
+        if paths[exchange.tag] and "change" not in report and NOT_RECORDED not in report.get("hint", ""):
+            yield f"{exchange.tag} wrote, and names no change"
         for call, status in arrived[exchange.tag].items():
             if listed.get(call, "nothing") not in (status, "unknown"):
                 yield f"{exchange.tag}: {call} was answered {status}, and `writes` says {listed.get(call, 'nothing')}"
         for call, status in listed.items():
             if isinstance(status, int) and call not in arrived[exchange.tag]:
                 yield f"{exchange.tag}: {call} never arrived, and `writes` says {status}"
+
+
+def every_change_is_stored_as_it_happened(evidence):
+    """A plan that nobody applied has only pending steps, so a write that planning sent shows here too."""
+    yield from (f"{each} never ended" for each in set(evidence.planned) - {change.id for change in evidence.changes})
+    arrivals = {(arrival.verb, key): arrival for key, arrival in planned_writes_received(evidence)}
+    states = {(change.verb, key): state for change in evidence.changes for key, state in change.states.items()}
+    for write in arrivals.keys() | states.keys():
+        arrival, state = arrivals.get(write), states.get(write, "missing")
+        if arrival is None:
+            possible = ("pending", "failed")  # A listener may stop between storing a step and sending it.
+        else:
+            possible = ("done", "unknown") if arrival.applied else ("failed", "unknown")
+        if state not in possible:
+            yield f"{' '.join(write)} is {state} in the store, and Fastly saw {arrival}"
+    for change in evidence.changes:
+        if (change.status == "applied") != (set(change.states.values()) == {"done"}):
+            yield f"{change.id} is {change.status}, and its steps are {change.states}"
+
+
+def the_account_is_as_the_changes_say(evidence):
+    items = set(evidence.items)
+    states = {(change.verb, key): state for change in evidence.changes for key, state in change.states.items()}
+    for key in items | {key for _, key in states}:
+        made, undone = states.get(("PUT", key)), states.get(("DELETE", key))
+        if "unknown" not in (made, undone) and (key in items) != (made == "done" and undone != "done"):
+            yield f"{key} is {'there' if key in items else 'gone'}; its write is {made}, and its undo {undone}"
 
 
 def resources_return(evidence):
@@ -155,6 +197,8 @@ CHECKS = (
     no_write_arrives_twice,
     every_write_is_in_the_trail,
     every_write_is_in_its_result,
+    every_change_is_stored_as_it_happened,
+    the_account_is_as_the_changes_say,
     resources_return,
     overload_is_refused_quickly_and_the_rest_served,
     every_fault_happened,
@@ -166,11 +210,15 @@ def missing_faults(evidence):
     exchanges = list(evidence.exchanges)
     errors = [exchange.error for exchange in exchanges]
     reads = [exchange for exchange in exchanges if exchange.kind == "read" and exchange.served]
+    applies = [each.report for each in exchanges if each.kind == "apply" and each.report]
     happened = {fault: evidence.faults.get(fault) for fault in _INJECTED} | {
         "caller lost its child": any(KILLED in error for error in errors),
         "write was refused for the full disk": any(AUDIT_REFUSAL in error for error in errors),
         "result was cut": any(each.served and each.report.get("truncated") for each in exchanges),
         "read showed its caller's data": any(evidence.callers[each.caller].canary in each.body for each in reads),
+        "plan was applied": any(each.get("status") == "applied" and "undoes" not in each for each in applies),
+        "undo was applied": any(each.get("status") == "applied" and "undoes" in each for each in applies),
+        "apply was stopped by a fault": any(each.get("status") in ("failed", "interrupted") for each in applies),
         "run of all fifty tokens": len({exchange.caller for exchange in exchanges}) == len(evidence.callers),
     }
     missing = [name for name, seen in happened.items() if not seen]
@@ -183,7 +231,14 @@ def unfelt_bombs(evidence):
 
 
 def writes_received(evidence):
-    return [(mark, arrival) for arrival in evidence.arrivals if (mark := MARK.search(arrival.path))]
+    """Those of `execute`. The reads for its history have the same marks."""
+    return [(mark, each) for each in evidence.arrivals if each.verb != "GET" and (mark := MARK.search(each.path))]
+
+
+def planned_writes_received(evidence):
+    """But for those that met a rate limit, which an apply sends again."""
+    writes = (each for each in evidence.arrivals if each.verb != "GET" and each.status != 429)
+    return [(key[0], each) for each in writes if (key := PLANNED_KEY.search(each.path))]
 
 
 def waves(evidence):

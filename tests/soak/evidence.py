@@ -11,6 +11,7 @@ class Caller:
     token_id: str
     token: str
     service_id: str
+    dictionary_id: str
     canary: str  # its service's name, and part of every answer to its writes
     secret: str  # token-shaped, and stored in its service
 
@@ -60,6 +61,18 @@ class Arrival:
     path: str
     token: str | None
     status: int | None
+    applied: bool
+
+
+@dataclass(frozen=True)
+class StoredChange:
+    """A plan or an undo, as the store had it once the faults were over."""
+
+    id: str
+    tag: str
+    verb: str  # of its writes: PUT for a plan, DELETE for an undo
+    status: str
+    states: dict[str, str]  # of its steps, by the item's key
 
 
 @dataclass(frozen=True)
@@ -82,6 +95,9 @@ class Evidence:
     callers: list[Caller]
     exchanges: list[Exchange] = field(default_factory=list)
     arrivals: list[Arrival] = field(default_factory=list)
+    planned: list[str] = field(default_factory=list)  # the ids of the plans and undos that callers were given
+    changes: list[StoredChange] = field(default_factory=list)
+    items: list[str] = field(default_factory=list)  # the keys in all the dictionaries, at the end
     faults: dict[str, int] = field(default_factory=dict)  # those that the stand-in and the host were made to have
     failed_reloads: list[str] = field(default_factory=list)
     usages: list[Usage] = field(default_factory=list)  # the first is the start

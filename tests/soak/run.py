@@ -21,7 +21,7 @@ from tests.support.supervised import configured, is_gone
 
 CLIENTS = 10
 MAX_REQUESTS_PER_SECOND = 50
-DISK_BYTES_PER_REQUEST = 6 * KIB
+DISK_BYTES_PER_REQUEST = 10 * KIB
 PATIENCE_SECONDS = 40  # how long a fault may take to show
 SECONDS_PER_WAVE = 20
 
@@ -48,7 +48,13 @@ def soak(seconds, seed, every_layer):
             _wait_for(lambda: all(map(is_gone, family)))
             evidence.survivors = sum(not is_gone(process) for process in family)
             evidence.stderr, evidence.trail = service.stderr, (disk / "audit.jsonl").read_text()
-        evidence.arrivals = [Arrival(each.verb, each.path, each.token, each.status) for each in fastly.requests]
+        evidence.arrivals = [
+            Arrival(each.verb, each.path, each.token, each.status, each.applied) for each in fastly.requests
+        ]
+        for caller in evidence.callers:
+            evidence.items += (
+                fastly.tokens[caller.token].customer.services[caller.service_id].items[caller.dictionary_id]
+            )
     return evidence
 
 
@@ -61,7 +67,8 @@ class _Run:
 
     def phases(self, seconds, fastly_port):
         _say("warming up")
-        for kind in ("search", "read", "writes at once", "result bomb"):  # These load what is loaded on first use.
+        # These load what is loaded on first use.
+        for kind in ("search", "read", "writes at once", "result bomb", "change"):
             self._clients.send(kind)
         self._evidence.usages.append(usage.at_start(self._service, fastly_port))
 
@@ -80,6 +87,7 @@ class _Run:
         self._rest("after a storm with reloads")
 
     def _rest(self, moment):
+        _wait_for(self._clients.settle)
         # A child that was started for a caller who then hung up waits, beyond the pool's size, for the next caller.
         for _ in range(MAX_RUNNING):
             self._clients.send("read")

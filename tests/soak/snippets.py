@@ -2,12 +2,15 @@
 
 Each request has a tag. Each write has a mark, the tag and a letter, as an id in its path, which both Fastly and the
 audit trail see. No snippet uses a method twice, so the mark also names one entry of `writes`.
+
+A plan makes real dictionary items, whose keys are the tag and a number.
 """
 
 import re
 
 TAG = re.compile(r"req-\d{6}")
 MARK = re.compile(rf"(?P<tag>{TAG.pattern})-(?P<letter>[a-z])")
+PLANNED_KEY = re.compile(rf"(?P<tag>{TAG.pattern})_\d")
 
 # By letter: PUT, DELETE, POST, and a purge, which does not wait its turn.
 WRITES = {
@@ -45,6 +48,15 @@ def snippet(kind, tag, service_id, letters):
     return (
         f"const tag = '{tag}', service_id = '{service_id}', earlier = globalThis.left; globalThis.left = tag;\n"
         f"const writes = [{writes}];\n{KINDS[kind][1]}"
+    )
+
+
+def planned_snippet(tag, service_id, dictionary_id):
+    """One item, and then two at once."""
+    options = f"service_id: '{service_id}', dictionary_id: '{dictionary_id}', dictionary_item_key: '{tag}_' + number"
+    return (
+        f"const set = number => dictionaryItemApi.upsertDictionaryItem({{{options}, item_value: 'v'}});\n"
+        "await set(1); await Promise.all([set(2), set(3)])"
     )
 
 

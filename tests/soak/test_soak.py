@@ -59,10 +59,31 @@ def a_write(evidence):
     """One that Fastly accepted and its caller heard of: its mark, its arrival and its exchange."""
     exchanges = {exchange.tag: exchange for exchange in evidence.exchanges}
     for mark, arrival in checks.writes_received(evidence):
-        entry = {"call": WRITES[mark["letter"]][0], "status": 200}
-        if entry in (exchanges[mark["tag"]].report or {}).get("writes", []):
+        listed = (exchanges[mark["tag"]].report or {}).get("writes", [])
+        if (WRITES[mark["letter"]][0], 200) in [(write["call"], write["status"]) for write in listed]:
             return mark[0], arrival, exchanges[mark["tag"]]
     raise AssertionError("no write succeeded")
+
+
+def a_planned_write(evidence, verb="PUT"):
+    """One of a change that was applied: its key, its arrival and its change."""
+    stored = next(each for each in evidence.changes if (each.status, each.verb) == ("applied", verb))
+    received = checks.planned_writes_received(evidence)
+    return *next((key, each) for key, each in received if key in stored.states and each.verb == verb), stored
+
+
+def restate(evidence, state):
+    key, _, stored = a_planned_write(evidence)
+    change(evidence.changes, stored.__eq__, status="failed", states=stored.states | {key: state})
+
+
+def reword(evidence, edit):
+    _, _, exchange = a_write(evidence)
+    change(evidence.exchanges, exchange.__eq__, body=as_body(edit(exchange.report)))
+
+
+def without(name, fields):
+    return {each: value for each, value in fields.items() if each != name}
 
 
 def relist(evidence, status):
@@ -122,11 +143,13 @@ DOCTORINGS = {
     },
     checks.no_write_arrives_twice: {
         "a repeat": lambda e: e.arrivals.append(a_write(e)[1]),
+        "a repeat by an apply": lambda e: e.arrivals.append(a_planned_write(e)[1]),
         "a followed redirect": lambda e: e.arrivals.append(replace(a_write(e)[1], verb="GET", path="/redirected")),
         "a write with no mark": lambda e: e.arrivals.append(replace(a_write(e)[1], path="/service")),
     },
     checks.every_write_is_in_the_trail: {
         "no begin record": lambda e: rewrite_trail(e, [a_write(e)[0], '"begin"']),
+        "no begin record of an apply": lambda e: rewrite_trail(e, [a_planned_write(e)[2].id, '"begin"']),
         "the wrong caller": lambda e: rewrite_trail(e, [a_write(e)[0], '"begin"'], tokenId="other"),
         "the wrong status": lambda e: rewrite_trail(e, [a_write(e)[0], '"end"'], status="not_sent"),
     },
@@ -136,6 +159,22 @@ DOCTORINGS = {
         "the wrong status": lambda e: relist(e, 500),
         "listed but never sent": lambda e: e.arrivals.remove(a_write(e)[1]),
         "sent though refused": lambda e: change(e.exchanges, a_write(e)[2].__eq__, status=429, body="{}"),
+        "no target": lambda e: reword(e, lambda r: r | {"writes": [without("target", each) for each in r["writes"]]}),
+        "no change": lambda e: reword(e, lambda r: without("change", r) | {"hint": ""}),
+    },
+    checks.every_change_is_stored_as_it_happened: {
+        "one that never ended": lambda e: e.planned.append("chg_other"),
+        "sent but pending": lambda e: restate(e, "pending"),
+        "left as sending": lambda e: restate(e, "sending"),
+        "taken but failed": lambda e: restate(e, "failed"),
+        "done but never sent": lambda e: e.arrivals.remove(a_planned_write(e)[1]),
+        "done but not taken": lambda e: change(e.arrivals, a_planned_write(e)[1].__eq__, applied=False),
+        "the wrong status": lambda e: change(e.changes, a_planned_write(e)[2].__eq__, status="failed"),
+    },
+    checks.the_account_is_as_the_changes_say: {
+        "an item that no change made": lambda e: e.items.append("other"),
+        "an item that outlived its undo": lambda e: e.items.append(a_planned_write(e, "DELETE")[0]),
+        "a lost item": lambda e: e.items.clear(),
     },
     checks.resources_return: {
         "a process": lambda e: grow(e, "processes", 1),
@@ -160,6 +199,7 @@ DOCTORINGS = {
         "no kill was felt": lambda e: change_all(e, saying(checks.KILLED), body=""),
         "no full disk was felt": lambda e: change_all(e, saying(checks.AUDIT_REFUSAL), body=""),
         "no hang-up was felt": lambda e: rewrite_trail(e, ['"cancelled"']),
+        "no apply": lambda e: change_all(e, lambda each: each.kind == "apply", body=""),
         "no read worked": lambda e: change_all(e, is_read, body=""),
         "a token went unused": lambda e: change_all(e, lambda each: each.caller == 0, caller=1),
     },

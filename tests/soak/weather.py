@@ -2,6 +2,7 @@
 
 import random
 
+from tests.soak.snippets import PLANNED_KEY
 from tests.support.fastly import Reply, Reset, Stall, Truncate, rate_limited, redirect
 
 WRITE_TIMEOUT_SECONDS = 2
@@ -20,6 +21,7 @@ FAULTS = {
     "502": lambda _: Reply(502, "<html><body>Bad Gateway</body></html>", {"Content-Type": "text/html"}),
     "503": lambda _: Reply(503),
 }
+NOT_TAKEN = ("redirect", "503")  # With the other faults, Fastly carries out a planned write all the same.
 
 
 def deal(cards, seed):
@@ -30,7 +32,7 @@ def deal(cards, seed):
 
 
 class Weather:
-    """A script for every request. It answers writes itself, since their marks name nothing that exists."""
+    """A script for every request. It answers `execute`'s writes itself, since their marks name nothing that exists."""
 
     def __init__(self, evidence, seed):
         self.stormy = False
@@ -40,11 +42,14 @@ class Weather:
         self._decks = {
             "read": deal(cards, f"{seed} read"),
             "write": deal(cards, f"{seed} write"),
+            "planned write": deal(cards, f"{seed} planned write"),
             "token check": deal(cards + [None] * 60, f"{seed} token check"),
         }
 
     async def act(self, exchange):
         request = exchange.request
+        if request.verb != "GET" and PLANNED_KEY.search(request.path):
+            return await self._planned_write(exchange).act(exchange)
         if request.verb == "GET":
             what, usual = "token check" if request.path == "/tokens/self" else "read", exchange.apply()
         else:
@@ -53,3 +58,11 @@ class Weather:
             return await usual.act(exchange)
         self._evidence.count(f"{fault} of a {what}")
         return await FAULTS[fault](usual).act(exchange)
+
+    def _planned_write(self, exchange):
+        if not (fault := self.stormy and next(self._decks["planned write"])):
+            return exchange.apply()
+        self._evidence.count(f"{fault} of a planned write")
+        if fault == "429":
+            return rate_limited(retry_after=1)  # an apply would wait out the usual hour
+        return FAULTS[fault](None if fault in NOT_TAKEN else exchange.apply())

@@ -5,6 +5,7 @@
 
 import argparse
 import json
+import pickle
 import signal
 from pathlib import Path
 
@@ -28,6 +29,7 @@ def parse_arguments():
         metavar=("PATH", "FILE"),
         help="answer GET PATH with this JSON",
     )
+    parser.add_argument("--state", type=Path, metavar="FILE", help="keep the accounts here from a stop to a start")
     return parser.parse_args()
 
 
@@ -50,9 +52,15 @@ def main():
         for path, file in arguments.answer:
             reply = Reply(200, Path(file).read_bytes(), {"Content-Type": "application/json"})
             fastly.script(reply, "GET", path, times=ALWAYS)
-        customers = [seed_customer(fastly, arguments) for _ in range(arguments.customers)]
+        if arguments.state and arguments.state.exists():
+            customers, tokens = pickle.loads(arguments.state.read_bytes())
+            fastly.tokens.update(tokens)
+        else:
+            customers = [seed_customer(fastly, arguments) for _ in range(arguments.customers)]
         print(json.dumps({"url": fastly.url, "customers": customers}), flush=True)
         signal.sigwait(STOP_SIGNALS)
+    if arguments.state:
+        arguments.state.write_bytes(pickle.dumps((customers, fastly.tokens)))
 
 
 if __name__ == "__main__":

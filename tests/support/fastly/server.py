@@ -35,7 +35,7 @@ class StandIn:
         self.requests = []
         self.latency = 0  # seconds before each answer, or a function from the Request to them
         self._port, self._ssl, self._record = port, ssl, record
-        self._tokens = {}
+        self.tokens = {}  # by secret; each leads to its account
         self._scripts = []
 
     def __enter__(self):
@@ -61,7 +61,7 @@ class StandIn:
     def add_token(self, customer=None, *, automation=False, **fields):
         """`fields` are those of Token: scope, services, expires_at, shows_customer, writes_left, user_id, ..."""
         token = Token(customer or self.customer, **{"user_id": None if automation else random_text()} | fields)
-        self._tokens[token.secret] = token
+        self.tokens[token.secret] = token
         return token
 
     def add_service(self, name=None, customer=None, *, versions=1, active=True):
@@ -124,7 +124,7 @@ class StandIn:
         except ConnectionError:
             return web.Response(status=400)
         request = Request(connection.method, connection.raw_path, connection.headers, body, peer[1] if peer else 0)
-        exchange = Exchange(connection, request, self._tokens)
+        exchange = Exchange(connection, request, self.tokens)
         # The script is taken before the request shows, so that a test that has seen it can script the next.
         action = self._take_script(request) or exchange.apply()
         if self._record:
