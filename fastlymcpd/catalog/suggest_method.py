@@ -11,7 +11,7 @@ from fastlymcpd.catalog.suggest import MAX_WORD_CHARS, fold
 from fastlymcpd.catalog.words import words
 
 MAX_WORDS = 8
-SLIP_SIMILARITY = 0.8
+TYPO_SIMILARITY = 0.8
 
 _FILLERS = frozenset({"a", "api", "by", "for", "id"})
 _SAME = {
@@ -64,7 +64,7 @@ def meant_method(catalog: Catalog, api_class: str, method: str) -> Operation | N
     names, said = _names(catalog), words(method[:MAX_WORD_CHARS])[:MAX_WORDS]
     known = frozenset().union(*(name.with_class for name in names))
     asked = {
-        word if word in known else next(iter(get_close_matches(word, known, 1, SLIP_SIMILARITY)), word)
+        word if word in known else next(iter(get_close_matches(word, known, 1, TYPO_SIMILARITY)), word)
         for word in _stems(said)
     }
     context = asked | _stems(words(api_class[:MAX_WORD_CHARS]))
@@ -74,7 +74,7 @@ def meant_method(catalog: Catalog, api_class: str, method: str) -> Operation | N
             return False
         if "list" in said and not name.is_many:
             return False
-        # Suggest another class only if the guess is more than a verb, and has every word of that method's name.
+        # Suggest another class only if the guess is more than a verb, and covers every word of that method's name.
         return name.operation.api_class == api_class or (len(asked) > 1 and (not api_class or name.own <= context))
 
     def distance(name: _Name) -> tuple[bool, int, int, bool]:
