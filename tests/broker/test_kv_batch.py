@@ -26,7 +26,7 @@ def batch(items):
 async def test_a_snippets_items_arrive_as_lines_with_their_values_in_base64(fastly):
     reply = {"type": "", "title": "success", "errors": []}
     fastly.script(Reply(200, reply))
-    async with open_tools(fastly, fastly.add_token().secret) as tools:
+    async with open_tools(fastly, fastly.add_token().secret, changes={"record": False}) as tools:
         result = await tools.execute(
             r"""return await kvStoreItemApi.kvStoreUpsertBatch({ store_id: "s", items: [
                 { key: "line\nbreak", text: "é😀\n" },

@@ -24,7 +24,7 @@ def inspect(name):
 
 
 async def assert_each_sends_its_request(fastly, operations, snippets):
-    async with open_tools(fastly, fastly.add_token().secret) as tools:
+    async with open_tools(fastly, fastly.add_token().secret, changes={"record": False}) as tools:
         for start in range(0, len(snippets), BATCH):
             calls = "".join(f"await (async () => {{ {snippet} }})();\n" for snippet in snippets[start : start + BATCH])
             reply = await tools.execute(calls + "return 'done';")

@@ -54,7 +54,7 @@ def test_exec_says_how_to_give_a_token(shell):
 def test_exec_audits_a_write_with_the_ids_of_its_token(shell, fastly):
     service, token = fastly.add_service("shop"), fastly.add_token()
     done = shell("exec", f"await purgeApi.purgeAll({{service_id: '{service.id}'}})", FASTLY_API_TOKEN=token.secret)
-    calls = [record for record in records(done.stderr) if record["event"] == "api_call"]
+    calls = [record for record in records(done.stderr) if record["event"] == "api_call" and record["write"]]
     ids = [(record["tokenId"], record["userId"], record["customerId"]) for record in calls]
     assert ids == [(token.id, token.user_id, token.customer.id)] * 2
 
