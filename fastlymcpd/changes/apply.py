@@ -133,6 +133,8 @@ class Applier:
         steps = self.change.steps
         unsent = [step for step in steps if step.state is StepState.PENDING]
         keys = {self._key(address) for step in unsent if (address := self._checks.address(step))}
+        # The active version is locked, and a rollback to it must not have to wait for this change.
+        keys -= {self._key(Address(service_id, seen.active)) for service_id, seen in self.change.services.items()}
         # A half-built draft has no digest, so only an unbroken reservation shows that nobody else has edited it.
         done = [step for step in steps if step.state is StepState.DONE]
         built = {self._checks.address(step) for step in done if is_version_edit(step)}

@@ -159,6 +159,17 @@ async def test_other_writes_to_its_drafts_are_refused_until_it_ends(tools, fastl
     assert ((await applying)["status"], "x" in shop.active.resources["backend"]) == ("applied", False)
 
 
+async def test_it_does_not_hold_up_a_rollback_to_the_version_that_it_cloned(tools, fastly, shop):
+    purge = f"await purgeApi.purgeTag({{service_id: '{shop.id}', surrogate_key: 'k'}});"
+    planned = await plan(tools, deploy(shop) + purge)
+    stall = fastly.script(Stall(), "POST", "*/purge/k")
+    applying = asyncio.create_task(apply(tools, planned))
+    await fastly.until("POST", "*/purge/k")
+    reply = await tools.execute(f"await versionApi.activateServiceVersion({{service_id: '{shop.id}', version_id: 2}})")
+    stall.release()
+    assert (reply.get("error"), (await applying)["status"], shop.active.number) == (None, "applied", 2)
+
+
 async def test_the_first_failure_stops_it(tools, fastly, shop, item):
     purge = f"await purgeApi.purgeTag({{service_id: '{shop.id}', surrogate_key: 'k'}});"
     planned = await plan(tools, set_item(item, "new") + purge)
