@@ -158,6 +158,9 @@ def _edit(asked: Asked, record: Values | None) -> Edit:
         edit.also_before = {name: record.get(name) for name in unsent if name not in after}
         if hidden := [name for name in after if name in kind.write_only]:
             edit.lost = f"Fastly never shows its `{hidden[0]}`"
+    if record is not None and after is not None:
+        replaced = ("metadata",) if target.is_kv_item else kind.replaced
+        edit.resets = [name for name in replaced if name not in after and canonical(record.get(name)) is not None]
     edit.after = _spelt_like(after, edit.before)
     return edit
 

@@ -1,10 +1,13 @@
 """Line diffs as people read them: the lines that change, a little context, and a count of the rest."""
 
+import re
 from difflib import SequenceMatcher
 
 CONTEXT_LINES = 2
 # Matching takes quadratic time at worst. Past this many pairs of lines, the part that differs is shown as replaced.
 MAX_LINE_PAIRS = 4_000_000
+
+_SECTION = re.compile(r"[ +-]([a-z][a-z0-9_]{0,31}):")
 
 
 def diff_lines(before: list[str], after: list[str], shown_before: list[str], shown_after: list[str]) -> list[str]:
@@ -58,6 +61,18 @@ def condensed(lines: list[str]) -> list[str]:
 def count_changes(lines: list[str]) -> tuple[int, int]:
     """How many lines are added, and how many removed."""
     return sum(line.startswith("+") for line in lines), sum(line.startswith("-") for line in lines)
+
+
+def changed_sections(lines: list[str]) -> list[str]:
+    """The top-level keys under which a diff of YAML has changes, such as `backends`."""
+    sections: dict[str, None] = {}
+    section = ""
+    for line in lines:
+        if found := _SECTION.match(line):
+            section = found[1]
+        if section and line.startswith(("+", "-")):
+            sections[section] = None
+    return list(sections)
 
 
 def _gap(skipped: list[str]) -> list[str]:

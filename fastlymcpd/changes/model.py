@@ -79,6 +79,15 @@ class Edit(BaseModel):
     # Fields that the request does not name: those that Fastly changes along with it, and a new record's defaults.
     also_before: Values = Field(default_factory=dict)
     also_after: Values = Field(default_factory=dict)
+    resets: list[str] = Field(default_factory=list)  # fields that lose their value because the request leaves them out
+
+
+class Container(BaseModel):
+    """The dictionary, ACL, store or the like that a step's edits are in."""
+
+    kind: str
+    id: str
+    name: str  # empty if it could not be read
 
 
 class Activation(BaseModel):
@@ -107,6 +116,7 @@ class Step(BaseModel):
     version: int | None = None  # the version that it addresses, as the snippet saw it
     wave: int = 0  # steps of one wave were made in parallel; a wave waits for those before it
     edits: list[Edit] = Field(default_factory=list)
+    container: Container | None = None  # only a plan looks it up
     activation: Activation | None = None
     new_version: NewVersion | None = None
     markers: dict[str, list[str | int]] = Field(default_factory=dict)  # each one that it gives, and where in the reply

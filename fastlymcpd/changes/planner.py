@@ -13,6 +13,7 @@ from fastlymcpd.broker.request.call import Call
 from fastlymcpd.broker.request.options import VERSION_HINT
 from fastlymcpd.catalog.catalog import Catalog
 from fastlymcpd.catalog.model import Effect
+from fastlymcpd.changes.containers import Containers, place
 from fastlymcpd.changes.edits import ReadCache, effect_of, read_edits
 from fastlymcpd.changes.held.account import HeldAccount
 from fastlymcpd.changes.held.answers import Answers
@@ -21,7 +22,7 @@ from fastlymcpd.changes.held.responses import NOT_FOUND, Unplannable, refusal
 from fastlymcpd.changes.held.versions import LIFE_CYCLE, UPDATE, HeldService
 from fastlymcpd.changes.held.writes import HeldWrite
 from fastlymcpd.changes.markers import check_markers, new_marker
-from fastlymcpd.changes.model import Change, Edit, PinnedDiff, Read, Step
+from fastlymcpd.changes.model import Change, Container, Edit, PinnedDiff, Read, Step
 from fastlymcpd.changes.services import (
     ACTIVATES,
     MAKES_VERSION,
@@ -48,6 +49,7 @@ class _Findings:
     service: HeldService | None
     unreadable: CallError | None  # why there is no `service`
     edits: list[Edit]
+    container: Container | None
     steps_held: int  # when the reading began
 
 
@@ -64,6 +66,7 @@ class Planner:
         self._answers = Answers(read)
         self._lists = ReadCache()
         self._account = HeldAccount(catalog, self._answers)
+        self._containers = Containers(catalog, self._account.services, self.read)
         self._waves = Waves()
         self._in_order = asyncio.Lock()
         self._markers: set[str] = set()
@@ -146,11 +149,13 @@ class Planner:
         if edits_by_own_id(call):
             await write.look()
             address = Address.of_record(write.existing)
-        (service, unreadable), edits = await asyncio.gather(self._service(address), self._edits(call, write))
+        (service, unreadable), edits, container = await asyncio.gather(
+            self._service(address), self._edits(call, write), self._containers.of(call)
+        )
         if service and call.name in ACTIVATES and address.version in service.now.versions:
             with suppress(CallError):  # it is cached, and raised again when it is needed
                 await self._diff(service, address.version)
-        return _Findings(write, address, service, unreadable, edits, steps_held)
+        return _Findings(write, address, service, unreadable, edits, container, steps_held)
 
     async def _service(self, address: Address) -> tuple[HeldService | None, CallError | None]:
         try:
@@ -189,6 +194,7 @@ class Planner:
         else:
             response = await findings.write.hold(step, lambda: new_marker(self._change, step.index))
             self._note_record(call, step, response)
+        place(step, findings.container)
         if service:
             self._change.services.setdefault(service.now.id, service.first)
         self._lists.note(self._catalog, step.edits)

@@ -30,6 +30,14 @@ def action_of(edit: Edit) -> Action:
     return Action.SET if edit.unread else Action.UPDATE
 
 
+def with_resets(edit: Edit) -> Edit:
+    """The edit as if its request had named the fields that it empties."""
+    if not edit.resets or edit.before is None or edit.after is None:
+        return edit
+    before = {name: edit.also_before.get(name) for name in edit.resets} | edit.before
+    return edit.model_copy(update={"before": before, "after": edit.after | dict.fromkeys(edit.resets)})
+
+
 def changed_fields(edit: Edit) -> list[str]:
     before, after = edit.before or {}, edit.after
     if after is None:

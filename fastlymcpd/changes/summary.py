@@ -14,15 +14,25 @@ from pydantic import JsonValue
 from fastlymcpd.broker.request.call import RAW_NAME
 from fastlymcpd.catalog.model import Effect
 from fastlymcpd.changes.hiding import MASK, Hider
-from fastlymcpd.changes.line_diff import count_changes
+from fastlymcpd.changes.line_diff import changed_sections, count_changes, diff_lines
 from fastlymcpd.changes.model import Activation, Change, Edit, Step, StepState
-from fastlymcpd.changes.steps import Action, action_of, changed_fields, request_path, request_values, severity
+from fastlymcpd.changes.records.values import canonical
+from fastlymcpd.changes.steps import (
+    Action,
+    action_of,
+    changed_fields,
+    request_path,
+    request_values,
+    severity,
+    with_resets,
+)
 from fastlymcpd.shield.shapes import OPENER
 
 MAX_LINES = 6  # besides those of irreversible steps, which are all named
 MAX_CLAUSES = 4
 MAX_NAMES = 3
-MAX_FIELDS = 3
+MAX_FIELDS = 3  # with their values
+MAX_FIELD_NAMES = 6  # of the other fields, and of a diff's sections
 MAX_QUOTED_CHARS = 60
 
 # Printable ASCII but for quotes, the backslash and angle brackets; and the letters of the commonest scripts that run
@@ -36,6 +46,10 @@ _FIELD_NAME = re.compile(r"[a-z][a-z0-9_.]{0,31}")
 _NUMBER = re.compile(r"-?[0-9]{1,12}|true|false")
 _ENVIRONMENTS = {"production": "", "staging": " in staging"}
 _VERBS = {Action.CREATE: "add", Action.UPDATE: "change", Action.DELETE: "delete", Action.SET: "set"}
+_PREPOSITIONS = {Action.CREATE: "to", Action.DELETE: "from"}
+# These say where traffic goes and whether it is let through, so they are the last fields to be left out.
+_FIRST_FIELDS = ("address", "hostname", "ssl_check_cert", "use_ssl", "negated", "action", "enabled", "scope", "role")
+_CHECKS_OFF_IN_DIFF = re.compile(r"^\+[ -]+(?:ssl|tls)_check_cert: '?(?:false|0)'?$", re.MULTILINE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,6 +93,10 @@ class _Summary:
         if rest := others[MAX_LINES:]:
             subjects = self._subjects([each for line in rest for each in line.service_ids], MAX_NAMES)
             lines.append(f"Not listed: {_tally([step for line in rest for step in line.steps])} on {subjects}.")
+        if unchecked := self._without_certificate_checks(steps):
+            lines.append(
+                f"WARNING: this turns off TLS or its certificate checks on {self._subjects(unchecked, MAX_NAMES)}."
+            )
         if refused := len(change.steps) - len(steps):
             lines.append(f"Fastly refused {counted(refused, 'write')}.")
         lines = lines or ["No writes."]
@@ -86,6 +104,12 @@ class _Summary:
             left = len({each.step for each in change.not_reversed})
             lines.append(f"This undoes {change.undoes}{f', except for {left:,} of its steps' if left else ''}.")
         return "\n".join(lines)
+
+    def _without_certificate_checks(self, steps: list[Step]) -> list[str | None]:
+        """It has a line of its own, since the field could be among those that a short summary leaves out."""
+        found = [step.service_id for step in steps if any(map(_weakens_tls, step.edits))]
+        found += [diff.service_id for diff in self._change.diffs if _CHECKS_OFF_IN_DIFF.search(diff.text)]
+        return list(dict.fromkeys(found))
 
     def _lines(self, steps: list[Step]) -> list[_Line]:
         by_service: dict[str | None, list[Step]] = defaultdict(list)
@@ -170,8 +194,9 @@ class _Summary:
             text, alike = f"{noun} {number}", f"an existing {noun}"
         for diff in self._change.diffs:
             if (diff.service_id, diff.version) == (service_id, source):
-                added, removed = count_changes(diff.text.split("\n"))
-                lines = f"{counted(added, 'line')} added, {removed:,} removed"
+                lines = _line_counts(diff.text.split("\n"))
+                if sections := changed_sections(diff.text.split("\n")):
+                    lines += f", in {_listed(sections, MAX_FIELD_NAMES)}"
                 text, alike = f"{text} (against version {diff.base}: {lines})", f"{alike} ({lines})"
                 break
         writes = self._writes([step for step in history if not step.new_version])
@@ -183,24 +208,38 @@ class _Summary:
 
     def _writes(self, steps: list[Step]) -> list[tuple[str, list[Step]]]:
         """A phrase for each kind of write among steps of one effect, with the steps that it covers."""
-        edits: dict[tuple[Action, str], list[tuple[Step, Edit]]] = defaultdict(list)
+        edits: dict[tuple[Action, str, str], list[tuple[Step, Edit]]] = defaultdict(list)
         requests: dict[str, list[Step]] = defaultdict(list)
         for step in steps:
+            container = self._container(step)
             for edit in step.edits:
-                edits[action_of(edit), edit.kind].append((step, edit))
+                edits[action_of(edit), edit.kind, container].append((step, edit))
             if not step.edits:
                 requests[step.operation].append(step)
         limit = None if steps and steps[0].effect is Effect.IRREVERSIBLE else MAX_NAMES
         phrases = [
-            (self._edits(action, kind, pairs, limit), list({step.index: step for step, _ in pairs}.values()))
-            for (action, kind), pairs in edits.items()
+            (
+                self._edits(action, kind, pairs, limit) + (place and f" {_PREPOSITIONS.get(action, 'in')} {place}"),
+                list({step.index: step for step, _ in pairs}.values()),
+            )
+            for (action, kind, place), pairs in edits.items()
         ]
         return phrases + [(self._requests(own, limit), own) for own in requests.values()]
 
+    def _container(self, step: Step) -> str:
+        container = step.container
+        if container is None:
+            return ""
+        name = self._quote(container.name) if container.name else f"with id {self._quote(container.id)}"
+        return f"{container.kind} {name}"
+
     def _edits(self, action: Action, kind: str, pairs: list[tuple[Step, Edit]], limit: int | None) -> str:
-        has_fields = action in (Action.UPDATE, Action.SET) and len(pairs) <= MAX_NAMES
+        has_fields = action is not Action.DELETE and len(pairs) <= MAX_NAMES
         names = [
-            (self._quote(self._hider.step_name(step, edit.name)), self._fields(step, edit) if has_fields else "")
+            (
+                self._quote(self._hider.step_name(step, edit.name)),
+                self._fields(step, with_resets(edit)) if has_fields else "",
+            )
             for step, edit in pairs[:limit]
         ]
         if len(pairs) > 1:
@@ -212,19 +251,35 @@ class _Summary:
         return f"{_VERBS[action]} {f'{kind} {name}' if is_named else f'the {kind}'}{fields}"
 
     def _fields(self, step: Step, edit: Edit) -> str:
-        names = changed_fields(edit)
+        names = sorted(changed_fields(edit), key=lambda name: name not in _FIRST_FIELDS)
+        if edit.before is None:
+            in_name = {edit.name, *edit.name.split("/")}
+            after = edit.after or {}
+            names = [name for name in names if name not in ("name", "ip", "subnet") or str(after[name]) not in in_name]
+            if not names:
+                return ""
         texts = [self._field(step, edit, name) for name in names[:MAX_FIELDS]]
-        if rest := len(names) - len(texts):
-            texts.append(f"and {counted(rest, 'more field')}")
+        if rest := names[MAX_FIELDS:]:
+            labels = [self._label(name) for name in rest[:MAX_FIELD_NAMES]]
+            texts.append(f"also {_listed(labels, None, len(rest))}")
         return f" ({', '.join(texts) or 'no difference'})"
 
+    def _label(self, name: str) -> str:
+        return name if _FIELD_NAME.fullmatch(name) and self._hider.name(name) == name else self._quote(name)
+
     def _field(self, step: Step, edit: Edit, name: str) -> str:
-        label = name if _FIELD_NAME.fullmatch(name) and self._hider.name(name) == name else self._quote(name)
+        label = self._label(name)
         if self._hider.is_secret(step, edit, name):
             return f"new {label}, hidden"
-        after = self._literal(step, edit, name, (edit.after or {})[name])
+        old, new = (edit.before or {}).get(name), (edit.after or {})[name]
+        if isinstance(old, str) and isinstance(new, str) and "\n" in old and "\n" in new:
+            sides = old.split("\n"), new.split("\n")
+            return f"{label}: {_line_counts(diff_lines(*sides, *sides))}"
+        after = self._literal(step, edit, name, new)
         if after is None:
             return f"new {label}"
+        if edit.before is None:
+            return f"{label} {after}"
         before = self._literal(step, edit, name, edit.before[name]) if edit.before and name in edit.before else None
         return f"{label} {before} → {after}" if before else f"{label} → {after}"
 
@@ -278,6 +333,19 @@ def _listed(names: list[str], limit: int | None, total: int | None = None) -> st
     shown = names[:limit]
     rest = (total or len(names)) - len(shown)
     return ", ".join(shown) + (f" and {rest:,} more" if rest else "")
+
+
+def _line_counts(diff: list[str]) -> str:
+    added, removed = count_changes(diff)
+    return f"{counted(added, 'line')} added, {removed:,} removed"
+
+
+def _weakens_tls(edit: Edit) -> bool:
+    before, after = edit.before or {}, edit.after or {}
+    switched_off = {name for name, value in after.items() if canonical(value) in ("0", "false")}
+    was_on = {name for name, value in before.items() if canonical(value) in ("1", "true")}
+    checks = switched_off & {"ssl_check_cert", "tls_check_cert"}
+    return bool(checks - before.keys() or (checks | switched_off & {"use_ssl", "use_tls"}) & was_on)
 
 
 def _tally(steps: list[Step]) -> str:

@@ -19,8 +19,8 @@ from fastlymcpd.broker.secrets import credential_fields
 from fastlymcpd.catalog.model import Effect
 from fastlymcpd.changes.hiding import Hider
 from fastlymcpd.changes.line_diff import condensed, diff_lines
-from fastlymcpd.changes.model import Change, Edit, PinnedDiff, Step, StepState
-from fastlymcpd.changes.steps import action_of, changed_fields, request_path, request_values, severity
+from fastlymcpd.changes.model import Change, Container, Edit, PinnedDiff, Step, StepState
+from fastlymcpd.changes.steps import action_of, changed_fields, request_path, request_values, severity, with_resets
 from fastlymcpd.shield.fields import FieldCipher
 
 View = dict[str, Any]
@@ -109,8 +109,9 @@ class _Hidden:
             is_update = edit.before is not None and edit.after is not None
             is_named = (edit.after or edit.before or {}).get("name") == edit.name
             needless = set() if is_update else _BOOKKEEPING | ({"name"} if is_named else set())
-            names = [name for name in changed_fields(edit) if name not in needless]
-            self._fields[id(edit)] = {self.hider.name(name): self._field(step, edit, name) for name in names}
+            whole = with_resets(edit)
+            names = [name for name in changed_fields(whole) if name not in needless]
+            self._fields[id(edit)] = {self.hider.name(name): self._field(step, whole, name) for name in names}
         return self._fields[id(edit)]
 
     def _field(self, step: Step, edit: Edit, name: str) -> View:
@@ -188,6 +189,7 @@ class _Sample:
             activation=activation and activation.model_dump() | {"environment": self._name(activation.environment)},
             request=not (step.edits or made or activation) and self._request(step),
             path=step.edits and step.version is None and self._path(step),
+            container=step.container and self._container(step.container),
             edits=[self._edit(step, edit) for edit in edits],
             editsLeftOut=dict(Counter(action_of(edit).value for edit in others)),
             made=_made(step, self._hider),
@@ -199,8 +201,10 @@ class _Sample:
         return _present(verb=step.request["verb"], path=self._path(step), values=values)
 
     def _path(self, step: Step) -> str:
-        """Outside a version, only this says which dictionary, store or workspace an edit is in."""
         return self._text(self._hider.step_name(step, request_path(step)))
+
+    def _container(self, container: Container) -> View:
+        return _present(kind=container.kind, name=self._name(container.name), id=self._name(container.id))
 
     def _edit(self, step: Step, edit: Edit) -> View:
         fields, others = self._split(list(self._hidden.fields(step, edit).items()), FIELDS)

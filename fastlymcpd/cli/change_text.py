@@ -75,7 +75,7 @@ def change_lines(view: View) -> Iterator[Line]:
     yield from remark_lines(view)
     yield BLANK
     for line in view["summary"].split("\n"):
-        yield Line(line, Style.ALARM if line.startswith("IRREVERSIBLE") else Style.BOLD)
+        yield Line(line, Style.ALARM if line.startswith(("IRREVERSIBLE", "WARNING")) else Style.BOLD)
     if effects := view.get("effects"):
         yield Line(f"{counted(sum(effects.values()), 'write')}: {_counts(effects)}.")
 
@@ -144,11 +144,13 @@ def _step(step: View) -> Iterator[Line]:
         notes[0] += f", version {step['version']}"
     if "state" in step:
         notes.append(_STATES[step["state"]])
-    if "path" in step:
+    container = step.get("container", {})
+    place = f" in {container['kind']} {quoted(container['name'])}" if "name" in container else ""
+    if "path" in step and not place:
         yield Line(f"At {quoted(step['path'])}:", Style.FAINT, 1)
     for line in _what(step):
         style = Style.ALARM if is_irreversible else line.style
-        yield Line(f"{line.text}  [{'; '.join(notes)}]", style, 1) if line.depth == 1 else line
+        yield Line(f"{line.text}{place}  [{'; '.join(notes)}]", style, 1) if line.depth == 1 else line
     if left_out := step.get("editsLeftOut"):
         yield Line(f"Left out: {_counts(left_out)}.", Style.FAINT, 3)
     for name, value in step.get("made", {}).items():

@@ -257,7 +257,7 @@ async def test_the_plan_rests_on_what_the_snippet_read(fastly, plan, shop):
     await plan.updateDictionaryItem(**item, item_value="2")
     await plan.cloneServiceVersion(**at(shop, 3))
     assert plan.steps[0].edits[0].before == {"item_value": "1"}
-    assert len(fastly.requests) == 2
+    assert [each.target for each in fastly.requests[2:]] == [f"/service/{shop.id}/version/3/dictionary"]  # for its name
 
 
 async def test_a_write_that_the_snippet_abandons_fails_the_plan(fastly, plan, shop):

@@ -13,7 +13,7 @@ def test_a_rollout_is_one_line():
     steps = rollout("s1", port_edit(), edit("backend", "images", None, {"address": "img.example.com"}))
     assert change(*steps, names={"s1": "shop"}).summary == (
         "'shop': activate a copy of version 12, and in it change backend 'origin' (port 80 → 443), "
-        "add backend 'images'."
+        "add backend 'images' (address 'img.example.com')."
     )
 
 
@@ -22,7 +22,7 @@ def test_the_worst_effect_comes_first():
     draft = rollout("wiki", port_edit())[:-1]
     assert change(*draft, purge, items(1), deletion("old")).summary.split("\n") == [
         "IRREVERSIBLE: 'old': delete the service.",
-        "'shop': add dictionary item 'key0'.",
+        "'shop': add dictionary item 'key0' (item_value 'value 0').",
         "'blog': purge key 'news'.",
         "'wiki': leave as a draft a copy of version 12, and in it change backend 'origin' (port 80 → 443).",
     ]
@@ -35,6 +35,7 @@ def test_alike_services_share_a_line_and_the_odd_one_has_its_own():
         "40 services ('s0', 's1', 's2' and 37 more), each: activate a copy of its active version, "
         "and in it change backend 'origin' (port 80 → 443).",
         "'odd': activate a copy of version 12, and in it change backend 'origin' (ssl_check_cert true → 0).",
+        "WARNING: this turns off TLS or its certificate checks on 'odd'.",
     ]
 
 
@@ -58,6 +59,50 @@ def test_an_existing_version_is_told_by_its_diff():
     assert change(activate, diffs=[diff]).summary == (
         "'shop': activate in staging version 9 (against version 12: 2 lines added, 1 removed)."
     )
+
+
+def test_a_diff_names_the_sections_that_change():
+    text = " acls: []\n backends:\n - name: a\n-  port: 80\n+  port: 81\n vcls: []\n-gzips: []\n+gzips:\n+- name: g\n"
+    diff = PinnedDiff(service_id="shop", base=12, version=13, text=text)
+    assert "(against version 12: 3 lines added, 2 removed, in backends, gzips)" in (
+        change(rollout("shop")[-1], diffs=[diff]).summary
+    )
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "warns"),
+    [
+        (None, {"ssl_check_cert": False}, True),
+        ({"use_ssl": True}, {"use_ssl": "0"}, True),
+        ({"tls_check_cert": "1"}, {"tls_check_cert": 0}, True),
+        (None, {"use_ssl": False}, False),
+        ({"ssl_check_cert": False}, {"ssl_check_cert": "0"}, False),
+        ({"ssl_check_cert": False}, {"ssl_check_cert": True}, False),
+    ],
+)
+def test_turning_off_certificate_checks_is_never_left_out(before, after, warns):
+    others = [edit(kind, "a", None, {}) for kind in ("header", "domain", "condition", "snippet")]
+    summary = change(*rollout("shop", *others, edit("backend", "origin", before, after))).summary
+    assert "origin" not in summary
+    assert summary.endswith("\nWARNING: this turns off TLS or its certificate checks on 'shop'.") == warns
+
+
+@pytest.mark.parametrize(("mark", "warns"), [("+", True), (" ", False), ("-", False)])
+def test_an_existing_version_may_turn_off_certificate_checks(mark, warns):
+    diff = PinnedDiff(service_id="shop", base=12, version=13, text=f" backends:\n{mark}  ssl_check_cert: false\n")
+    assert ("WARNING" in change(rollout("shop")[-1], diffs=[diff]).summary) == warns
+
+
+def test_the_fields_that_matter_most_have_their_values_and_the_rest_are_named():
+    after = {"comment": "x", "weight": 2, "port": 81, "shield": "ams", "address": "b.example.com"}
+    assert change(*rollout("shop", edit("backend", "origin", dict.fromkeys(after), after))).summary.endswith(
+        "(address none → 'b.example.com', comment none → 'x', weight none → 2, also port, shield)."
+    )
+
+
+def test_a_change_of_code_is_counted_in_lines():
+    snippet = edit("snippet", "recv", {"content": "a\nb\n"}, {"content": "a\nc\nd\n"})
+    assert "snippet 'recv' (content: 2 lines added, 1 removed)" in change(*rollout("shop", snippet)).summary
 
 
 def test_an_undo_says_what_it_leaves():
