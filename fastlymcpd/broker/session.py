@@ -201,16 +201,16 @@ class Session:
             lists = self._listings.reader(call)
             job, size = partial(reader.success, response, lists), size + len(lists.yielded)
         try:
-            answer = await self._share.run(size, job)
+            read = await self._share.run(size, job)
         except WorkerError as error:
             problem = TransportError(str(error), status=response.status)
             raise failures.transport_failure(call, problem, sent=True) from None
-        self._redactor.absorb(answer.redactor)
-        if isinstance(answer.outcome, CallError):
-            raise answer.outcome
-        self._listings.notes.update(answer.lists)
-        self._write_hints.notice(call, response, answer.failed_items)
-        return answer.outcome
+        self._redactor.absorb(read.redactor)
+        if isinstance(read.outcome, CallError):
+            raise read.outcome
+        self._listings.notes.update(read.lists)
+        self._write_hints.notice(call, response, read.failed_items)
+        return read.outcome
 
 
 def _give_up(task: asyncio.Task[Reply], record: CallRecord) -> None:

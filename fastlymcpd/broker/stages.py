@@ -68,7 +68,7 @@ class RequestBuilder:
 
 
 @dataclass(frozen=True, slots=True)
-class Answer:
+class ReadResult:
     outcome: Reply | CallError
     redactor: Redactor  # which knows what it has taken out
     lists: ListNotes = field(default_factory=ListNotes)
@@ -84,17 +84,19 @@ class ResponseReader:
     call: Call
     wrappers: Mapping[str, str] = field(repr=False)  # as in UnsealedRequest
 
-    def failure(self, response: Response, *, just_cloned: bool) -> Answer:
+    def failure(self, response: Response, *, just_cloned: bool) -> ReadResult:
         response = self.redactor.response(self.call, response, self.wrappers)
-        return Answer(failures.http_failure(self.catalog, self.call, response, just_cloned=just_cloned), self.redactor)
+        return ReadResult(
+            failures.http_failure(self.catalog, self.call, response, just_cloned=just_cloned), self.redactor
+        )
 
-    def success(self, response: Response, lists: ListReader) -> Answer:
+    def success(self, response: Response, lists: ListReader) -> ReadResult:
         call, response = self.call, self.redactor.response(self.call, response, self.wrappers)
         reply = replies.answer(call, response)
         if call.wants is not Wants.PAGE:
             lists.notice(call, response)
-            return Answer(reply, self.redactor, lists.notes, failed_items(response) if call.writes else None)
+            return ReadResult(reply, self.redactor, lists.notes, failed_items(response) if call.writes else None)
         try:
-            return Answer(lists.page(call, response, reply), self.redactor, lists.notes)
+            return ReadResult(lists.page(call, response, reply), self.redactor, lists.notes)
         except CallError as error:
-            return Answer(error, self.redactor)
+            return ReadResult(error, self.redactor)

@@ -9,14 +9,14 @@ const MAX_METHOD_CHARACTERS = 100;
 const SEND_LESS = "Send less in each call. Text that JSON must escape is smaller as a Uint8Array.";
 
 /**
- * @typedef {object} Call
+ * @typedef {object} PendingCall
  * @property {string} name
  * @property {Error} error Made when the call is, so that its stack points at the snippet's line.
  * @property {(value: unknown) => void} resolve
  * @property {(error: Error) => void} reject
  */
 
-/** @type {Record<number, Call>} */
+/** @type {Record<number, PendingCall>} */
 const unanswered = create(null);
 /** @type {WeakMap<Function, {apiClass: string, method: string}>} */
 const methods = new WeakMap();
@@ -55,7 +55,7 @@ function takeUnanswered(id) {
 }
 
 /**
- * @param {Call} failed
+ * @param {PendingCall} failed
  * @param {Record<string, unknown>} details
  */
 function fail({ error, reject }, details) {
