@@ -14,7 +14,7 @@ from fastlymcpd.broker.caller import Caller
 from fastlymcpd.broker.client import Response
 from fastlymcpd.broker.errors import CallError, Refused
 from fastlymcpd.broker.request.call import Call
-from fastlymcpd.broker.request.fields import all_fields, urlencoded_names
+from fastlymcpd.broker.request.fields import all_fields, short_urlencoded_fields
 from fastlymcpd.broker.request.intent import Intent
 from fastlymcpd.shield.scanner import holds_secret
 from fastlymcpd.shield.shapes import OPENER
@@ -123,7 +123,7 @@ class CallLog:
 
     def _describe_write(self, record: CallRecord, call: Call) -> None:
         small = len(call.request.body or b"") <= MAX_READ_BYTES
-        fields = dict(all_fields(call.request) if small else urlencoded_names(call.request))
+        fields = dict(all_fields(call.request) if small else short_urlencoded_fields(call.request))
         # The members of a JSON body can be the caller's data, such as keys, so only plain words count as names.
         names = [name for name in fields if _OPTION_NAME.fullmatch(name) and not holds_secret(name)]
         record.option_names = ",".join(sorted(names)) or None

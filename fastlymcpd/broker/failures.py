@@ -5,7 +5,7 @@ import time
 from collections.abc import Mapping
 from http.client import responses
 
-from fastlymcpd.broker.client import Response, ResponseTooLarge, TransportError
+from fastlymcpd.broker.client import Response, ResponseTooLarge, Stalled, TransportError
 from fastlymcpd.broker.errors import CallError
 from fastlymcpd.broker.numbers import retry_after, whole_number
 from fastlymcpd.broker.replies import KV_VALUE
@@ -83,6 +83,8 @@ def transport_failure(call: Call, error: TransportError, *, sent: bool) -> CallE
         hint = "Try again in a moment. If it keeps failing, tell the server's operator."
         if isinstance(error, ResponseTooLarge):
             hint = f"{_how_to_ask_for_less(call)} The server's operator can raise api.max_response_bytes."
+        elif isinstance(error, Stalled):
+            hint += " A slow read needs a larger `timeout_seconds`, or api.read_timeout_seconds raised."
         return CallError(f"{call.name} failed: {error}.", hint=hint)
     if not sent:
         return CallError(f"{call.name} was not sent: {error}.", hint="Nothing changed, so it is safe to try again.")

@@ -35,6 +35,10 @@ _EXIT_SECONDS = 5
 _STDERR_CHARACTERS = 2000
 _ALLOCATION_FAILURE = re.compile(r"out of memory|allocation failed|bad_alloc|invalid size error|Fatal .*OOM", re.I)
 _OOM_HINT = "Work on less data at a time: page, filter, and keep only the fields that you need."
+_CPU_HINT = (
+    "Look for an endless loop, or compute less. `timeout_seconds` gives no more CPU time; "
+    "the server's operator can raise sandbox.timeout_seconds."
+)
 
 CallHandler = Callable[[str, str, bytes], Awaitable[Reply | Failure]]
 """Takes a call's class, method and options (JSON), all as the child wrote them."""
@@ -164,12 +168,13 @@ def _classify_exit(how: Exit, stderr: str, settings: SandboxSettings) -> Stopped
         return Stopped(Outcome.SANDBOX_VIOLATION, "Subprocess was killed for a system call that the sandbox forbids.")
     if how.code == -signal.SIGXCPU:
         message = f"Execution used more than its {settings.timeout_seconds:g} s of CPU time."
-        return Stopped(Outcome.CPU_LIMIT, message, "Look for an endless loop, or compute less.")
+        return Stopped(Outcome.CPU_LIMIT, message, _CPU_HINT)
     # Node 20 does not check every allocation, so a failed one can be a segfault with no message.
     allocation_crash = how.code == -signal.SIGSEGV and (how.peak_memory_bytes or 0) > settings.memory_mb * MIB // 2
     if how.oom_killed or allocation_crash or _ALLOCATION_FAILURE.search(stderr):
         message = f"Execution ran out of memory ({settings.memory_mb} MiB, of which {settings.heap_mb} MiB of heap)."
-        return Stopped(Outcome.OOM, message, _OOM_HINT)
+        hint = f"{_OOM_HINT} The server's operator can raise sandbox.memory_mb and sandbox.heap_mb."
+        return Stopped(Outcome.OOM, message, hint)
     if how.code == -signal.SIGKILL and not how.note:
         return Stopped(
             Outcome.OOM, "Execution was killed from outside, likely as the host is out of memory.", _OOM_HINT

@@ -157,20 +157,25 @@ class Executor:
     def _explain_timeout(self, ending: Stopped, session: Session, seconds: float) -> Stopped:
         """A snippet that was still making calls is not stuck: it needs more time, or fewer round trips."""
         states = Counter((record.name, record.writes and record.status == "not_sent") for record in session.pending)
-        idle_since = session.last_call_ended
-        if not states and (idle_since is None or self._loop.time() - idle_since > min(IDLE_SECONDS, seconds / 2)):
-            return replace(ending, message=f"{ending.message} No call was pending.")
         pending = [
             f"{count} {name} waiting for {'its turn, and not sent' if queued else 'Fastly'}"
             for (name, queued), count in states.most_common(MAX_PENDING_KINDS)
         ]
+        idle_since = session.last_call_ended
         hint = "Run independent calls with Promise.all, use batch methods, or split the work."
+        if pending:
+            state = f"Pending: {'; '.join(pending)}."
+        elif idle_since is not None and self._loop.time() - idle_since <= min(IDLE_SECONDS, seconds / 2):
+            state = "It was between two calls."
+        else:
+            state, hint = "No call was pending.", "Look for a long timer or an endless loop, or split the work."
+        if made := session.calls_made:
+            state = f"It had made {made} call{'' if made == 1 else 's'}. {state}"
         if seconds < (longest := self._sandbox.settings.longest_seconds):
             hint += f" `{TIMEOUT.name}` gives more time, up to {longest:g}."
         if session.writes:
             hint = f"Do only what `writes` does not show as done. {hint}"
-        state = f"Pending: {'; '.join(pending)}." if pending else "It was between two calls."
-        return Stopped(ending.outcome, f"{ending.message} It had made {session.calls_made} calls. {state}", hint)
+        return Stopped(ending.outcome, f"{ending.message} {state}", hint)
 
     async def _report_progress(self, run: _Run, progress: Progress) -> None:
         while True:

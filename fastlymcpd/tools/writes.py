@@ -16,6 +16,11 @@ def succeeded(write: Write) -> bool:
     return isinstance(write.status, int) and write.status < 300
 
 
+def _may_have_happened(write: Write) -> bool:
+    """A gateway's error does not say that Fastly took nothing."""
+    return write.status >= 500 if isinstance(write.status, int) else write.status == "unknown"
+
+
 def list_writes(writes: Sequence[Write], max_bytes: int) -> list[Entry]:
     """With as much detail as fits. The writes that succeeded lose theirs first."""
     return next((listed for listed in _listings(writes) if len(encode(listed)) <= max_bytes), None) or _counted(writes)
@@ -56,15 +61,19 @@ def by_service(writes: Sequence[Write]) -> list[Entry]:
 
 
 def _account(writes: Sequence[Write]) -> Entry:
-    versions: dict[str, list[int]] = {"activated": [], "staged": [], "deactivated": []}
+    versions: dict[str, list[int]] = {"activated": [], "staged": [], "maybeActivated": [], "deactivated": []}
     drafts: dict[int, None] = {}
     counts: Counter[str] = Counter()
     for write in writes:
         given = write.path_values.get("version_id", "")
         version = write.version or (int(given) if given.isascii() and given.isdecimal() and len(given) < 10 else None)
         method = write.call.partition(".")[2]
-        if not succeeded(write):
-            counts[{"not_sent": "notSent", "unknown": "unknown"}.get(str(write.status), "failed")] += 1
+        if _may_have_happened(write):
+            counts["unknown"] += 1
+            if version is not None and method.startswith("activateServiceVersion"):
+                versions["maybeActivated"].append(version)
+        elif not succeeded(write):
+            counts["notSent" if write.status == "not_sent" else "failed"] += 1
         elif version is None:
             counts["purges" if write.call.startswith("PurgeApi.") else "liveWrites"] += 1
         elif method.startswith("deactivateServiceVersion"):
@@ -75,5 +84,6 @@ def _account(writes: Sequence[Write]) -> Entry:
             )
         else:
             drafts[version] = None
-    versions["draftsLeft"] = [each for each in drafts if each not in (*versions["activated"], *versions["staged"])]
+    in_use = {*versions["activated"], *versions["staged"], *versions["maybeActivated"]}
+    versions["draftsLeft"] = [each for each in drafts if each not in in_use]
     return {name: numbers for name, numbers in versions.items() if numbers} | dict(counts)

@@ -73,6 +73,7 @@ async def test_an_endless_loop(sandbox, loop):
 async def test_a_heap_bomb(sandbox, grow):
     ran = await run(sandbox, f"console.log('before'); const kept = []; for (;;) {grow}")
     assert (ran.ending.outcome, ran.lines) == (Outcome.OOM, ["before"])
+    assert "sandbox.heap_mb" in ran.ending.hint
 
 
 @pytest.mark.parametrize("size", [10_000, 100_000])
@@ -169,3 +170,4 @@ async def test_a_segfault_with_memory_to_spare_is_a_crash(sandbox):
 async def test_running_out_of_cpu_is_not_taken_for_running_out_of_memory(tmp_path):
     ending = await hostile(tmp_path, b"", "spin", rlimits=[(resource.RLIMIT_CPU, 1, 3), (resource.RLIMIT_CORE, 0, 0)])
     assert ending.outcome is Outcome.CPU_LIMIT
+    assert "sandbox.timeout_seconds" in ending.hint

@@ -4,7 +4,7 @@ import pytest
 
 from fastlymcpd.broker.call_log import Write
 from fastlymcpd.tools.writes import list_writes
-from tests.support.fastly import ALWAYS, Stall
+from tests.support.fastly import ALWAYS, Reply, Reset, Stall
 from tests.support.tools import open_tools
 
 DEPLOY = """const deploy = async (service_id, name) => {
@@ -32,6 +32,31 @@ async def test_an_error_says_what_went_live_and_which_drafts_were_left(tools, fa
     assert reply["byService"] == [{"serviceId": blog.id, "draftsLeft": [2], "failed": 1}]
 
 
+@pytest.mark.parametrize("fault", [Reset(applied=True), Stall(0, applied=True, then=Reply(502))])
+async def test_a_version_that_may_be_live_is_not_called_a_draft(tools, fastly, fault):
+    shop = fastly.add_service("shop")
+    fastly.script(fault, "PUT", "*/activate")
+    reply = await tools.execute(f"{DEPLOY} await deploy('{shop.id}', 'a')")
+    assert shop.active.number == 2
+    assert reply["byService"] == [{"serviceId": shop.id, "maybeActivated": [2], "unknown": 1}]
+
+
+async def test_a_large_write_is_named_too(tools, fastly):
+    shop = fastly.add_service("shop", active=False)
+    options = f"service_id: '{shop.id}', version_id: 1, name: 'edge rules', content: '#'.repeat(100000)"
+    reply = await tools.execute(f"await vclApi.createCustomVcl({{{options}}})")
+    assert reply["writes"][0]["name"] == "edge rules"
+
+
+async def test_a_timeout_in_a_wait_after_good_writes_says_how_to_go_on(tools, fastly):
+    shop = fastly.add_service("shop")
+    code = f"{DEPLOY} await deploy('{shop.id}', 'a'); await new Promise(done => setTimeout(done, 9000))"
+    reply = await tools.use("execute", code=code, timeout_seconds=2)
+    assert "It had made 3 calls." in reply["error"]
+    assert reply["hint"].startswith("Do only what `writes` does not show as done.")
+    assert "`timeout_seconds` gives more time" in reply["hint"]
+
+
 async def test_a_timeout_says_what_was_pending(fastly):
     service = fastly.add_service("shop")
     fastly.script(Stall(2), "PUT", times=ALWAYS)
@@ -46,6 +71,7 @@ async def test_a_timeout_says_what_was_pending(fastly):
     assert "endless loop" not in reply["hint"]
     assert reply["byService"] == [{"serviceId": service.id, "draftsLeft": [2], "notSent": 2}]
     assert "endless loop" in stuck["hint"]
+    assert "`timeout_seconds`" in stuck["hint"]
 
 
 async def test_a_caller_may_ask_for_more_time(fastly):
@@ -63,8 +89,10 @@ async def test_a_timeout_out_of_range_runs_nothing(tools, seconds):
 
 async def test_a_read_that_always_stalls_can_be_caught(tools, fastly):
     fastly.script(Stall(), "GET", "/service", times=ALWAYS)
-    code = "try { await serviceApi.listServices() } catch (error) { return error.message }"
-    assert "in time" in (await tools.use("execute", code=code, timeout_seconds=4))["result"]
+    code = "try { await serviceApi.listServices() } catch (error) { return [error.message, error.hint] }"
+    message, hint = (await tools.use("execute", code=code, timeout_seconds=4))["result"]
+    assert "in time" in message
+    assert "api.read_timeout_seconds" in hint
 
 
 async def test_a_secret_in_a_target_is_encrypted(tools, fastly):

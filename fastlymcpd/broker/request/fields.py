@@ -8,7 +8,7 @@ from urllib.parse import unquote_plus
 from fastlymcpd.broker.request.call import Request
 from fastlymcpd.broker.request.encoding import FORM, NDJSON
 
-_MAX_NAME_BYTES = 200
+_SHORT_BYTES = 200
 
 
 def is_form(request: Request) -> bool:
@@ -39,14 +39,14 @@ def urlencoded_fields(request: Request) -> Iterator[tuple[str, str]]:
         yield from _pairs(request.body.decode(errors="replace"))
 
 
-def urlencoded_names(request: Request) -> Iterator[tuple[str, None]]:
-    """As urlencoded_fields, but the values are neither copied nor decoded, and a long name is cut."""
+def short_urlencoded_fields(request: Request) -> Iterator[tuple[str, str | None]]:
+    """As urlencoded_fields, but cheap for a large form: a long field's value is None, and a long name is cut."""
     for encoded in (request.query.encode(), request.body if request.body and is_form(request) else b""):
         start = 0
         while start < len(encoded):
             end = found if (found := encoded.find(b"&", start)) >= 0 else len(encoded)
-            name = encoded[start : min(end, start + _MAX_NAME_BYTES)].partition(b"=")[0]
-            yield unquote_plus(name.decode(errors="replace")), None
+            name, _, value = encoded[start : min(end, start + _SHORT_BYTES)].decode(errors="replace").partition("=")
+            yield unquote_plus(name), unquote_plus(value) if end - start <= _SHORT_BYTES else None
             start = end + 1
 
 
