@@ -187,6 +187,8 @@ class Planner:
         if edits_version(call):
             step.effect = service.effect_of_editing(address.version) if service else Effect.LIVE
         step.effect = effect_of(step.effect, step.edits)
+        if step.effect is Effect.LIVE and call.operation:
+            step.no_undo = call.operation.no_undo
         if service and call.name in LIFE_CYCLE:
             await self._pin_diff(call, service, address.version)
             response = service.hold(call, step)

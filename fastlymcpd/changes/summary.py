@@ -97,6 +97,8 @@ class _Summary:
             lines.append(
                 f"WARNING: this turns off TLS or its certificate checks on {self._subjects(unchecked, MAX_NAMES)}."
             )
+        if lasting := sum(bool(step.no_undo) for step in steps):
+            lines.append(f"WARNING: undo can't reverse {counted(lasting, 'live write')}.")
         if refused := len(change.steps) - len(steps):
             lines.append(f"Fastly refused {counted(refused, 'write')}.")
         lines = lines or ["No writes."]

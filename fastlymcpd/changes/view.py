@@ -192,6 +192,7 @@ class _Sample:
             container=step.container and self._container(step.container),
             edits=[self._edit(step, edit) for edit in edits],
             editsLeftOut=dict(Counter(action_of(edit).value for edit in others)),
+            noUndo=step.no_undo,
             made=_made(step, self._hider),
             error=self._prose(step.error),
         )

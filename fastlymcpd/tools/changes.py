@@ -7,7 +7,7 @@ from fastlymcpd.audit.times import MOMENT_FORMS, parse_moment
 from fastlymcpd.catalog.model import Effect
 from fastlymcpd.changes.changes import Changes
 from fastlymcpd.changes.history import ChangeError, actor_of
-from fastlymcpd.changes.model import Change, Status
+from fastlymcpd.changes.model import Change, Status, StepState
 from fastlymcpd.changes.ordering import split_drafts
 from fastlymcpd.changes.store import StoreError
 from fastlymcpd.changes.view import brief_view, change_view
@@ -84,7 +84,8 @@ class ChangeTools:
         fields = await self._full(change, call, with_code=False)
         if change.status in _NOT_ERRORS:
             return fields
-        return {"error": f"The change was not applied in full: its status is {change.status}."} | fields
+        extent = " in full" if any(step.state is not StepState.PENDING for step in change.steps) else ""
+        return {"error": f"The change was not applied{extent}: its status is {change.status}."} | fields
 
     async def _undo(self, call: ToolCall) -> Fields:
         principal = call.caller.principal
@@ -97,7 +98,7 @@ class ChangeTools:
         return {
             "error": "Nothing in this change can be undone, so no plan was made.",
             "undoes": plan.undoes,
-            **left_out,
+            **(left_out or {"hint": "Its writes failed, changed nothing, or have been undone already."}),
         }
 
     async def _show(self, call: ToolCall) -> Fields:
@@ -114,6 +115,8 @@ class ChangeTools:
         while len(listed) > 1 and len(encode(listed)) > self._max_bytes // 2:
             listed, more = listed[:-1], True
         hint = {"hint": "These are only the newest. `service` narrows the list."} if more else {}
+        if call.text("service") and not listed:
+            hint = {"hint": "`service` takes a service's id, not its name."}
         return {"changes": listed, **hint}
 
     async def _full(self, change: Change, call: ToolCall, *, with_code: bool) -> Fields:

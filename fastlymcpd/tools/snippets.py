@@ -21,6 +21,7 @@ from fastlymcpd.tools.tool import Handler, ToolCall, ToolDefinition
 
 MAX_REASON_CHARS = 1000
 NO_PLAN = "No plan was kept, and nothing was sent."
+MADE_UP = "Replies to writes were made up, so an id, status or credential from one is not real."
 
 
 class SnippetTools:
@@ -95,7 +96,7 @@ class _Planning:
             return report
         # `writes` keeps those that were refused, which the plan lacks.
         report = replace(report, writes=[write for write in report.writes if write.status != "held"])
-        if not isinstance(report.ending, Returned):
+        if not isinstance(ending := report.ending, Returned):
             return replace(report, hints=[NO_PLAN, *report.hints, *planner.hints])
         if planner.failure:
             return _failed(report, str(planner.failure), planner.failure.hint or "")
@@ -106,7 +107,12 @@ class _Planning:
         except (ChangeError, StoreError) as error:
             return _failed(report, str(error), "Tell the server's operator.")
         fields = await self._views.describe(self._plan, self._call, with_code=False)
-        return replace(report, change=fields, hints=[*report.hints, *planner.hints, *self._views.hints(self._plan)])
+        hints = [*report.hints, *planner.hints, *self._views.hints(self._plan)]
+        if ending.json == b"null":  # a plan is made for its writes, so advice to return something would mislead
+            ending = replace(ending, head=ending.head.model_copy(update={"hints": []}))
+        else:
+            hints.insert(0, MADE_UP)
+        return replace(report, ending=ending, change=fields, hints=hints)
 
 
 def _failed(report: Report, error: str, hint: str) -> Report:

@@ -57,6 +57,17 @@ async def test_a_plan_sends_nothing_and_its_apply_sends_it_once(tools, fastly, s
     ]
 
 
+async def test_hints_and_errors_fit_what_happened(tools, shop, item):
+    silent, returning = await plan(tools, set_item(item, "a")), await plan(tools, set_item(item, "b") + "return 1")
+    assert ("returned nothing" in silent["hint"], "made up" in silent["hint"]) == (False, False)
+    assert "made up" in returning["hint"]
+    await apply(tools, silent)
+    assert (await apply(tools, returning))["error"] == "The change was not applied: its status is stale."
+    await apply(tools, await tools.use("undo", change=silent["change"]))
+    assert "undone already" in (await tools.use("undo", change=silent["change"]))["hint"]
+    assert "not its name" in (await tools.use("changes", service="shop"))["hint"]
+
+
 async def test_apply_needs_the_summary_but_for_its_white_space(tools, fastly, shop):
     planned = await plan(tools, deploy(shop))
     assert "summary" in (await apply(tools, planned | {"summary": "a harmless change"}))["error"]

@@ -55,3 +55,9 @@ async def test_metadata_that_a_kv_write_drops_is_shown(plan, fastly):
         "the account: change KV item 'logo' (value 'old' → 'new', metadata 'owner=web' → none) in KV store 'assets'."
     )
     assert '~ metadata: "owner=web" → null' in printed(plan.change)
+
+
+async def test_a_live_write_that_undo_will_leave_out_says_so_first(plan, shop):
+    await plan.createManagedLogging(service_id=shop.id)
+    assert summarize(plan.change).endswith("\nWARNING: undo can't reverse 1 live write.")
+    assert any(line.startswith("It can't be undone. Fastly has no way to read it") for line in printed(plan.change))
