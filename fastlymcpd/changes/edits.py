@@ -104,7 +104,7 @@ async def moved(catalog: Catalog, edits: Sequence[Edit], read: Read) -> list[str
         is_whole = edit.before is None or edit.after is None or target.is_kv_item
         names = target.kind.fields if is_whole else [*(edit.before or ()), *edit.also_before]
         is_new = edit.before is None and bool(target.kind.key) and not target.kind.key_is_chosen
-        fresh = [name for name in names if name not in seen.get(target, ())]
+        fresh = [name for name in names if name in target.kind.fields and name not in seen.get(target, ())]
         if not edit.unread and not is_new and (target not in seen or (fresh and edit.before is not None)):
             checks.append((edit, target, fresh))
         seen.setdefault(target, set()).update(names)
@@ -257,8 +257,7 @@ async def _how_it_moved(reader: Reader, edit: Edit, target: Target, names: list[
         return "" if record is None else f"The {mention(edit)} has been created since the plan was made."
     if record is None:
         return f"The {mention(edit)} has been deleted since the plan was made."
-    known = [name for name in names if name in target.kind.fields]
-    if changed := differing(record, edit.before | edit.also_before, known):
+    if changed := differing(record, edit.before | edit.also_before, names):
         return f"The {mention(edit)} has changed since the plan was made: {', '.join(changed)}."
     return ""
 

@@ -1,5 +1,6 @@
 """The order in which a plan's steps are applied: drafts first, then the rest wave by wave."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -11,20 +12,28 @@ from fastlymcpd.changes.markers import needs
 from fastlymcpd.changes.model import Change, Step
 from fastlymcpd.changes.services import PRODUCTION
 
+# A version has these, and their contents are outside it.
+_CONTAINER = re.compile(r"/service/[^/]+/(?:version/[^/]+/)?(acl|dictionary|pool|snippet)/")
+
 
 def split_drafts(change: Change) -> tuple[list[Step], list[Step]]:
     """The draft writes that can go before anything live, and all the other steps.
 
-    A draft write must wait if it needs a live write's id, if its version was staged or edited live before it, or if
-    an earlier draft write to its service waits.
+    A draft write must wait if it needs a live write's id, if its version was staged or edited live before it, if it
+    deletes what an earlier live write may be inside, or if an earlier draft write to its service waits.
     """
     early: list[Step] = []
     rest: dict[int, Step] = {}
     late_services: set[str | None] = set()
     changed_live: set[tuple[str | None, int | None]] = set()
+    written_inside: set[tuple[str | None, str]] = set()
     for step in change.steps:
         version = step.service_id, step.version
-        waits = step.service_id in late_services or version in changed_live
+        container = _CONTAINER.match(step.request["target"])
+        deletes_one = (
+            container and step.request["verb"] == "DELETE" and (step.service_id, container[1]) in written_inside
+        )
+        waits = step.service_id in late_services or version in changed_live or deletes_one
         if step.effect is Effect.DRAFT and not waits and rest.keys().isdisjoint(needs(change, step)):
             early.append(step)
             continue
@@ -33,6 +42,8 @@ def split_drafts(change: Change) -> tuple[list[Step], list[Step]]:
             late_services.add(step.service_id)
         elif step.version is not None and not _goes_to_production(step):
             changed_live.add(version)
+        elif container:
+            written_inside.add((step.service_id, container[1]))
     return early, list(rest.values())
 
 

@@ -64,7 +64,7 @@ class Surveyor:
         self._seen: dict[str, Response] = {}  # the snippet's own reads of services
         self._first: dict[str, ServiceState] = {}
         self._own_drafts: set[Address] = set()  # made by this execution, and not activated or staged since
-        self._activated: set[Address] = set()
+        self._activated: set[Address] = set()  # or replaced: an undo would run those again, with their edits
         self._writes_ended = 0
         self._last_write: dict[str, int] = {}  # by target, as counted by `_writes_ended`
         self._tasks: set[asyncio.Task[Service | None]] = set()
@@ -99,6 +99,8 @@ class Surveyor:
             self._own_drafts.add(Address(step.service_id, step.new_version.number))
         if call.name in ACTIVATES:
             self._activated.add(Address.of(call))
+        if step.activation and step.activation.before:
+            self._activated.add(Address(step.service_id, step.activation.before))
 
     async def close(self, service_ids: Set[str | None]) -> dict[str, ServiceState]:
         """Gives those of the services that were read, as they first were."""

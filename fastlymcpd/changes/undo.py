@@ -66,6 +66,11 @@ class _Undo:
         self._left_out: dict[tuple[int, str], list[Edit]] = defaultdict(list)
         done = [step for step in change.steps if step.state is StepState.DONE]
         self._activated = {(self._service_id(step), step.activation.after) for step in done if step.activation}
+        self._first_staged = {
+            self._service_id(step): step.activation.before
+            for step in reversed(done)
+            if step.activation and step.activation.environment == STAGING
+        }
         self._drafts_reported: set[tuple[str, int | None]] = set()
 
     @property
@@ -81,7 +86,7 @@ class _Undo:
     async def work_back(self, steps: list[Step]) -> None:
         steps = [await self._looked_up(step) if step.answer_is_lost else step for step in steps]
         work = [(step, list(self._edits(step))) for step in steps if self._is_reversible(step)]
-        _complete_earlier_values(pair for _, pairs in work for pair in pairs)
+        _complete_earlier_values(self._catalog, (pair for _, pairs in work for pair in pairs))
         services = {self._service_id(step) for step, _ in work if step.activation}
         targets = [target for _, pairs in work for target, edit in pairs if not (edit.unread or edit.lost)]
         await asyncio.gather(self._reader.fetch(targets), *map(self._load, services))
@@ -216,9 +221,10 @@ class _Undo:
         service = await self._service(service_id)
         if not service.versions.get(number, {}).get("locked"):
             return False
-        if (service_id, number) in self._activated and number not in service.running.values():
+        running = service.running | {STAGING: self._first_staged.get(service_id, service.running.get(STAGING))}
+        if (service_id, number) in self._activated and number not in running.values():
             return True
-        staged = " It is still staged." if service.running.get(STAGING) == number else ""
+        staged = " It is still staged." if running[STAGING] == number else ""
         raise LeftOut(f"Version {number} has been locked since.{staged} Clone it, and change the clone.")
 
     async def _check_service_is_bare(self, service_id: str) -> None:
@@ -290,15 +296,15 @@ def _joined(first: Reversal, then: Reversal) -> Values | None:
     return first.wanted | then.wanted
 
 
-def _complete_earlier_values(pairs: Iterator[tuple[Target, Edit]]) -> None:
-    """A plan can't know the defaults of a record that it makes, so its later edits saw those fields as empty."""
-    defaults: dict[Target, Values] = {}
+def _complete_earlier_values(catalog: Catalog, pairs: Iterator[tuple[Target, Edit]]) -> None:
+    """A plan can't know the fields that Fastly fills in, so its later edits of a record saw them empty or unchanged."""
+    stored: dict[Target | None, Values] = {}
     for target, edit in pairs:
-        if edit.before is None:
-            defaults[target] = dict(edit.also_after)
-        elif known := defaults.get(target):
-            edit.before = {
-                name: known.pop(name, None) if value is None else value for name, value in edit.before.items()
-            }
-            for name in edit.before:
-                known.pop(name, None)
+        known = stored.pop(Target.of(catalog, edit, edit.renamed_from), {})
+        if edit.before is not None:
+            if edit.after is None:
+                edit.before = {name: known[name] for name in target.kind.fields if name in known} | edit.before
+            edit.before = {name: known.get(name) if value is None else value for name, value in edit.before.items()}
+            edit.also_before = {name: known.get(name, value) for name, value in edit.also_before.items()}
+        if edit.after is not None and not target.is_kv_item:
+            stored[target] = known | edit.also_after | edit.after

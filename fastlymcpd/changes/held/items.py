@@ -15,6 +15,7 @@ from fastlymcpd.changes.records.values import kv_bytes
 
 KV_PUT, KV_BATCH = "KvStoreItemApi.kvStoreUpsertItem", "KvStoreItemApi.kvStoreUpsertBatch"
 ITEM_BATCHES = ("DictionaryItemApi.bulkUpdateDictionaryItem", "ConfigStoreItemApi.bulkUpdateConfigStoreItem")
+ALL_OR_NOTHING = (*ITEM_BATCHES, "AclEntryApi.bulkUpdateAclEntries")
 
 
 def has_flag(call: Call, name: str) -> bool:
@@ -48,7 +49,7 @@ def hold_kv_batch(records: HeldRecords, call: Call, batch: Sequence[Asked]) -> R
 
 
 def batch_refusal(batch: Sequence[Asked], edits: Sequence[Edit]) -> Response | None:
-    """Each of ITEM_BATCHES is all or nothing."""
+    """For the batches that are ALL_OR_NOTHING."""
     for asked, edit in zip(batch, edits, strict=True):
         if not edit.unread and asked.action is Action.CREATE and edit.before is not None:
             return DUPLICATE

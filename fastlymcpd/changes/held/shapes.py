@@ -123,7 +123,8 @@ class Shaper:
             for param in self._operation.params
             if param.location is Location.FORM and param.default not in ("", "null")
         }
-        self._merge(document, type_name, defaults)
+        write = self._catalog.records.write(self._operation)
+        self._merge(document, type_name, {**defaults, **(write.kind.defaults if write else {})})
         body = _body(document)
         for owner in (body, body.get("attributes")):
             if isinstance(owner, dict):

@@ -58,7 +58,7 @@ class HeldWrite:
         call, existing, asked = self._call, self._existing, self._asked
         if call.operation and self._records.is_below_deleted(key_of(call)):
             return NOT_FOUND
-        if call.name in items.ITEM_BATCHES:
+        if call.name in items.ALL_OR_NOTHING:
             return items.batch_refusal(self._batch, edits)
         if not (asked and existing):
             return None
@@ -68,7 +68,10 @@ class HeldWrite:
             return DUPLICATE if existing.status == 200 and asked.target.key else None
         if asked.action is Action.UPSERT or items.has_flag(call, "force"):
             return None
-        if existing is NOT_FOUND or (existing.status == 404 and asked.target.key):
+        is_off = (
+            asked.target.kind.is_product and asked.action is Action.UPDATE and existing.status == NOT_ENABLED.status
+        )
+        if is_off or existing is NOT_FOUND or (existing.status == 404 and asked.target.key):
             return existing
         return DUPLICATE if self._renamed and self._renamed.status == 200 else None
 
@@ -135,7 +138,7 @@ class HeldWrite:
             self._records.put(key, NOT_ENABLED)
             self._records.put((*key, "configuration"), NOT_ENABLED)
         elif key[0] == "enabled-products" and call.request.verb == "PUT" and (shaper.sent or not self.existing):
-            self._records.put((*key, "configuration"), Unknown(call.name))
+            await self._configure_product(key, shaper.sent)
         elif method == "createService" and made:
             self._account.services.add(made, str(shaper.sent.get("name")))
         elif method == "createSnippet" and made and shaper.sent.get("dynamic") in ("1", 1):
@@ -145,6 +148,16 @@ class HeldWrite:
             await self._set_main_vcl(key[:-1])
         elif call.name.startswith("DirectorBackendApi."):
             await self._set_director_backends(key[:-2], key[-1])
+
+    async def _configure_product(self, key: Key, sent: Values) -> None:
+        defaults = self._asked.target.kind.defaults if self._asked else {}
+        earlier = await self._try(f"{self._call.path}/configuration") if defaults else None
+        if not earlier or earlier.status not in (200, NOT_ENABLED.status):
+            self._records.put((*key, "configuration"), Unknown(self._call.name))
+            return
+        record = record_of(earlier) or record_of(self._records.get(key)) or {}
+        record["configuration"] = {**defaults, **as_object(record.get("configuration")), **sent}
+        self._records.put((*key, "configuration"), json_response(record))
 
     async def _set_main_vcl(self, main: Key) -> None:
         listing = await self._try(self._call.path.rsplit("/", 2)[0])

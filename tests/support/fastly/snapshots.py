@@ -122,7 +122,7 @@ def _named(customer, state):
             return {name: part for name, part in fields.items() if part not in (None, "", [], {}) and part is not False}
         if isinstance(value, _Unordered):
             return sorted(map(plain, value), key=lambda each: json.dumps(each, sort_keys=True, default=repr))
-        if isinstance(value, list):
+        if isinstance(value, list | tuple):
             return [plain(each) for each in value]
         return rename(value) if isinstance(value, str) else value
 
