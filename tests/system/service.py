@@ -32,6 +32,7 @@ BASE_CONFIG = {
     "sandbox": {"timeout_seconds": 200, "memory_mb": 256, "ready_children": 2},
     "admission": {"wait_seconds": 200, "max_executions": 4, "max_per_token": 4, "max_per_customer": 4},
     "identity": {"lookup_seconds": 60},
+    "changes": {"timeout_seconds": 60},
     "supervisor": {"blocked_addresses": [BLOCKED_STAND_IN], "start_seconds": 600},
 }
 SLOW_CPU = "[Service]\nTimeoutStartSec=660\nWatchdogSec=660\nEnvironment=FASTLYMCPD_SUPERVISOR_START_SECONDS=600\n"
@@ -65,11 +66,12 @@ class Service:
         self.guest.run("apt-get", "install", "-y", DEB, timeout=3 * PATIENCE_SECONDS)
 
     def start_stand_in(self):
-        """Starts it unless it runs. It forgets everything at a reboot, so call this again after one."""
+        """Starts it unless it runs. Call this again after a reboot, which its accounts survive."""
         guest, banner = self.guest, "/run/stand-in.json"
         if not guest.succeeds("systemctl", "is-active", "stand-in"):
             options = ["--unit=stand-in", "--working-directory=/opt", f"--property=StandardOutput=truncate:{banner}"]
-            guest.run("systemd-run", *options, PYTHON, "-B", "-m", "tests.support.fastly", "--port", STAND_IN_PORT)
+            flags = ["--port", STAND_IN_PORT, "--state", "/opt/stand-in.state"]
+            guest.run("systemd-run", *options, PYTHON, "-B", "-m", "tests.support.fastly", *flags)
         customer = json.loads(wait_for(lambda: guest.run("cat", banner, check=False).stdout, "the stand-in"))
         self.token, self.service_id = customer["customers"][0]["token"], customer["customers"][0]["services"][0]
 
@@ -147,13 +149,20 @@ class Service:
 
     def curl(self, code, *options):
         """The command that executes `code`."""
-        call = {"name": "execute", "arguments": {"code": code}}
+        return self._tool_command("execute", {"code": code}, *options)
+
+    def _tool_command(self, tool, arguments, *options):
+        call = {"name": tool, "arguments": arguments}
         body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": call})
         return ["curl", "-sS", "--json", body, "-H", f"Fastly-Key: {self.token}", *options, URL]
 
     def execute(self, code, *options, user=None):
         """The tool's JSON."""
         return tool_json(self.guest.output(*self.curl(code, *options), user=user))
+
+    def use(self, tool, **arguments):
+        """Any tool's JSON."""
+        return tool_json(self.guest.output(*self._tool_command(tool, arguments)))
 
     def status_of(self, url, *options, user=None):
         """The HTTP status of a GET, or 0 where nothing answers."""
