@@ -116,7 +116,7 @@ class Step(BaseModel):
     version: int | None = None  # the version that it addresses, as the snippet saw it
     wave: int = 0  # steps of one wave were made in parallel; a wave waits for those before it
     edits: list[Edit] = Field(default_factory=list)
-    no_undo: str = ""  # for a live step of a plan: why `undo` will leave it out
+    no_undo: str = ""  # for a live step: why `undo` will leave it out
     container: Container | None = None  # only a plan looks it up
     activation: Activation | None = None
     new_version: NewVersion | None = None

@@ -19,10 +19,11 @@ from fastlymcpd.changes.markers import check_markers
 from fastlymcpd.changes.model import Change, NewVersion, Read, Status, Step, StepState
 from fastlymcpd.changes.services import CLONE, MAKES_VERSION, Address, draft_key
 from fastlymcpd.changes.store import Store
-from fastlymcpd.changes.survey import Finding, Surveyor, from_request, is_large_form
+from fastlymcpd.changes.survey import Finding, Surveyor, from_request, is_too_large_to_record
 from fastlymcpd.config.base import MIB
 
 MAX_REPLY_BYTES = MIB
+TOO_LARGE = "It was too large for `execute` to keep what it replaced; a plan keeps that at any size."
 RESERVED_HINT = "Wait until that change has ended; `changes` shows it. To edit the service now, clone a version."
 
 Check = Callable[[Call, Effect], None]
@@ -64,7 +65,10 @@ class Recorder:
     @property
     def hints(self) -> list[str]:
         problem = self._journal.problem
-        return [f"These writes are not all on record, so `undo` may miss them. {problem}"] if problem else []
+        hints = [f"These writes are not all on record, so `undo` may miss them. {problem}"] if problem else []
+        if any(step.no_undo == TOO_LARGE for step in self._change.steps):
+            hints.append(f"A write can't be undone. {TOO_LARGE}")
+        return hints
 
     async def send(self, call: Call, record: CallRecord) -> Response:
         surveyor = self._surveyor
@@ -121,7 +125,7 @@ class Recorder:
             self._check(call, finding.effect)
 
     def _new_step(self, call: Call, finding: Finding) -> Step:
-        keeps_body = self._records and not is_large_form(call)
+        keeps_body = self._records and not is_too_large_to_record(call)
         kept = call if keeps_body else replace(call, request=replace(call.request, body=None))
         return Step(
             index=len(self._change.steps),
@@ -133,6 +137,7 @@ class Recorder:
             wave=len(self._change.steps),
             edits=finding.edits,
             activation=finding.activation,
+            no_undo=TOO_LARGE if is_too_large_to_record(call) and finding.effect is Effect.LIVE else "",
             state=StepState.SENDING,
         )
 

@@ -3,7 +3,7 @@
 import base64
 import json
 from enum import StrEnum
-from urllib.parse import unquote
+from urllib.parse import parse_qsl, unquote
 
 from pydantic import JsonValue
 
@@ -78,6 +78,15 @@ def request_values(step: Step) -> Values:
     for name, value in pairs:
         grouped.setdefault(name, []).append(value)
     return {name: values if len(values) > 1 else values[0] for name, values in grouped.items()}
+
+
+def request_options(step: Step) -> Values:
+    """What a step sends beside its edits: query options and headers, such as `force` or a precondition."""
+    stored = step.request
+    shown = {name.lower() for edit in step.edits for name in edit.after or ()}
+    headers = [(name, value) for name, value in stored["headers"].items() if name.lower() not in _ROUTINE_HEADERS]
+    query = parse_qsl(stored["target"].partition("?")[2], keep_blank_values=True)
+    return {name: value for name, value in (*query, *headers) if name.lower() not in shown}
 
 
 def _document(body: bytes) -> JsonValue:

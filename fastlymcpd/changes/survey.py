@@ -30,8 +30,10 @@ from fastlymcpd.config.base import MIB
 
 # How long the end of an execution waits for a service's name, which only its summary needs.
 NAME_SECONDS = 1.0
-# Decoding a larger form would stall the event loop, so its write is recorded without its values.
+# A larger write is recorded without its values. Decoding and storing them would stall the event loop, and a few such
+# writes would push everyone else's changes out of the store.
 MAX_FORM_BYTES = MIB
+MAX_BODY_BYTES = 4 * MIB
 
 
 @dataclass(slots=True)
@@ -127,7 +129,7 @@ class Surveyor:
             finding.address = Address(version.service_id, version.number)
         if edits_version(call):
             finding.effect = await self._effect_of_editing(finding.address, overtaken_by)
-            if not (early or is_large_form(call)):
+            if not (early or is_too_large_to_record(call)):
                 is_draft = finding.effect is Effect.DRAFT
                 finding.edits = request_edits(self._catalog, call) if is_draft else await self._edits(call)
         elif call.name in (*ACTIVATES, *DEACTIVATES) and call.service_id and finding.address.version:
@@ -137,7 +139,7 @@ class Surveyor:
         return finding
 
     async def _edits(self, call: Call) -> list[Edit]:
-        return [] if is_large_form(call) else await read_edits(self._catalog, call, self._read, self._lists)
+        return [] if is_too_large_to_record(call) else await read_edits(self._catalog, call, self._read, self._lists)
 
     def _rewritten(self, call: Call, edits: list[Edit], writes_ended: int) -> bool:
         """Whether one of this execution's writes may have changed a target since it was read."""
@@ -205,8 +207,8 @@ class Survey:
             self.early.cancel()
 
 
-def is_large_form(call: Call) -> bool:
-    return is_form(call.request) and len(call.request.body or b"") > MAX_FORM_BYTES
+def is_too_large_to_record(call: Call) -> bool:
+    return len(call.request.body or b"") > (MAX_FORM_BYTES if is_form(call.request) else MAX_BODY_BYTES)
 
 
 def _may_touch(catalog: Catalog, paths: Set[str], edits: list[Edit]) -> bool:

@@ -146,7 +146,7 @@ class _Undo:
             why = NO_METHOD
         else:
             known = step.activation or (step.edits and all(Target.of(self._catalog, each) for each in step.edits))
-            why = operation.no_undo or ("" if known else NOT_RECORDED)
+            why = operation.no_undo or step.no_undo or ("" if known else NOT_RECORDED)
             if operation.no_undo:
                 targets = (Target.of(self._catalog, each) for each in step.edits if each.after is None)
                 self._destroyed |= {each.key for each in targets if each and not each.kind.key_is_chosen}

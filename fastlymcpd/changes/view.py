@@ -20,7 +20,15 @@ from fastlymcpd.catalog.model import Effect
 from fastlymcpd.changes.hiding import Hider
 from fastlymcpd.changes.line_diff import condensed, diff_lines
 from fastlymcpd.changes.model import Change, Container, Edit, PinnedDiff, Step, StepState
-from fastlymcpd.changes.steps import action_of, changed_fields, request_path, request_values, severity, with_resets
+from fastlymcpd.changes.steps import (
+    action_of,
+    changed_fields,
+    request_options,
+    request_path,
+    request_values,
+    severity,
+    with_resets,
+)
 from fastlymcpd.shield.fields import FieldCipher
 
 View = dict[str, Any]
@@ -188,6 +196,7 @@ class _Sample:
             newVersion=made and _present(number=made.actual or made.number, copyOf=made.source),
             activation=activation and activation.model_dump() | {"environment": self._name(activation.environment)},
             request=not (step.edits or made or activation) and self._request(step),
+            options=step.edits and self._options(step),
             path=step.edits and step.version is None and self._path(step),
             container=step.container and self._container(step.container),
             edits=[self._edit(step, edit) for edit in edits],
@@ -200,6 +209,10 @@ class _Sample:
     def _request(self, step: Step) -> View:
         values = self._value(self._hider.value(step, None, "", request_values(step)))
         return _present(verb=step.request["verb"], path=self._path(step), values=values)
+
+    def _options(self, step: Step) -> object:
+        options = request_options(step)
+        return options and self._value(self._hider.value(step, None, "", options))
 
     def _path(self, step: Step) -> str:
         return self._text(self._hider.step_name(step, request_path(step)))

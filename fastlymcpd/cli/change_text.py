@@ -153,6 +153,8 @@ def _step(step: View) -> Iterator[Line]:
         yield Line(f"{line.text}{place}  [{'; '.join(notes)}]", style, 1) if line.depth == 1 else line
     if left_out := step.get("editsLeftOut"):
         yield Line(f"Left out: {_counts(left_out)}.", Style.FAINT, 3)
+    if options := step.get("options"):
+        yield Line(f"Sent with {quoted(options)}", depth=3)
     if "noUndo" in step:
         yield Line(f"It can't be undone. {step['noUndo']}", Style.RED, 3)
     for name, value in step.get("made", {}).items():

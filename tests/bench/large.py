@@ -21,8 +21,6 @@ PATIENT = "sandbox.timeout_seconds = 80\n"
 SEARCH_PAUSE_SECONDS = 0.01
 
 # Each snippet returns true. The stand-in has no service "none", so those writes arrive whole and get a 404.
-# The history keeps this value so that it can be undone, and encodes it in the listener. The row has no target.
-RECORDED_VALUE = "a 25 MB KV write and read"
 LOADS = {
     "`paginate` over 3.7 MB": f"""
         let count = 0;
@@ -40,7 +38,7 @@ LOADS = {
     f"sealing {KEYED.count:,} credentials": f"""
         const backends = await backendApi.listBackends({{service_id: "{KEYED.service_id}", version_id: 1}});
         return backends.every(backend => backend.ssl_client_key.startsWith("{{ENC"))""",
-    RECORDED_VALUE: """
+    "a 25 MB KV write and read": """
         const store = await fastly.request({method: "POST", path: "/resources/stores/kv", body: {name: "large"}});
         const item = {store_id: store.id, key: "k"};
         await kvStoreItemApi.kvStoreUpsertItem({...item, body: new Uint8Array(25e6).fill(200)});
@@ -97,8 +95,7 @@ def _search_wait(rig, server, name, load):
                 raise CannotMeasure(f"search failed under {name}")
             time.sleep(SEARCH_PAUSE_SECONDS)
         loading.result()
-    target = None if name == RECORDED_VALUE else ("<", 100)
-    return absolute(f"Another caller's `search` under {name}", Figure(max(waits), "ms"), target)
+    return absolute(f"Another caller's `search` under {name}", Figure(max(waits), "ms"), ("<", 100))
 
 
 def audit_memory(rig):

@@ -7,6 +7,7 @@ import pytest
 
 from fastlymcpd.audit import events
 from fastlymcpd.broker.secrets import compare
+from fastlymcpd.changes import survey
 from tests.support.fastly import ALWAYS, Reply, Reset, Stall, live_snapshot, rate_limited
 from tests.support.plans import DEPLOY, apply, deploy, plan, writes
 from tests.support.server import Server
@@ -353,3 +354,20 @@ async def test_an_approver_gets_no_wrapper_of_the_authors_secrets(fastly, shop):
         seen = json.dumps(await tools.use("changes", bob, change=planned["change"]))
     assert "{ENCRYPTED:" in json.dumps(planned)
     assert ("password" in seen, "{ENCRYPTED:" in seen, "sesame" in seen) == (True, False, False)
+
+
+async def test_a_plan_shows_the_options_that_are_no_field_of_the_record(tools, fastly):
+    item = f"store_id: '{fastly.customer.add_kv_store().id}', key: 'k', body: 'v', metadata: 'm'"
+    planned = await plan(tools, f"await kvStoreItemApi.kvStoreUpsertItem({{{item}, background_fetch: true}})")
+    assert planned["steps"][0]["options"] == {"background_fetch": "true"}
+
+
+async def test_execute_says_when_a_write_is_too_large_to_be_undone(tools, fastly, monkeypatch):
+    monkeypatch.setattr(survey, "MAX_BODY_BYTES", 10)
+    item = f"store_id: '{fastly.customer.add_kv_store().id}', key: 'k'"
+    small, large = [
+        await tools.execute(f"await kvStoreItemApi.kvStoreUpsertItem({{{item}, body: '{'v' * size}'}})")
+        for size in (10, 11)
+    ]
+    assert ["can't be undone" in reply["hint"] for reply in (small, large)] == [False, True]
+    assert "too large" in (await tools.use("undo", change=large["change"]))["notReversed"][0]["reason"]
