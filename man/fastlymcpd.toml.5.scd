@@ -302,7 +302,7 @@ the one user has all of it.
 *max_calls* = 2000
 	Calls in one execution. Refused calls and pages count; retries do not.
 
-*max_concurrent_calls* = 64
+*max_concurrent_calls* = 100
 	Calls in flight in one execution. Others wait. A write that waits for its turn
 	does not count.
 

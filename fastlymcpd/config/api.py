@@ -45,6 +45,6 @@ class ApiSettings(Section):
     max_response_bytes: Count = 32_000_000
     max_request_bytes: Annotated[int, Field(ge=1, lt=2**32)] = 64_000_000
     max_calls: Count = 2000
-    max_concurrent_calls: Count = 64
+    max_concurrent_calls: Count = 100  # as many as Fastly's CLI uses to delete keys
     read_timeout_seconds: Seconds = 8
     write_timeout_seconds: Seconds = 30
