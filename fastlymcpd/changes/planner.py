@@ -1,7 +1,7 @@
 """Makes a plan: a sender that lets reads through, and holds each write as a step with a made-up reply."""
 
 import asyncio
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -68,7 +68,8 @@ class Planner:
         self._account = HeldAccount(catalog, self._answers)
         self._containers = Containers(catalog, self._account.services, self.read)
         self._waves = Waves()
-        self._in_order = asyncio.Lock()
+        self._in_order: defaultdict[str | None, asyncio.Lock] = defaultdict(asyncio.Lock)  # by service
+        self._adding = asyncio.Lock()
         self._markers: set[str] = set()
         self._being_cloned: Counter[str | None] = Counter()  # by service
         self._hints: dict[str, None] = {}
@@ -124,16 +125,17 @@ class Planner:
             await self._waves.hold_back()
 
     async def _plan(self, call: Call, wave: int, undoes: Iterable[int]) -> tuple[Step | None, Response]:
-        """Writes are held in order of arrival. Their reads start at once, so that they take one round trip in all."""
+        """A service's writes are held in order of arrival. Their reads start at once, and share one round trip."""
         # Until an earlier clone has its forecast, a version's number could be mistaken for one that Fastly has.
         early = None if self._being_cloned[call.service_id] else asyncio.create_task(self._look(call))
         self._being_cloned[call.service_id] += call.name in MAKES_VERSION
         try:
-            async with self._in_order:
-                findings = await early if early else None
-                if not findings or findings.steps_held != len(self._change.steps):
-                    findings = await self._look(call)  # Fastly's answers are cached, and only held state has changed
-                return await self._add_step(call, findings, wave, undoes)
+            async with self._in_order[call.service_id]:
+                findings = await early if early else await self._look(call)
+                async with self._adding:
+                    if self._is_outdated(call, findings):
+                        findings = await self._look(call)  # Fastly's answers are cached; only held state has changed
+                    return await self._add_step(call, findings, wave, undoes)
         except asyncio.CancelledError:
             why = "the snippet ended before the write was held"
             self.failure = self.failure or Unplannable(call.name, why, "Await every write.")
@@ -142,6 +144,11 @@ class Planner:
             self._being_cloned[call.service_id] -= call.name in MAKES_VERSION
             if early:
                 early.cancel()
+
+    def _is_outdated(self, call: Call, findings: _Findings) -> bool:
+        """A step of one service does not change what a write to another would find."""
+        newer = self._change.steps[findings.steps_held :]
+        return any(call.service_id is None or step.service_id in (None, call.service_id) for step in newer)
 
     async def _look(self, call: Call) -> _Findings:
         steps_held, address = len(self._change.steps), Address.of(call)
