@@ -371,3 +371,9 @@ async def test_execute_says_when_a_write_is_too_large_to_be_undone(tools, fastly
     ]
     assert ["can't be undone" in reply["hint"] for reply in (small, large)] == [False, True]
     assert "too large" in (await tools.use("undo", change=large["change"]))["notReversed"][0]["reason"]
+
+
+async def test_a_plan_takes_the_names_in_use_from_the_details_that_the_snippet_read(tools, fastly, shop):
+    await plan(tools, deploy(shop))
+    assert [request.path for request in fastly.requests] == [f"/service/{shop.id}/details"]
+    assert (await tools.use("plan", code=f"{DEPLOY} await deploy('{shop.id}', 'origin')"))["status"] == 409
