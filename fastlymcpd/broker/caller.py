@@ -14,6 +14,18 @@ class Principal:
     user_id: str | None = None
     customer_id: str | None = None
     narrow_scope: bool = False  # its token may only read or purge
+    # Of a person who signed in, from their access token.
+    subject: str | None = None
+    login: str | None = None  # an email address or user name; for people to read, since it may change hands
+    groups: tuple[str, ...] = ()
+    key: str | None = None  # the name of the key that it sent
+
+    @property
+    def names(self) -> frozenset[str]:
+        """Each way that an operator can name this principal, such as `group:cdn`."""
+        ids = {"user": self.user_id, "token": self.token_id, "subject": self.subject, "key": self.key}
+        named = {f"{kind}:{value}" for kind, value in ids.items() if value}
+        return frozenset(named | {f"group:{group}" for group in self.groups})
 
 
 @dataclass(frozen=True, slots=True)
