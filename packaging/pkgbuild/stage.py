@@ -48,6 +48,7 @@ def stage(work: Path, release: Release, node: OfficialNode | None) -> Tree:
     runtime.byte_compile(root, site / "fastlymcpd")
     add_snapshot(root / RUNTIME, site)
     put(root / "usr/bin/fastlymcpd", PACKAGING / "launcher", 0o755)
+    put(root / "usr/lib/fastlymcpd/before-restart", PACKAGING / "before-restart", 0o755)
     # OpenSSL looks here. On Debian and SUSE the directory has hashed names; the .rpm adds Fedora's bundle.
     (root / RUNTIME / "ssl").mkdir()
     (root / RUNTIME / "ssl/certs").symlink_to("/etc/ssl/certs")
@@ -57,6 +58,7 @@ def stage(work: Path, release: Release, node: OfficialNode | None) -> Tree:
     for pattern, directory in _DIRECTORIES.items():
         for path in CHECKOUT.glob(pattern):
             put(root / directory / path.name, path)
+    (root / "etc/fastlymcpd/conf.d").mkdir()
     (root / "etc/fastlymcpd/credentials").mkdir()
     for page in CHECKOUT.glob("man/*.scd"):
         roff = run("scdoc", stdin=page.read_bytes(), env={"SOURCE_DATE_EPOCH": f"{release.date.timestamp():.0f}"})

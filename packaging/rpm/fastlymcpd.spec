@@ -5,6 +5,8 @@
 %global _binary_payload w6.gzdio
 %global _binary_filedigest_algorithm 8
 
+%global hold /run/systemd/system/fastlymcpd.service.d/upgrade-hold.conf
+
 Name: fastlymcpd
 Version: @VERSION@
 Release: @RELEASE@
@@ -43,8 +45,10 @@ if [ "$1" -eq 1 ]; then
     # Not the socket, which is the operator's choice.
     systemctl --no-reload preset fastlymcpd.service || :
 fi
-if [ -d /run/systemd/system ]; then
-    systemctl daemon-reload || :
+if ! /usr/lib/fastlymcpd/before-restart; then
+    # It is the old package's last scriptlet that restarts the service. This makes systemd refuse it.
+    mkdir -p "$(dirname %{hold})"
+    printf '[Unit]\nRefuseManualStart=yes\n' > %{hold}
 fi
 
 %preun
@@ -63,10 +67,20 @@ if [ -d /run/systemd/system ]; then
     fi
 fi
 
+%posttrans
+if [ -e %{hold} ]; then
+    rm %{hold}
+    rmdir --ignore-fail-on-non-empty "$(dirname %{hold})"
+    systemctl daemon-reload || :
+    echo "Then finish the upgrade: systemctl restart fastlymcpd" >&2
+    exit 1
+fi
+
 %files
 %license /usr/share/licenses/fastlymcpd
 %doc /usr/share/doc/fastlymcpd
 %dir /etc/fastlymcpd
+%dir /etc/fastlymcpd/conf.d
 %dir /etc/fastlymcpd/credentials
 %config(noreplace) /etc/fastlymcpd/config.toml
 %config(noreplace) /etc/logrotate.d/fastlymcpd

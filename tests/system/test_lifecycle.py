@@ -9,6 +9,7 @@ from tests.system.guest import wait_for
 from tests.system.service import CONFIG, LIST_SERVICES, PORT, UNIT, URL
 
 SOCKET_UNIT = "fastlymcpd.socket"
+CURL_COULD_NOT_CONNECT = 7
 TOKEN_FILE = "/etc/fastlymcpd/credentials/deployment-token"
 
 
@@ -79,18 +80,39 @@ def test_a_crash_or_a_hang_under_load_ends_in_a_tidy_serving_daemon(service, gue
     assert "flags owner" in guest.output("nft", "list", "table", "inet", "fastlymcpd")
 
 
-def test_with_the_socket_unit_a_restart_under_load_loses_no_request(stopped, guest):
+@pytest.mark.every_debian
+def test_with_the_socket_unit_a_restart_loses_no_request_and_a_stop_or_a_bad_config_stays_down(stopped, guest):
     service = stopped
-    guest.run("systemctl", "enable", "--now", SOCKET_UNIT, UNIT, timeout=900)
+
+    def assert_down(state):
+        wait_for(lambda: not guest.succeeds("systemctl", "is-active", SOCKET_UNIT), "the socket unit to stop")
+        assert guest.run("curl", "-s", "-m", "60", URL, check=False).returncode == CURL_COULD_NOT_CONNECT
+        assert service.show("ActiveState") == state
+
+    guest.run("systemctl", "enable", SOCKET_UNIT)
     try:
+        service.systemctl("start")
         supervisor = service.pid("supervisor")
         with service.load() as outcome:
             service.systemctl("restart")
         assert outcome["failures"] == []
         assert service.pid("supervisor") != supervisor
         wait_until_tidy(service)
+
+        # A caller that keeps knocking has a connection waiting at the moment when the service ends.
+        knock = f"while :; do curl -s -m 5 {URL}; sleep 0.2; done"
+        guest.run("systemd-run", "--unit=knock", "--collect", "sh", "-c", knock)
+        service.systemctl("stop")
+        assert_down("inactive")
+
+        guest.write(CONFIG, "[http]\nprot = 1\n")
+        since = service.since_now()
+        assert service.systemctl("start", check=False).returncode != 0
+        assert_down("failed")
+        assert service.log(since).count("http.prot") == 1
     finally:
-        guest.run("systemctl", "disable", "--now", SOCKET_UNIT)
+        guest.run("systemctl", "stop", "knock", check=False)
+        guest.run("systemctl", "disable", SOCKET_UNIT)
         service.systemctl("stop")
 
 
