@@ -326,7 +326,9 @@ counters. The usual process metrics describe the listener without its children.
 	The config file, unless *--config* is given.
 
 *FASTLYMCPD_TABLE_KEY*
-	Any setting, by its table and key, as in FASTLYMCPD_HTTP_PORT=8000. Commas separate a list.
+	Any setting, by its table and key, as in FASTLYMCPD_HTTP_PORT=8000. Commas
+	separate a list. The variables that Kubernetes sets for a service, such as
+	FASTLYMCPD_METRICS_PORT=tcp://10.0.0.1:9090, are ignored.
 
 *FASTLY_API_TOKEN*, *FASTLY_MCP_HTTP_AUTH_TOKEN*, *FASTLY_MCP_ENCRYPT_KEY*
 	The Fastly token, a deployment token and the key for secrets. *supervise*
@@ -410,8 +412,8 @@ counters. The usual process metrics describe the listener without its children.
 
 # FILES
 
-_/etc/fastlymcpd/config.toml_
-	The settings. Only root may be able to write it.
+_/etc/fastlymcpd/config.toml_, _/etc/fastlymcpd/conf.d/\*.toml_
+	The settings. Only root may be able to write them.
 
 _/etc/fastlymcpd/credentials/deployment-token_
 	If it exists, callers must send one of its lines as a bearer token. Mode 0600.

@@ -6,7 +6,8 @@ fastlymcpd.toml - settings of fastlymcpd
 
 # SYNOPSIS
 
-_/etc/fastlymcpd/config.toml_
+_/etc/fastlymcpd/config.toml_++
+_/etc/fastlymcpd/conf.d/\*.toml_
 
 # DESCRIPTION
 
@@ -21,6 +22,22 @@ restart* instead.
 
 The service, like *serve*, runs in remote mode: each request brings its token.
 The one-token modes are *stdio*, *exec* and *--transport http*.
+
+# DROP-INS
+
+The files _conf.d/\*.toml_ beside the config file are read after it, in the byte
+order of their names, so _10-a.toml_ comes before _9-b.toml_. They are read even
+if the default config file is absent. The service refuses one that anyone but
+root can change, as it does the config file.
+
+A later value replaces an earlier one, and so does a later list. There is a
+warning if that drops an entry of *policy.deny*, *policy.approve*,
+*hardening.require* or *supervisor.blocked_addresses*. Tables in double
+brackets, such as [[policy.rules]], add up; messages number them from 0, across
+all the files.
+
+Hidden files are skipped, and so are names such as _\*.bak_ and _\*.disabled_.
+Any other name that does not end in _.toml_ is skipped with a warning.
 
 # [http]
 

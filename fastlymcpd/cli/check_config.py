@@ -10,14 +10,14 @@ from fastlymcpd.cli.flags import overrides
 from fastlymcpd.cli.inline_credentials import take_inline_credentials
 from fastlymcpd.config.base import ConfigError
 from fastlymcpd.config.credentials import read_credentials
-from fastlymcpd.config.load import config_path
 from fastlymcpd.supervisor.root.source import ConfigSource
 
 
 def run(args: Namespace) -> int:
     inline = {name: given for name, given in take_inline_credentials(args).items() if given.text}
     source = ConfigSource.for_inspection(args.config, os.environ, overrides(args))
-    settings = source.settings()
+    loaded = source.load()
+    settings = loaded.settings
     if source.root_only:
         source.credentials(settings)
     read_credentials(settings, os.environ, inline=inline)
@@ -25,5 +25,5 @@ def run(args: Namespace) -> int:
         raise ConfigError(error)
     FastlyClient(settings.api)  # loads the CA file and reads the proxy variables; connects to nothing
     Policy(settings.policy, load_catalog())
-    print(f"{config_path(args.config, os.environ) or 'no config file; the defaults'}: ok")
+    print(f"{', '.join(map(str, loaded.files)) or 'no config file; the defaults'}: ok")
     return 0

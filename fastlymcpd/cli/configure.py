@@ -9,7 +9,7 @@ from fastlymcpd.cli.flags import overrides
 from fastlymcpd.cli.inline_credentials import INLINE, take_inline_credentials
 from fastlymcpd.config.base import ConfigError
 from fastlymcpd.config.credentials import CredentialName, Credentials, RawCredential, read_credentials
-from fastlymcpd.config.load import load_settings
+from fastlymcpd.config.load import load_config
 from fastlymcpd.config.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -19,7 +19,10 @@ def configure(args: Namespace) -> tuple[Settings, Credentials]:
     """For a command whose `args.run_options` is set."""
     options: RunOptions = args.run_options
     inline = take_inline_credentials(args)
-    settings = load_settings(args.config, os.environ, overrides(args))
+    loaded = load_config(args.config, os.environ, overrides(args))
+    for warning in loaded.warnings:
+        log.warning("%s", warning)
+    settings = loaded.settings
     if options.multi_user:
         _check_remote(settings, inline)
     for name, given in inline.items():

@@ -1,7 +1,8 @@
-"""Merges the file, the environment and the flags into checked settings."""
+"""Merges the files, the environment and the flags into checked settings, and keeps where each came from."""
 
 import tomllib
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -9,47 +10,48 @@ from pydantic import ValidationError
 
 from fastlymcpd.config import mistakes
 from fastlymcpd.config.base import ConfigError, UsageError
+from fastlymcpd.config.files import DEFAULT_PATH, CheckPath, config_path, find_files
 from fastlymcpd.config.settings import Settings
 from fastlymcpd.config.sources import Override, from_environment
 from fastlymcpd.config.text import read_text
 
-DEFAULT_PATH = Path("/etc/fastlymcpd/config.toml")
+__all__ = ["DEFAULT_PATH", "LoadedConfig", "config_path", "load_config", "load_settings", "place_of"]
+
 _ADDITIVE_KEY = "http.allow_origins"  # as in fastly/mcp, a flag adds to the variable
+_MAX_DEPTH = 4  # deeper than any setting; TOML can nest tables deeper than Python can recurse
+# Each entry of these forbids something, so a drop-in that leaves one out allows more than its author may think.
+_RESTRICTING_LISTS = ("policy.deny", "policy.approve", "hardening.require", "supervisor.blocked_addresses")
 
 
-def config_path(given: Path | None, environ: Mapping[str, str]) -> Path | None:
-    """The file that applies. One that was asked for must exist; the default need not."""
-    if given is not None:
-        return given
-    if named := environ.get("FASTLYMCPD_CONFIG"):
-        return Path(named)
-    try:
-        DEFAULT_PATH.lstat()
-    except FileNotFoundError:
-        return None
-    except OSError:
-        pass  # it may hold a policy, so let reading it fail rather than run without
-    return DEFAULT_PATH
+@dataclass(frozen=True, slots=True)
+class LoadedConfig:
+    settings: Settings
+    files: tuple[Path, ...]
+    # The file, variable or flag, by a key such as `http.port` or `policy.rules[0]`. Defaults are absent.
+    origins: Mapping[str, str]
+    warnings: tuple[str, ...]
 
 
 def load_settings(path: Path | None, environ: Mapping[str, str], overrides: Sequence[Override] = ()) -> Settings:
-    """`overrides` are the flags. Raises ConfigError, with a line for each mistake."""
-    path = config_path(path, environ)
-    tables = _parse(path) if path else {}
-    sources: dict[str, str] = {}
+    return load_config(path, environ, overrides).settings
+
+
+def load_config(
+    path: Path | None, environ: Mapping[str, str], overrides: Sequence[Override] = (), check: CheckPath | None = None
+) -> LoadedConfig:
+    """`overrides` are the flags, and `check` may refuse a file. Raises ConfigError, with a line for each mistake."""
+    files = find_files(path, environ, check)
+    merged = _Merged()
+    merged.warnings += [f"{file} is not read, because its name does not end in .toml" for file in files.misnamed]
+    for file in files.read:
+        merged.add_file(_parse(file), str(file), merged.tables)
     for override in (*from_environment(environ), *overrides):
-        section, _, name = override.key.partition(".")
-        table = tables.setdefault(section, {})
-        if isinstance(table, dict):  # else the file's mistake is reported below
-            value = override.typed()
-            if override.key == _ADDITIVE_KEY and override.key in sources:
-                value = table[name] + value
-            table[name] = value
-            sources[override.key] = override.source
+        merged.add_override(override)
     try:
-        return Settings.model_validate(tables)
+        settings = Settings.model_validate(merged.tables)
     except ValidationError as invalid:
-        raise _report(invalid, path, sources) from None
+        raise merged.report(invalid) from None
+    return LoadedConfig(settings, files.read, merged.origins, tuple(merged.warnings))
 
 
 def _parse(path: Path) -> dict[str, Any]:
@@ -61,12 +63,75 @@ def _parse(path: Path) -> dict[str, Any]:
         raise ConfigError(f"{path}: not valid TOML: {error}.{advice}") from None
 
 
-def _report(invalid: ValidationError, path: Path | None, sources: Mapping[str, str]) -> ConfigError:
-    lines = {}
-    for error in invalid.errors():
-        key = mistakes.key_of(error)
-        source = sources.get(key.partition("[")[0])
-        place = source or str(path or "settings")
-        lines[key] = f"{place}: {key}: {mistakes.explain(error, in_file=source is None)}"
-    only_flags = all(line.startswith("--") for line in lines.values())
-    return (UsageError if only_flags else ConfigError)("\n".join(lines.values()))
+class _Merged:
+    """A later value replaces an earlier one. Tables merge key by key, and [[tables]] add up."""
+
+    def __init__(self) -> None:
+        self.tables: dict[str, Any] = {}
+        self.origins: dict[str, str] = {}
+        self.warnings: list[str] = []
+        self._overridden: set[str] = set()
+
+    def add_file(self, table: Mapping[str, Any], file: str, into: dict[str, Any], prefix: str = "") -> None:
+        for name, value in table.items():
+            key, earlier = prefix + name, into.get(name)
+            if earlier not in (None, []) and _shape(earlier) != _shape(value):
+                raise ConfigError(
+                    f"{file}: {key}: is {_shape(value)} here, but {_shape(earlier)} in {self.origins[key]}"
+                )
+            if isinstance(value, dict) and key.count(".") < _MAX_DEPTH:
+                into[name] = earlier or {}
+                self.add_file(value, file, into[name], f"{key}.")
+            elif _is_tables(value):
+                into[name] = [*(earlier or ()), *value]
+                self.origins |= {f"{key}[{index}]": file for index in range(len(earlier or ()), len(into[name]))}
+            else:
+                into[name] = value
+                if key in _RESTRICTING_LISTS and _drops_entries(earlier, value):
+                    self.warnings.append(
+                        f"{file}: {key}: replaces the list in {self.origins[key]}, and leaves out some of its "
+                        "entries. Lists do not add up: repeat the entries that should stay."
+                    )
+            self.origins[key] = file
+
+    def add_override(self, override: Override) -> None:
+        section, _, name = override.key.partition(".")
+        table = self.tables.setdefault(section, {})
+        if not isinstance(table, dict):
+            return  # validation reports the file's mistake
+        value, origin = override.typed(), override.source
+        if override.key == _ADDITIVE_KEY and override.key in self._overridden:
+            value, origin = table[name] + value, f"{origin} and {self.origins[override.key]}"
+        table[name] = value
+        self.origins = {key: each for key, each in self.origins.items() if not key.startswith(f"{override.key}[")}
+        self.origins[override.key] = origin
+        self._overridden.add(override.key)
+
+    def report(self, invalid: ValidationError) -> ConfigError:
+        lines = {}
+        for error in invalid.errors():
+            key = mistakes.key_of(error)
+            in_file = key.partition("[")[0] not in self._overridden
+            lines[key] = f"{place_of(key, self.origins)}: {key}: {mistakes.explain(error, in_file=in_file)}"
+        only_flags = all(line.startswith("--") for line in lines.values())
+        return (UsageError if only_flags else ConfigError)("\n".join(lines.values()))
+
+
+def place_of(key: str, origins: Mapping[str, str]) -> str:
+    """Where to look for a mistake in `key`: all that set its parts, or else what set it or the nearest thing above."""
+    if parts := [origin for other, origin in origins.items() if other.startswith(f"{key}.") or not key]:
+        return " and ".join(dict.fromkeys(parts))
+    above = [other for other in origins if key == other or key.startswith((f"{other}.", f"{other}["))]
+    return origins[max(above, key=len)] if above else "settings"
+
+
+def _is_tables(value: object) -> bool:
+    return isinstance(value, list) and any(isinstance(item, dict) for item in value)
+
+
+def _shape(value: object) -> str:
+    return "a [table]" if isinstance(value, dict) else "a list of [[tables]]" if _is_tables(value) else "a value"
+
+
+def _drops_entries(earlier: object, later: object) -> bool:
+    return isinstance(earlier, list) and isinstance(later, list) and any(item not in later for item in earlier)

@@ -1,5 +1,6 @@
 """Settings that arrive as text, from flags and environment variables."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from types import UnionType
@@ -20,6 +21,10 @@ _FASTLY_MCP_VARIABLES = {
     "FASTLY_MCP_ENCRYPT_TWEAK": "secrets.tweak",
     "FASTLY_MCP_RESULT_DIR": "results.directory",
 }
+# Kubernetes gives a pod these for each service in its namespace, such as one named fastlymcpd-metrics.
+_SERVICE_LINK = re.compile(
+    r"\w+_(SERVICE_HOST=|SERVICE_PORT(_\w+)?=|PORT=(tcp|udp|sctp)://|PORT_\d+_(TCP|UDP|SCTP)(_PROTO|_PORT|_ADDR)?=)"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +61,7 @@ def _kinds(annotation: object) -> set[object]:
 
 
 def from_environment(environ: Mapping[str, str]) -> Iterator[Override]:
+    environ = {name: value for name, value in environ.items() if not _SERVICE_LINK.match(f"{name}={value}")}
     for variable, key in _FASTLY_MCP_VARIABLES.items():
         if environ.get(variable):
             yield Override(key, environ[variable], variable)
@@ -66,6 +72,5 @@ def from_environment(environ: Mapping[str, str]) -> Iterator[Override]:
         if key in PolicySettings.model_fields:  # to ignore it would allow what its author meant to forbid
             raise ConfigError(f"{variable}: unknown variable; use {_PREFIX}POLICY_{key.upper()}")
         section, _, name = key.partition("_")
-        # Ignore variables that name no section: Kubernetes sets FASTLYMCPD_PORT and others for a service of this name.
-        if section in Settings.model_fields and name:
+        if section in Settings.model_fields and name:  # others, such as FASTLYMCPD_CONFIG, are not settings
             yield Override(f"{section}.{name}", value, variable)

@@ -164,3 +164,22 @@ def test_no_setting_takes_a_byte_that_is_not_utf8(load, key):
     variable = "FASTLYMCPD_" + key.replace(".", "_").upper()
     with pytest.raises(ConfigError, match=variable):
         load("", {variable: "a\udcff"})
+
+
+def service_variables(service):
+    """What Kubernetes gives a pod for a service with a named TCP port and a UDP port."""
+    name = service.upper().replace("-", "_")
+    variables = {"SERVICE_HOST": "10.0.0.1", "SERVICE_PORT": "80", "SERVICE_PORT_WEB_UI": "80"}
+    variables["PORT"] = "tcp://10.0.0.1:80"
+    for port, protocol in (("80", "tcp"), ("53", "udp")):
+        parts = {"": f"{protocol}://10.0.0.1:{port}", "_PROTO": protocol, "_PORT": port, "_ADDR": "10.0.0.1"}
+        variables |= {f"PORT_{port}_{protocol.upper()}{suffix}": value for suffix, value in parts.items()}
+    return {f"{name}_{suffix}": value for suffix, value in variables.items()}
+
+
+def test_kubernetes_service_variables_change_nothing(load):
+    services = ["fastlymcpd", "fastly-mcp-http", "fastlymcpd-api-canary"]
+    services += [f"fastlymcpd-{section}" for section in Settings.model_fields]
+    for service in services:
+        assert load(CLEAN, service_variables(service)) == load(CLEAN)
+    assert load("", service_variables("fastlymcpd-metrics") | {"FASTLYMCPD_METRICS_PORT": "9"}).metrics.port == 9

@@ -18,8 +18,8 @@ OURS = {
     "fastlymcpd": "app cli config linux supervisor",
     "fastlymcpd.app": "options",
     "fastlymcpd.cli": "flags inline_credentials main streams supervise",
-    "fastlymcpd.config": "api approval audit base changes credentials hardening http identity load mistakes output"
-    " policy sandbox settings sources supervisor text",
+    "fastlymcpd.config": "api approval audit base changes credentials files hardening http identity load mistakes"
+    " output policy sandbox settings sources supervisor text",
     "fastlymcpd.linux": "cgroup libc nftables prctl proc sockets systemd yama",
     "fastlymcpd.supervisor": "root",
     "fastlymcpd.supervisor.root": "cgroups firewall main ownership prepare privileges runtime source",

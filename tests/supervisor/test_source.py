@@ -5,7 +5,7 @@ import os
 import pytest
 from pydantic import TypeAdapter
 
-from fastlymcpd.config import load
+from fastlymcpd.config import files
 from fastlymcpd.config.base import ConfigError
 from fastlymcpd.config.credentials import PLACEHOLDER, Credentials, StoreSecrets
 from fastlymcpd.config.settings import Settings
@@ -51,7 +51,7 @@ def test_root_inspects_the_services_config_by_the_supervisors_rules(tmp_path, mo
     (config := tmp_path / "config.toml").touch()
     config.chmod(0o666)
     assert ConfigSource.for_inspection(config, {}, ()).settings() == Settings()
-    for module in (load, source):
+    for module in (files, source):
         monkeypatch.setattr(module, "DEFAULT_PATH", config)
     with pytest.raises(ConfigError, match="chmod go-w"):
         ConfigSource.for_inspection(None, {}, ()).settings()

@@ -16,7 +16,8 @@ from fastlymcpd.config.credentials import (
     read_credentials,
     read_store_secrets,
 )
-from fastlymcpd.config.load import DEFAULT_PATH, config_path, load_settings
+from fastlymcpd.config.files import DEFAULT_PATH, config_path
+from fastlymcpd.config.load import LoadedConfig, load_config
 from fastlymcpd.config.settings import Settings
 from fastlymcpd.config.sources import Override
 from fastlymcpd.supervisor.root.ownership import require_root_only
@@ -42,10 +43,14 @@ class ConfigSource:
         is_service_config = os.geteuid() == 0 and config_path(config, environ) == DEFAULT_PATH
         return ConfigSource(config, environ, overrides, root_only=is_service_config)
 
+    def load(self) -> LoadedConfig:
+        loaded = load_config(self.config, self.environ, self.overrides, self._check_owner)
+        for warning in loaded.warnings:
+            log.warning("%s", warning)
+        return loaded
+
     def settings(self) -> Settings:
-        path = config_path(self.config, self.environ)
-        self._check_owner(path)
-        return load_settings(path, self.environ, self.overrides)
+        return self.load().settings
 
     def credentials(self, settings: Settings) -> Credentials:
         """Deployment tokens and the store's secrets. Each request brings its own Fastly token."""
