@@ -74,7 +74,8 @@ Any other name that does not end in _.toml_ is skipped with a warning.
 
 *trusted_proxies* = []
 	Addresses or networks whose X-Forwarded-For is believed, as it is on the Unix
-	socket. The client is the rightmost address that is not trusted.
+	socket. The client is the rightmost address that is not trusted. A port after
+	an address is ignored.
 
 *auth_token_file*
 	A file of deployment tokens, one to a line. Callers must send one as

@@ -1,5 +1,6 @@
 """Which address a request comes from."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -9,6 +10,9 @@ from fastlymcpd.auth.refusal import Category, Refusal
 
 MAX_CHAIN_CHARACTERS = 1024
 MAX_CHAIN_ENTRIES = 32
+
+# Azure's gateways, IIS and optionally AWS's load balancer add the client's port, and then bracket an IPv6 address.
+_WITH_PORT = re.compile(r"\[([^\]]*:[^\]]*)\](?::[0-9]{1,5})?|([0-9.]+):[0-9]{1,5}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,6 +25,10 @@ def parse_ip(text: str) -> IPv4Address | IPv6Address:
     """Raises ValueError."""
     address = ip_address(text)
     return (address.ipv4_mapped or address) if isinstance(address, IPv6Address) else address
+
+
+def _without_port(entry: str) -> str:
+    return found[1] or found[2] if (found := _WITH_PORT.fullmatch(entry)) else entry
 
 
 class Proxies:
@@ -47,9 +55,9 @@ class Proxies:
             raise Refusal(Category.CHAIN_MALFORMED, "X-Forwarded-For is too long. Have the proxy overwrite it.")
         for entry in reversed(entries):
             try:
-                source, trusted = self._hop(entry.strip(" \t"))
+                source, trusted = self._hop(_without_port(entry.strip(" \t")))
             except ValueError:
-                message = "X-Forwarded-For must hold bare IP addresses, with no port or zone. Fix the proxy."
+                message = "X-Forwarded-For must hold IP addresses, each with a port or without. Fix the proxy."
                 raise Refusal(Category.CHAIN_MALFORMED, message) from None
             if not trusted:
                 break

@@ -93,7 +93,7 @@ class FastlyClient:
     def __init__(self, settings: ApiSettings) -> None:
         self._origins = {Origin.API: settings.url, Origin.REALTIME: settings.realtime_url}
         self._proxies = {origin: _proxy_for(URL(url)) for origin, url in self._origins.items()}
-        self._tls = _tls_context(settings)
+        self._tls = tls_context(settings)
 
     async def __aenter__(self) -> Self:
         trace = aiohttp.TraceConfig()
@@ -206,9 +206,7 @@ async def _read(response: aiohttp.ClientResponse, max_bytes: int, hold: Hold | N
 def _explain(error: Exception, status: int | None) -> TransportError:
     match error:
         case aiohttp.ClientSSLError():
-            return TransportError(
-                "TLS failed, or the certificate is not trusted (a private CA goes in api.ca_file)", transient=False
-            )
+            return TransportError(explain_tls(error), transient=False)
         case aiohttp.ClientHttpProxyError():
             return TransportError(f"the proxy answered {error.status}", transient=error.status >= 500)
         case aiohttp.ClientProxyConnectionError():
@@ -221,6 +219,14 @@ def _explain(error: Exception, status: int | None) -> TransportError:
             return Stalled(status)
         case _:
             return TransportError("the connection was dropped, or the response was malformed", status=status)
+
+
+def explain_tls(error: aiohttp.ClientSSLError) -> str:
+    """In OpenSSL's words, which quote nothing that the other side sent."""
+    cause = error.certificate_error if isinstance(error, aiohttp.ClientConnectorCertificateError) else error.os_error
+    if isinstance(cause, ssl.SSLCertVerificationError):
+        return f"the TLS certificate is not trusted: {cause.verify_message} (a private CA goes in api.ca_file)"
+    return f"TLS failed: {getattr(cause, 'reason', None) or 'the handshake was cut short'}"
 
 
 def _proxy_for(origin: URL) -> URL | None:
@@ -238,12 +244,13 @@ def _proxy_for(origin: URL) -> URL | None:
     return url
 
 
-def _tls_context(settings: ApiSettings) -> ssl.SSLContext | bool:
+def tls_context(settings: ApiSettings) -> ssl.SSLContext:
+    """For outgoing connections. It trusts the host's CAs and those that the operator adds."""
     # The variable is how fastly/mcp is given a private CA.
     named = {"api.ca_file": settings.ca_file, "NODE_EXTRA_CA_CERTS": os.environ.get("NODE_EXTRA_CA_CERTS")}
-    if not any(named.values()):
-        return True  # the host's store, which aiohttp has already loaded
     context = ssl.create_default_context()
+    # Python 3.13 turns this on. It rejects a CA with no key usage extension, as `openssl req -x509` makes them.
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
     for name, file in named.items():
         try:
             if file:

@@ -1,5 +1,6 @@
 """The HTTP client, against real servers: the stand-in with and without TLS, and a CONNECT proxy."""
 
+from tests.support.certificates import plain_certificates
 import asyncio
 import base64
 import contextlib
@@ -178,12 +179,47 @@ async def test_a_token_can_not_add_a_header(fastly, client):
 
 async def test_a_private_ca_is_trusted_only_when_it_is_configured(secure):
     async with client_for(secure) as client:
-        with pytest.raises(TransportError, match=r"api\.ca_file") as raised:
+        with pytest.raises(TransportError, match=r"unable to get local issuer certificate .*api\.ca_file") as raised:
             await send(client)
     assert not raised.value.transient
     assert not secure.requests
     async with client_for(secure, ca_file=secure.ca_file) as client:
         assert (await send(client)).body == b"ok"
+
+
+@pytest.mark.parametrize("trusted_by", ["api.ca_file", "the host"])
+async def test_a_ca_from_plain_openssl_is_trusted_with_the_defaults_of_python_3_13(tmp_path, monkeypatch, trusted_by):
+    ca_file, certificate, key = plain_certificates(tmp_path)
+    ordinary = ssl.create_default_context
+
+    def strict(*args, **options):
+        context = ordinary(*args, **options)
+        context.verify_flags |= ssl.VERIFY_X509_STRICT
+        return context
+
+    serving = ordinary(ssl.Purpose.CLIENT_AUTH)
+    serving.load_cert_chain(certificate, key)
+    monkeypatch.setattr(ssl, "create_default_context", strict)
+    if trusted_by == "the host":
+        monkeypatch.setenv("SSL_CERT_FILE", str(ca_file))
+    with StandIn(ssl=serving) as server:
+        server.script(Reply(200, "ok"))
+        with pytest.raises(ssl.SSLCertVerificationError):
+            await asyncio.open_connection("127.0.0.1", int(server.url.rpartition(":")[2]), ssl=strict(cafile=ca_file))
+        async with client_for(server, ca_file=ca_file if trusted_by == "api.ca_file" else None) as client:
+            assert (await send(client)).body == b"ok"
+
+
+async def test_a_tls_failure_gives_openssls_reason(fastly, tmp_path):
+    authority, serving = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("other.example.com").configure_cert(serving)
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    with StandIn(ssl=serving) as misnamed:
+        for url, reason in ((misnamed.url, "IP address mismatch"), (fastly.url, "TLS failed: [A-Z_]+$")):
+            settings = ApiSettings(url=url.replace("http:", "https:"), ca_file=tmp_path / "ca.pem")
+            async with FastlyClient(settings) as client:
+                with pytest.raises(TransportError, match=reason):
+                    await send(client)
 
 
 async def test_upstreams_variable_names_a_private_ca_too(secure, monkeypatch):

@@ -22,7 +22,11 @@ untrusted = st.ip_addresses().filter(
 def spelled(draw, addresses):
     """An address, and one of the ways in which a proxy might write it."""
     ip = draw(addresses)
-    text = draw(st.sampled_from([str(ip), f"::ffff:{ip}" if isinstance(ip, IPv4Address) else ip.exploded.upper()]))
+    if isinstance(ip, IPv4Address):
+        others = [f"::ffff:{ip}", f"{ip}:51008", f"[::ffff:{ip}]:443"]
+    else:
+        others = [ip.exploded.upper(), f"[{ip}]", f"[{ip}]:51008"]
+    text = draw(st.sampled_from([str(ip), *others]))
     return ip, draw(st.sampled_from(["", " ", "\t "])) + text + draw(st.sampled_from(["", " "]))
 
 
@@ -63,8 +67,12 @@ def test_when_every_hop_is_trusted_the_leftmost_is_the_client(hops):
     "chain",
     [
         "",
-        "192.0.2.1:80",
-        "[2001:db8::1]",
+        "192.0.2.1:",
+        "192.0.2.1:http",
+        "192.0.2.1:80:80",
+        "[192.0.2.1]",
+        "[2001:db8::1",
+        "[fe80::1%eth0]:80",
         "fe80::1%eth0",
         "unknown",
         "192.0.2.1,",

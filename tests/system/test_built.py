@@ -1,5 +1,8 @@
 """The files in dist/, checked on the host."""
 
+import ssl
+from tests.support.certificates import plain_certificates
+from tests.support.fastly import StandIn
 import ast
 import hashlib
 import importlib
@@ -113,6 +116,18 @@ def test_the_private_python_has_every_system_call_and_constant_that_the_daemon_n
     assert ("os", "fork") in real
     ask = f"print([pair for pair in {real} if not hasattr(__import__(pair[0]), pair[1])])"
     assert output(tree / RUNTIME / "bin/python3", "-IBc", ask) == "[]\n"
+
+
+def test_the_private_python_accepts_a_ca_from_plain_openssl(tree, tmp_path):
+    ca_file, certificate, key = plain_certificates(tmp_path)
+    serving = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    serving.load_cert_chain(certificate, key)
+    with StandIn(ssl=serving) as fastly:
+        (tmp_path / "token").write_text(fastly.add_token().secret)
+        (tmp_path / "config.toml").write_text(f'[api]\nca_file = "{ca_file}"\nurl = "{fastly.url}"\n')
+        command = (tree / RUNTIME / "bin/python3", "-IBm", "fastlymcpd", "exec", "--config", tmp_path / "config.toml")
+        flags = ("--realtime-url", fastly.url, "--token-file", tmp_path / "token")
+        assert json.loads(output(*command, *flags, "return await serviceApi.listServices()"))["result"] == []
 
 
 def test_it_has_the_manual_the_rules_and_the_catalog(tree):
