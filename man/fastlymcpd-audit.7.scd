@@ -261,6 +261,11 @@ These are the categories of *request_rejected*, each with its HTTP status, in th
 order of the checks. The first to refuse answers, with a JSON-RPC error that says
 what to fix. The settings are in [http] and [identity].
 
+*tls_handshake_failed* (400), *client_certificate_rejected* (403)
+	With TLS on: the client sent plain HTTP or shares no protocol with the server;
+	its certificate is missing, expired or not from tls_client_ca_file. The
+	connection is closed with no answer.
+
 *http_malformed*, *request_target_malformed* (400)
 	The request is not valid HTTP/1.x.
 

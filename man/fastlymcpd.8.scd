@@ -19,7 +19,8 @@ process that holds no token and has no network. The daemon makes the snippet's
 calls, applies the operator's policy to them, and records them.
 
 The service listens on http://127.0.0.1:8231/mcp. Each request brings its
-caller's Fastly token, in a _Fastly-Key_ header. TLS is a proxy's job.
+caller's Fastly token, in a _Fastly-Key_ header. TLS is optional: see
+http.tls_cert_file.
 _/healthz_ and _/readyz_ answer health checks.
 
 # COMMANDS

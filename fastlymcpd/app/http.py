@@ -5,6 +5,7 @@ import os
 import socket
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from fastlymcpd.app.options import REMOTE, RunOptions
@@ -12,10 +13,12 @@ from fastlymcpd.app.wiring import assemble
 from fastlymcpd.config.credentials import Credentials
 from fastlymcpd.config.hardening import Protection
 from fastlymcpd.config.settings import Settings
+from fastlymcpd.config.tls import read_tls_files
 from fastlymcpd.linux.sockets import AddressBusy, bind_http, bind_metrics, remove_if_stale
 from fastlymcpd.listener.http.announce import announce
 from fastlymcpd.listener.http.hosts import require_token_off_loopback
 from fastlymcpd.listener.http.listener import Listener, ListenerParts
+from fastlymcpd.listener.http.tls import server_context
 from fastlymcpd.listener.signals import Signals, run_until
 
 log = logging.getLogger(__name__)
@@ -34,12 +37,14 @@ async def listening(
     """A listener that is ready, on sockets that are already bound. Signals are left to the caller."""
     if not options.multi_user:
         require_token_off_loopback(sockets, credentials.deployment_tokens)
+    tls = server_context(credentials.tls) if credentials.tls else None
     async with assemble(settings, credentials, options, cgroup, host_protections) as parts:
         listener_parts = ListenerParts(
             settings=settings,
             credentials=credentials,
             own_token=parts.own_token,
             sockets=sockets,
+            tls=tls,
             metrics_socket=metrics_socket,
             toolbox=parts.toolbox,
             client=parts.client,
@@ -56,6 +61,7 @@ async def listening(
 
 async def serve_http(settings: Settings, credentials: Credentials, options: RunOptions) -> int:
     signals = Signals()
+    credentials = replace(credentials, tls=read_tls_files(settings.http))
     try:
         metrics_socket, sockets = bind_metrics(settings.metrics), bind_http(settings.http)
     except AddressBusy as busy:

@@ -18,6 +18,8 @@ class Category(StrEnum):
         member._value_, member.status, member.code = name, status, code or status
         return member
 
+    TLS_HANDSHAKE = "tls_handshake_failed", 400
+    CLIENT_CERTIFICATE = "client_certificate_rejected", 403
     HTTP_MALFORMED = "http_malformed", 400
     HEADERS_TOO_LARGE = "headers_too_large", 431
     HEADERS_TIMEOUT = "headers_timeout", 408

@@ -10,6 +10,8 @@ from fastlymcpd.cli.flags import overrides
 from fastlymcpd.cli.inline_credentials import take_inline_credentials
 from fastlymcpd.config.base import ConfigError
 from fastlymcpd.config.credentials import read_credentials
+from fastlymcpd.config.tls import read_tls_files
+from fastlymcpd.listener.http.tls import server_context
 from fastlymcpd.supervisor.root.source import ConfigSource
 
 
@@ -23,6 +25,8 @@ def run(args: Namespace) -> int:
     read_credentials(settings, os.environ, inline=inline)
     if error := source.store_secrets(settings).error:
         raise ConfigError(error)
+    if tls := read_tls_files(settings.http):
+        server_context(tls)
     FastlyClient(settings.api)  # loads the CA file and reads the proxy variables; connects to nothing
     Policy(settings.policy, load_catalog())
     print(f"{', '.join(map(str, loaded.files)) or 'no config file; the defaults'}: ok")

@@ -11,6 +11,7 @@ from fastlymcpd.config.base import ConfigError
 from fastlymcpd.config.changes import ChangesSettings
 from fastlymcpd.config.settings import Settings
 from fastlymcpd.config.text import read_text
+from fastlymcpd.config.tls import TlsFiles
 
 # The unit's LoadCredential= reads from this directory. Its SetCredential= gives the placeholder for an absent file.
 UNIT_CREDENTIALS = Path("/etc/fastlymcpd/credentials")
@@ -42,6 +43,7 @@ class Credentials:
     deployment_tokens: tuple[str, ...] = field(default=(), repr=False)
     encrypt_key: bytes | None = field(default=None, repr=False)
     store: StoreSecrets | None = None  # set by the supervisor; otherwise the store reads them on first use
+    tls: TlsFiles | None = None  # read only where HTTP is served
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,9 +2,10 @@
 
 import re
 from ipaddress import IPv6Address, ip_network
-from typing import Annotated, Literal
+from pathlib import Path
+from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, model_validator
 
 from fastlymcpd.config.base import KIB, MIB, Count, FilePath, Seconds, Section
 
@@ -75,6 +76,9 @@ class HttpSettings(Section):
     trusted_proxies: list[Annotated[str, AfterValidator(_network)]] = Field(default_factory=list)
     response_mode: Literal["auto", "json", "sse"] = "auto"
     auth_token_file: FilePath | None = None
+    tls_cert_file: FilePath | None = None
+    tls_key_file: FilePath | None = None
+    tls_client_ca_file: FilePath | None = None
     drain_grace_seconds: Annotated[float, Field(ge=0)] = 0
     max_body_bytes: Annotated[int, Field(ge=KIB)] = 4 * MIB
     max_connections: Count = 4096
@@ -84,6 +88,16 @@ class HttpSettings(Section):
     body_seconds: Seconds = 30
     # Longer than a proxy's own (60 s for nginx), so that the proxy is the one to close.
     idle_seconds: Seconds = 120
+
+    @model_validator(mode="after")
+    def _tls_is_complete(self) -> Self:
+        if any(self.tls_files) and not (self.tls_cert_file and self.tls_key_file):
+            raise ValueError("TLS needs both `tls_cert_file` and `tls_key_file`, which may name the same file")
+        return self
+
+    @property
+    def tls_files(self) -> tuple[Path | None, ...]:
+        return self.tls_cert_file, self.tls_key_file, self.tls_client_ca_file
 
     @property
     def bind_host(self) -> str:

@@ -3,6 +3,8 @@
 import ctypes
 import os
 
+MFD_CLOEXEC = 1
+
 _libc = ctypes.CDLL(None, use_errno=True)
 _libc.syscall.restype = ctypes.c_long
 
@@ -15,3 +17,8 @@ def call(function: str, *args: object) -> int:
         errno = ctypes.get_errno()
         raise OSError(errno, os.strerror(errno))
     return result
+
+
+def memfd_create(name: str) -> int:
+    """A CPython built against an old glibc, as conda-forge's is, has no os.memfd_create."""
+    return call("memfd_create", name.encode(), MFD_CLOEXEC)

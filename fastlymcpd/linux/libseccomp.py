@@ -7,7 +7,6 @@ from typing import Any
 
 from fastlymcpd.linux import libc
 
-MFD_CLOEXEC = 1
 _SONAMES = {"c": "libc.so.6", "seccomp": "libseccomp.so.2"}
 
 
@@ -24,8 +23,7 @@ def load() -> Any:
 
 def export(syscall_filter: Any) -> bytes:
     """The BPF program of a pyseccomp filter."""
-    # A CPython built against an old glibc, as conda-forge's is, has no os.memfd_create.
-    with os.fdopen(libc.call("memfd_create", b"seccomp", MFD_CLOEXEC), "w+b") as file:
+    with os.fdopen(libc.memfd_create("seccomp"), "w+b") as file:
         syscall_filter.export_bpf(file)
         file.seek(0)
         return file.read()

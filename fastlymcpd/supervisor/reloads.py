@@ -17,6 +17,7 @@ from fastlymcpd.supervisor.root.source import UNIT_TOKEN_FILE, ConfigSource
 # These are applied before root is dropped, so changing them needs a restart.
 RESTART_SETTINGS = (
     *("http.bind_host", "http.port", "http.socket", "http.socket_mode", "http.auth_token_file"),
+    *("http.tls_cert_file", "http.tls_key_file", "http.tls_client_ca_file"),
     *("metrics.port", "supervisor.user", "supervisor.blocked_addresses", "supervisor.block_forwarded"),
     *("changes.store", "changes.key_file", "changes.password_file"),
 )
@@ -31,7 +32,7 @@ class ConfigReloader:
         # The service user can't read a credential's file, but can usually see that it was replaced or edited.
         configured = (initial.http.auth_token_file, initial.changes.key_file, initial.changes.password_file)
         files = [
-            *filter(None, configured),
+            *filter(None, (*configured, *initial.http.tls_files)),
             UNIT_TOKEN_FILE,
             UNIT_CREDENTIALS / STORE_KEY,
             UNIT_CREDENTIALS / STORE_PASSWORD,

@@ -1,6 +1,5 @@
 """The HTTP client, against real servers: the stand-in with and without TLS, and a CONNECT proxy."""
 
-from tests.support.certificates import plain_certificates
 import asyncio
 import base64
 import contextlib
@@ -17,6 +16,7 @@ from fastlymcpd.broker.request.call import Request
 from fastlymcpd.catalog.model import Origin
 from fastlymcpd.config.api import ApiSettings
 from fastlymcpd.config.base import ConfigError
+from tests.support.certificates import plain_certificates
 from tests.support.fastly import ALWAYS, Reply, Reset, Stall, StandIn, redirect
 
 TOKEN = "a-test-token"

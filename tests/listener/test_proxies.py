@@ -1,8 +1,9 @@
-"""The shipped HAProxy and nginx configs, over TLS, in front of two replicas. Only names of the site are changed."""
+"""The shipped HAProxy and nginx configs, with TLS on both sides, before two replicas. Only names are changed."""
 
 import itertools
 import json
 import os
+import re
 import shutil
 import socket
 import ssl
@@ -17,17 +18,21 @@ from pathlib import Path
 import pytest
 import trustme
 
-from tests.support.fastly import ALWAYS, Stall
+from tests.support.fastly import ALWAYS, Reply, Stall, StandIn
 from tests.support.server import Endpoint, Server, read_response, rpc, tool_call, tool_reply
 from tests.support.waiting import wait_until
 
 SHIPPED = Path(__file__).parents[2] / "packaging" / "proxy"
 PUBLIC = {"Host": "mcp.example.com"}
-CONFIG = """
+GUIDE = Path(__file__).parents[2] / "docs" / "deployment.md"
+REPLICA = """
 [http]
 allow_hosts = ["mcp.example.com"]
 trusted_proxies = ["127.0.0.1"]
 drain_grace_seconds = 3
+tls_cert_file = "{0}/cert.pem"
+tls_key_file = "{0}/key.pem"
+tls_client_ca_file = "{0}/ca.pem"
 """
 NGINX_MAIN = """
 daemon off; pid nginx.pid; error_log stderr; events {}
@@ -46,8 +51,9 @@ def localize(name, changes):
     return text
 
 
-def haproxy(directory, port, replicas):
+def haproxy(directory, port, replicas, certificates):
     changes = {
+        "/etc/haproxy/fastlymcpd": certificates,
         "    user haproxy\n    group haproxy\n": "",
         "log /dev/log": "log stderr",
         ":::443 v4v6": f"127.0.0.1:{port}",
@@ -57,8 +63,9 @@ def haproxy(directory, port, replicas):
     return ["-db", "-f", directory / "haproxy.cfg"]
 
 
-def nginx(directory, port, replicas):
+def nginx(directory, port, replicas, certificates):
     changes = {
+        "/etc/nginx/fastlymcpd": certificates,
         "listen 443 ssl;\n    listen [::]:443": f"listen 127.0.0.1:{port}",
         "/etc/ssl/certs/mcp.example.com.pem": directory / "site.pem",
         "/etc/ssl/private/mcp.example.com.key": directory / "site.pem",
@@ -75,8 +82,26 @@ class Site:
     tokens: list  # for each replica, some that the proxy sends to it
 
 
+@pytest.fixture(scope="module")
+def certificates(tmp_path_factory):
+    """Made by the guide's commands."""
+    directory = tmp_path_factory.mktemp("certificates")
+    commands = re.search(r"```sh\n(new=.*?)```", GUIDE.read_text(), re.DOTALL)[1]
+    subprocess.run(["sh", "-ec", commands], cwd=directory, check=True, capture_output=True)
+    return directory
+
+
+@pytest.fixture(scope="module")
+def server(api, certificates):
+    with Server(api, config=REPLICA.format(certificates)) as server:
+        yield server
+        assert server.stop() == 0
+        assert server.records("internal_error") == []
+        assert "error: " not in server.stderr
+
+
 @pytest.fixture(params=[haproxy, nginx])
-def proxy_to(request, tmp_path):
+def proxy_to(request, tmp_path, certificates):
     """Starts the proxy in front of two replicas, and returns its Endpoint."""
     name = request.param.__name__
     if not (program := shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin")):
@@ -85,14 +110,16 @@ def proxy_to(request, tmp_path):
     authority.configure_trust(tls)
     authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(tmp_path / "site.pem")
 
-    def start(replicas):
+    def start(replicas, ready=True):
         with socket.create_server(("127.0.0.1", 0)) as free:
             port = free.getsockname()[1]
         addresses = {f"192.0.2.1{n}:8231": f"127.0.0.1:{replica.port}" for n, replica in enumerate(replicas, 1)}
-        proxy = stack.enter_context(subprocess.Popen([program, *request.param(tmp_path, port, addresses)]))
+        proxy = stack.enter_context(
+            subprocess.Popen([program, *request.param(tmp_path, port, addresses, certificates)])
+        )
         stack.callback(proxy.terminate)
         front = Endpoint(f"https://127.0.0.1:{port}/mcp", tls)
-        wait_until(lambda: proxy.poll() is not None or is_up(front))
+        wait_until(lambda: proxy.poll() is not None or is_up(front, ready))
         return front
 
     with ExitStack() as stack:
@@ -100,16 +127,16 @@ def proxy_to(request, tmp_path):
 
 
 @pytest.fixture
-def site(proxy_to, api, server):
+def site(proxy_to, api, server, certificates):
     """The first replica is the test's to end. The second is the module's."""
-    with Server(api, config=CONFIG) as first:
+    with Server(api, config=REPLICA.format(certificates)) as first:
         front = proxy_to([first, server])
         yield Site(front, [first, server], sort_tokens(api, front, [first, server]))
 
 
-def is_up(front):
+def is_up(front, ready):
     with suppress(ConnectionError):
-        return front.request("GET", "/readyz").status == 200
+        return front.request("GET", "/readyz").status == 200 or not ready
 
 
 def sort_tokens(api, front, replicas):
@@ -221,3 +248,13 @@ def test_the_proxy_passes_on_what_the_server_needs(proxy_to, server, api, token)
                 with connection.getresponse() as response:
                     assert any(b"notifications/progress" in line for line in response)
         assert server.wait_for("execution", tokenId=token.id, count=count)[-1]["outcome"] == "cancelled"
+
+
+def test_the_proxy_sends_no_token_to_a_replica_that_its_ca_did_not_certify(proxy_to, api, token):
+    serving = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    trustme.CA().issue_cert("replica.fastlymcpd.internal").configure_cert(serving)
+    with StandIn(ssl=serving) as impostor:
+        impostor.script(Reply(200, "ok"), times=ALWAYS)
+        front = proxy_to([Endpoint(impostor.url)] * 2, ready=False)
+        assert front.post(token, rpc("ping"), PUBLIC).status in (502, 503)
+        assert impostor.requests == []

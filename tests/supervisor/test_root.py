@@ -19,7 +19,7 @@ OURS = {
     "fastlymcpd.app": "options",
     "fastlymcpd.cli": "flags inline_credentials main streams supervise",
     "fastlymcpd.config": "api approval audit base changes credentials files hardening http identity load mistakes"
-    " output policy sandbox settings sources supervisor text",
+    " output policy sandbox settings sources supervisor text tls",
     "fastlymcpd.linux": "cgroup libc nftables prctl proc sockets systemd yama",
     "fastlymcpd.supervisor": "root",
     "fastlymcpd.supervisor.root": "cgroups firewall main ownership prepare privileges runtime source",

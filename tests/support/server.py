@@ -159,8 +159,8 @@ def _encode(token, message, headers):
 class Server(Endpoint):
     """`command` replaces `serve`; `port=None` passes no port flag; `popen` goes to Popen (`user=`, `cwd=`, ...)."""
 
-    def __init__(self, fastly, *flags, config="", env=None, command=("serve",), port=0, **popen):
-        super().__init__(None)
+    def __init__(self, fastly, *flags, config="", env=None, command=("serve",), port=0, tls=None, **popen):
+        super().__init__(None, tls)
         self._scratch = tempfile.TemporaryDirectory(prefix="fastlymcpd-")
         self.directory = Path(self._scratch.name)
         self.audit_path = self.directory / "audit.jsonl"

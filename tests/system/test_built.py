@@ -1,19 +1,19 @@
 """The files in dist/, checked on the host."""
 
-import ssl
-from tests.support.certificates import plain_certificates
-from tests.support.fastly import StandIn
 import ast
 import hashlib
 import importlib
 import json
 import re
+import ssl
 import subprocess
 
 import pytest
 from pkgbuild import checks
 from pkgbuild.common import CHECKOUT, RUNTIME, files_in
 
+from tests.support.certificates import plain_certificates
+from tests.support.fastly import StandIn
 from tests.system.packages import rpm_beside
 
 SHARE = "usr/share/fastlymcpd"

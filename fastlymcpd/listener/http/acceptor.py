@@ -7,6 +7,7 @@ accepted just before it was closed.
 import asyncio
 import logging
 import socket
+import ssl
 from collections.abc import Awaitable, Callable, Sequence
 
 from aiohttp import web
@@ -18,6 +19,7 @@ from yarl import URL
 from fastlymcpd.config.http import HttpSettings
 from fastlymcpd.linux.rlimit import file_limit
 from fastlymcpd.listener.http.connection import Connection, Refuse
+from fastlymcpd.listener.http.tls import handshake_refusal
 
 ACCEPTS_PER_PASS = 64
 ACCEPTS_AT_CLOSE = 4096
@@ -30,12 +32,18 @@ log = logging.getLogger(__name__)
 
 class Acceptor:
     def __init__(
-        self, sockets: Sequence[socket.socket], settings: HttpSettings, handler: Handler, refuse: Refuse
+        self,
+        sockets: Sequence[socket.socket],
+        settings: HttpSettings,
+        handler: Handler,
+        refuse: Refuse,
+        tls: ssl.SSLContext | None = None,
     ) -> None:
         self.settings = settings
         self.refuse = refuse
         self.closing = False
         self._sockets = list(sockets)
+        self._tls = tls
         self._loop = asyncio.get_running_loop()
         self._server = web.Server(handler, request_factory=self._make_request, handler_cancellation=True)
         self._max_connections = min(settings.max_connections, file_limit() // 2)
@@ -73,6 +81,8 @@ class Acceptor:
     async def abort(self) -> None:
         """Cuts every connection, which cancels its request."""
         self.stop_accepting(take_backlog=False)
+        for connection in list(self._open):
+            connection.abort()  # ends the handshakes, which the next line would wait for
         await asyncio.gather(*self._arriving)
         for connection in list(self._open):
             connection.abort()
@@ -104,7 +114,7 @@ class Acceptor:
             if full and not self._idle:
                 return self._pause(sock)  # the rest wait in the backlog
             try:
-                accepted, _ = sock.accept()
+                accepted, peer = sock.accept()
             except BlockingIOError:
                 return None
             except OSError as error:
@@ -118,18 +128,25 @@ class Acceptor:
                 oldest = next(iter(self._idle))
                 oldest.abort()
                 self.forget(oldest)
-            connection = Connection(self._server, self)
+            connection = Connection(self._server, self, accepted)
             self._open.add(connection)
             self._all_closed.clear()
-            arrival = self._loop.create_task(self._attach(connection, accepted))
+            arrival = self._loop.create_task(self._attach(connection, accepted, peer))
             self._arriving.add(arrival)
             arrival.add_done_callback(self._arriving.discard)
         return None
 
-    async def _attach(self, connection: Connection, accepted: socket.socket) -> None:
+    async def _attach(self, connection: Connection, accepted: socket.socket, peer: object) -> None:
+        handshake_seconds = self.settings.header_seconds if self._tls else None
+        if self._tls:
+            self.set_idle(connection, idle=True)  # so that one that stalls in its handshake makes room too
         try:
-            await self._loop.connect_accepted_socket(lambda: connection, accepted)
-        except OSError:
+            await self._loop.connect_accepted_socket(
+                lambda: connection, accepted, ssl=self._tls, ssl_handshake_timeout=handshake_seconds
+            )
+        except OSError as error:
+            if isinstance(error, ssl.SSLError):
+                self.refuse(handshake_refusal(error), peer, "")
             accepted.close()
             self.forget(connection)
 

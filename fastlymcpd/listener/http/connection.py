@@ -1,6 +1,7 @@
 """One HTTP connection: aiohttp's protocol, with limits on a client that is slow, silent or malformed."""
 
 import asyncio
+import socket
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Protocol
@@ -38,7 +39,7 @@ class Connection(web.RequestHandler):
     aiohttp has no public way to tell that a head has been parsed, so this reads its `_request_count` and `_messages`.
     """
 
-    def __init__(self, server: web.Server, owner: Owner) -> None:
+    def __init__(self, server: web.Server, owner: Owner, sock: socket.socket) -> None:
         super().__init__(
             server,
             loop=asyncio.get_running_loop(),
@@ -50,6 +51,7 @@ class Connection(web.RequestHandler):
             max_field_size=MAX_LINE_BYTES,
         )
         self._owner = owner
+        self._socket = sock
         self._raw_transport: asyncio.Transport | None = None  # aiohttp lets go of it before unsent data has left
         self._timer: asyncio.TimerHandle | None = None
         self._answered = 0
@@ -133,6 +135,9 @@ class Connection(web.RequestHandler):
     def abort(self) -> None:
         if self._raw_transport:
             self._raw_transport.abort()
+        else:  # there is no transport until a TLS handshake has ended
+            with suppress(OSError):
+                self._socket.shutdown(socket.SHUT_RDWR)
 
     @property
     def _is_idle(self) -> bool:
@@ -173,7 +178,7 @@ class Connection(web.RequestHandler):
         self._finished = self._head_refused = True
         if self.transport:
             self.transport.write("\r\n".join(lines).encode() + body)
-            with suppress(OSError):  # the client has gone
+            with suppress(OSError, NotImplementedError):  # the client has gone, or TLS has no half-close
                 self.transport.write_eof()
         self._wait(LINGER_SECONDS, self.abort)
 
@@ -182,9 +187,8 @@ class Connection(web.RequestHandler):
 
 
 def _malformed() -> Refusal:
-    return Refusal(
-        Category.HTTP_MALFORMED, "This is not a valid HTTP/1.1 request. The server speaks neither TLS nor HTTP/2."
-    )
+    message = "This is not a valid HTTP/1.1 request. The server speaks no HTTP/2, and TLS only with http.tls_cert_file."
+    return Refusal(Category.HTTP_MALFORMED, message)
 
 
 def _too_large() -> Refusal:

@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+import ssl
 import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -41,6 +42,7 @@ class ListenerParts:
     credentials: Credentials
     own_token: OwnToken | None  # None where each request brings its token
     sockets: Sequence[socket.socket]
+    tls: ssl.SSLContext | None
     metrics_socket: socket.socket | None
     toolbox: Toolbox
     client: FastlyClient
@@ -77,7 +79,9 @@ class Listener:
             clock=clock,
             why_not_ready=self._why_not_ready,
         )
-        self._http = Acceptor(parts.sockets, settings.http, self._guards.handle, self._guards.refuse_unparsed)
+        self._http = Acceptor(
+            parts.sockets, settings.http, self._guards.handle, self._guards.refuse_unparsed, parts.tls
+        )
         self._acceptors = [self._http]
         if parts.metrics_socket:
             self._acceptors.append(self._metrics_acceptor(parts.metrics_socket))

@@ -20,6 +20,7 @@ from fastlymcpd.config.files import DEFAULT_PATH, config_path
 from fastlymcpd.config.load import LoadedConfig, load_config
 from fastlymcpd.config.settings import Settings
 from fastlymcpd.config.sources import Override
+from fastlymcpd.config.tls import read_tls_files
 from fastlymcpd.supervisor.root.ownership import require_root_only
 
 UNIT_TOKEN_FILE = UNIT_CREDENTIALS / CredentialName.DEPLOYMENT_TOKEN
@@ -66,7 +67,7 @@ class ConfigSource:
             environ.pop("CREDENTIALS_DIRECTORY", None)
             settings = settings.model_copy(update={"http": settings.http.model_copy(update={"auth_token_file": file})})
         tokens = read_credentials(settings, environ, [CredentialName.DEPLOYMENT_TOKEN])
-        return replace(tokens, store=self.store_secrets(settings))
+        return replace(tokens, store=self.store_secrets(settings), tls=read_tls_files(settings.http, self._check_owner))
 
     def store_secrets(self, settings: Settings) -> StoreSecrets:
         from_systemd = [Path(named)] if (named := self.environ.get("CREDENTIALS_DIRECTORY")) else []
