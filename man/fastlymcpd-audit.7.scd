@@ -110,6 +110,9 @@ MESSAGE_ID=c328f01bb1c95c6aa8dc19657f9154f8, info.
 	the server does not know is "other". The routes under /changes/ have the methods
 	changes/show, changes/approve and changes/reject.
 
+*deploymentTokenName*
+	The name of the deployment token that was sent, if it has one.
+
 *validationCache*
 	How the token was checked: hit, miss or coalesced.
 
@@ -195,7 +198,8 @@ has ended. MESSAGE_ID=e69c2e690c9850749e10ccb6f201ab96, notice.
 	after that.
 
 *requestId*, *actor*, *tokenId*, *userId*, *customerId*
-	Who did it. An actor is user:ID, token:ID, principal:ID or root.
+	Who did it. An actor is subject:NAME, key:NAME, user:ID, token:ID, principal:ID
+	or root.
 
 *plannedBy*, *approvedBy*, *appliedBy*
 	The actors so far.
@@ -298,6 +302,25 @@ what to fix. The settings are in [http] and [identity].
 
 *key_duplicated*, *key_too_long*, *key_unexpanded*, *key_malformed* (400)
 	It is not one token of at most 4096 characters, or it is a _${VARIABLE}_.
+
+*sign_in_required*, *fastly_token_refused*, *named_key_rejected* (401)
+	The server has grants, and the caller sent nothing, a Fastly token of their own,
+	or a key that is not in [identity.keys].
+
+*access_token_wrong_issuer*, *access_token_wrong_audience*, *access_token_expired* (401)
+	The token's _iss_, _aud_ or _exp_.
+
+*access_token_invalid* (401)
+	It is not a JWT, is not signed by the provider, is not valid yet, or lacks a claim.
+
+*provider_unavailable* (503)
+	No cached key fits the token, and the provider's keys could not be fetched.
+
+*insufficient_scope*, *no_grant* (403)
+	oidc.scopes; no grant names the caller, or the provider left their groups out.
+
+*held_token_rejected* (503)
+	Fastly does not accept the grant's token. *fastlymcpd doctor* says why.
 
 *token_busy* (429)
 	max_in_flight_per_token.

@@ -19,8 +19,8 @@ process that holds no token and has no network. The daemon makes the snippet's
 calls, applies the operator's policy to them, and records them.
 
 The service listens on http://127.0.0.1:8231/mcp. Each request brings its
-caller's Fastly token, in a _Fastly-Key_ header. TLS is optional: see
-http.tls_cert_file.
+caller's Fastly token, in a _Fastly-Key_ header, unless the server holds the tokens
+and callers sign in. TLS is optional: see http.tls_cert_file.
 _/healthz_ and _/readyz_ answer health checks.
 
 # COMMANDS
@@ -35,6 +35,8 @@ _/healthz_ and _/readyz_ answer health checks.
 	Have the running supervisor read its config again, and wait for the outcome.
 	A new listener starts before the old one drains. If the config is wrong, or
 	the change needs a restart, the command fails and the old listener goes on.
+	It also reads the files of deployment tokens and held tokens again, which SIGHUP
+	can't do.
 
 *serve*
 	Run the listener in the foreground, without root. Each request brings its
@@ -81,17 +83,23 @@ _/healthz_ and _/readyz_ answer health checks.
 	prints one JSON object. Run as root, it does its trial execution as
 	*supervisor.user*, or as nobody if there is no such user; that user must be
 	able to run the program, its Python and Node. cgroup and nftables are off
-	while the service is not running.
+	while the service is not running. It also shows what Fastly last told the
+	service of each held token, and whether the provider's keys are loaded.
 
 *audit* [_filters_]
 	List the Fastly calls in the audit trail. See *AUDIT OPTIONS*. Torn lines and
 	lost records are counted on standard error. A large trail is sorted in
 	_$TMPDIR_.
 
-*reveal* [_wrapper_]
+*new-key* [*--json*] _name_
+	Make a named key, and print it once, with the line for [identity.keys]. Stores
+	nothing.
+
+*reveal* [*--caller* _name_] [_wrapper_]
 	Print the argument, or standard input, with every _{ENCRYPTED:...}_ wrapper
 	opened. Needs the token, or the key, that the wrappers were made with. Uses no
-	network. Values are put in as they are, without JSON escapes.
+	network. Values are put in as they are, without JSON escapes. With *--caller*
+	subject:_NAME_ or key:_NAME_, root opens those of a caller who signed in.
 
 With no command, the options choose the mode as fastly-mcp's do:
 
@@ -197,7 +205,7 @@ commands write their audit records to the journal, if the host has one.
 
 *--server* _url_
 	Have *changes* _id_, *approve* or *reject* ask that server, as the owner of the
-	token in *--token-file*. Plain HTTP is for loopback only.
+	Fastly token, named key or access token in *--token-file*. Plain HTTP is for loopback only.
 
 *--server-token-file* _file_
 	That server's deployment token, if it needs one.
@@ -242,6 +250,10 @@ The Fastly token is taken from the first of _Fastly-Key_, _Authorization: Bearer
 /tokens/self, or GET /current_user if that is forbidden, in which case its id is
 unknown. A token whose customer is unknown may search and inspect, but not
 execute. A rejection is cached for 10 s.
+
+Once there is a grant, _Authorization: Bearer_ holds a named key or an OAuth access
+token, and is never sent to Fastly. With [identity.oidc], a 401 points to
+_/.well-known/oauth-protected-resource_, which names the provider.
 
 _Fastly-MCP-Read-Only: true_ makes a request read-only. _false_ changes nothing.
 
@@ -396,7 +408,8 @@ counters. The usual process metrics describe the listener without its children.
 *1*
 	The tool returned an error, a change was not confirmed or not applied in full,
 	a reload failed, a wrapper did not open, the trail could not be read, or
-	*doctor* found a required protection off.
+	*doctor* found a required protection off, a bad held token or a provider that
+	does not answer.
 
 *2*
 	A mistake on the command line.
@@ -418,6 +431,7 @@ _/etc/fastlymcpd/config.toml_, _/etc/fastlymcpd/conf.d/\*.toml_
 
 _/etc/fastlymcpd/credentials/deployment-token_
 	If it exists, callers must send one of its lines as a bearer token. Mode 0600.
+	The start and *check-config* warn of a file beside it that nothing uses.
 
 _/etc/fastlymcpd/credentials/store-key_, _store-password_
 	If they exist, the store's key and PostgreSQL's password. Mode 0600.

@@ -20,7 +20,8 @@ An unknown key or a value of the wrong type is an error.
 applies it without losing a request. A setting marked "Restart" needs *systemctl
 restart* instead.
 
-The service, like *serve*, runs in remote mode: each request brings its token.
+The service, like *serve*, runs in remote mode: each request brings a Fastly
+token, or with [[identity.grants]] an access token or a named key.
 The one-token modes are *stdio*, *exec* and *--transport http*.
 
 # DROP-INS
@@ -80,8 +81,13 @@ Any other name that does not end in _.toml_ is skipped with a warning.
 *auth_token_file*
 	A file of deployment tokens, one to a line. Callers must send one as
 	_Authorization: Bearer_, beside _Fastly-Key_. Left out, the systemd credential
-	_deployment-token_ is used if there is one. Restart, also after a change to
-	the file.
+	_deployment-token_ is used if there is one. A line "_NAME_: _TOKEN_" gives its
+	token a name for the audit trail, of up to 31 letters, digits and \_.@-. A
+	reload reads the file again. Restart, to name another file or add the first.
+
+*require_auth_token* = false
+	Refuse to start or reload without a deployment token, so that a misnamed file
+	can't turn the check off.
 
 *tls_cert_file*
 	A PEM file: the certificate followed by its chain. With it and
@@ -139,11 +145,27 @@ token is familiar for an hour after it was last found valid.
 	The Fastly customer ids whose tokens are accepted. While it is empty, any
 	account's are.
 
+*oidc*
+	The provider that people sign in with, as a table; see below.
+
+*keys* = {}
+	Named keys, as the table [identity.keys]. *fastlymcpd new-key* prints each line:
+	a name, and the key's hash. While a key is replaced, its name can have a list of
+	hashes.
+
+*grants* = []
+	The Fastly tokens that the server holds, each a table as below.
+
+*allow_fastly_tokens* = false
+	Once there is a grant, callers' own Fastly tokens are refused. This accepts them
+	again, in _Fastly-Key_ only. A deployment token is asked only of those callers.
+
 *cache_seconds* = 60
 	How long a valid token goes unchecked; at most 60.
 
 *lookup_seconds* = 5
-	How long a check may wait, and then each of its requests may take.
+	How long a check may wait, and then each of its requests may take. Also how
+	long fetching the provider's keys may take.
 
 *max_lookups* = 64
 	Checks that run at once.
@@ -152,7 +174,7 @@ token is familiar for an hour after it was last found valid.
 	Checks that wait.
 
 *token_requests_per_second* = 200
-	Requests with one token.
+	Requests with one token, or of one person or key.
 
 *address_requests_per_second* = 500
 	Requests without a familiar token, from one address.
@@ -169,6 +191,62 @@ token is familiar for an hour after it was last found valid.
 *address_failures_per_minute* = 60
 	Checks that end in a rejection. Past it, that address gets no unfamiliar token
 	checked.
+
+# [identity.oidc]
+
+Access tokens must be JWTs that the provider signed with RSA, ECDSA or EdDSA.
+Clocks may differ by 30 s. The provider's keys are found by discovery, and fetched
+again every five minutes and when a token fits none: three times at once, and then
+every 5 s. If that fails, the listener keeps the keys that it has. A private CA
+goes in api.ca_file.
+
+*issuer*
+	The provider's URL, exactly as in a token's _iss_. Required. Plain HTTP is
+	accepted for loopback only.
+
+*resource*
+	The URL that clients connect to, such as "https://mcp.example.com/mcp".
+	Required. Its host counts as one of http.allow_hosts.
+
+*audience*
+	What a token's _aud_ must hold. Left out, it is the resource.
+
+*scopes* = []
+	Scopes that clients are told to ask for, and that a token must have, in _scope_
+	or _scp_. For one with a slash, its last part is enough.
+
+*subject_claim* = "sub"
+	The claim that names the person. Choose one that people can't edit.
+
+*groups_claim* = "groups"
+	The claim that lists their groups. Dots reach into objects, as in
+	"realm_access.roles".
+
+# [[identity.grants]]
+
+The first grant that names a caller chooses the Fastly token that acts for them. A
+caller whom none names gets a 403. Names are exact, and case counts.
+
+*subjects* = []
+	People, by subject_claim.
+
+*groups* = []
+	People, by any of their groups.
+
+*keys* = []
+	Names from [identity.keys].
+
+*token_file*
+	A file that holds the Fastly token, and that only its owner can read: root, for
+	the service. A reload reads it again, and fails if Fastly rejects a new token.
+
+*token_credential*
+	In place of token_file, the name of a systemd credential. Restart, also after a
+	change to the credential.
+
+*manage_access* = false
+	Let these callers make or change tokens, users, roles, invitations, the customer
+	and sudo, and send raw writes that match no method.
 
 # [policy]
 
@@ -205,14 +283,28 @@ method is an error.
 
 # [[policy.rules]]
 
-A rule needs customers or tokens, and at least one restriction. A call must pass
-the [policy] table and every rule that applies, so a rule grants nothing.
+A rule needs callers and at least one restriction. It applies to a caller whom any
+of its lists names. A call must pass the [policy] table and every rule that
+applies, so a rule grants nothing.
 
 *customers* = []
 	The customer ids that it applies to.
 
 *tokens* = []
-	The token ids that it applies to. A token's id is not its secret.
+	The token ids that it applies to. A token's id is not its secret. That of a
+	held token covers everyone whom it acts for.
+
+*users* = []
+	The Fastly user ids that it applies to, among callers who bring their own token.
+
+*subjects* = []
+	The people that it applies to, as in [[identity.grants]].
+
+*groups* = []
+	The groups that it applies to.
+
+*keys* = []
+	The named keys that it applies to.
 
 *read_only* = false
 	As in [policy].
@@ -243,9 +335,9 @@ always may.
 	the requester may, with that command.
 
 *approvers* = []
-	Each is user:_ID_, a Fastly user's id. They see, approve and reject the changes
-	of their own Fastly account that need approval. subject:_NAME_, group:_NAME_ and
-	key:_NAME_ are accepted, and match no caller who is known by a Fastly token.
+	Each is user:_ID_, a Fastly user's id, or subject:_NAME_, group:_NAME_ or
+	key:_NAME_. They see, approve and reject the changes of their own Fastly account
+	that need approval. For those who sign in, that is their grant's account.
 
 # [hardening]
 

@@ -52,6 +52,7 @@ async def listening(
             policy=parts.policy,
             approvals=parts.changes.approvals,
             protections=parts.protections,
+            wrapper_key=parts.wrapper_key,
         )
         listener = Listener(listener_parts)
         async with listener.serving():

@@ -15,6 +15,7 @@ from fastlymcpd.app.command_audit import with_command_audit
 from fastlymcpd.app.options import SHELL
 from fastlymcpd.audit.log import AuditLog
 from fastlymcpd.audit.sinks import open_sink
+from fastlymcpd.auth.keys import is_sign_in_token
 from fastlymcpd.broker.client import FastlyClient, Response, TransportError
 from fastlymcpd.broker.request.call import Request
 from fastlymcpd.catalog.model import Origin
@@ -26,7 +27,7 @@ from fastlymcpd.changes.view import View, brief_view, review_view
 from fastlymcpd.config.api import OriginUrl
 from fastlymcpd.config.base import MIB, UsageError
 from fastlymcpd.config.changes import SQLITE
-from fastlymcpd.config.credentials import CredentialName, read_credentials
+from fastlymcpd.config.credentials import read_deployment_tokens
 from fastlymcpd.config.settings import Settings
 
 SERVER_SECONDS = 60
@@ -102,9 +103,10 @@ class ServerReview:
         self._headers = {"Accept": "application/json", "Content-Type": "application/json"}
         if deployment_token_file:
             # Only the flag names it: this host's own deployment token is not for another server.
-            http = settings.http.model_copy(update={"auth_token_file": deployment_token_file})
-            found = read_credentials(settings.model_copy(update={"http": http}), {}, {CredentialName.DEPLOYMENT_TOKEN})
+            found = read_deployment_tokens(deployment_token_file)
             self._headers["Authorization"] = f"Bearer {found.deployment_tokens[0]}"
+        if is_sign_in_token(self._token):
+            self._headers["Authorization"], self._token = f"Bearer {self._token}", ""
 
     def show(self, change_id: str) -> View:
         return self._call("GET", change_id, "", None)

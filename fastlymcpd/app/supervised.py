@@ -42,9 +42,12 @@ async def _serve(config: channel.ListenerConfig, supervisor: socket.socket) -> N
         async def send_heartbeats() -> None:
             while True:
                 await asyncio.sleep(channel.HEARTBEAT_SECONDS)
-                await loop.sock_sendall(supervisor, _line(channel.Heartbeat(status=listener.status())))
+                beat = channel.Heartbeat(status=listener.status(), findings=listener.findings)
+                await loop.sock_sendall(supervisor, _line(beat))
 
-        ready = channel.Ready(protections=list(listener.protections), status=listener.status())
+        ready = channel.Ready(
+            protections=list(listener.protections), status=listener.status(), findings=listener.findings
+        )
         await loop.sock_sendall(supervisor, _line(ready))
         heartbeats = asyncio.create_task(send_heartbeats())
         try:

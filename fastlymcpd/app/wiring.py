@@ -1,6 +1,7 @@
 """Puts the parts together, the same way for every command that executes code."""
 
 import asyncio
+import logging
 import math
 import os
 import platform
@@ -21,7 +22,7 @@ from fastlymcpd.broker.client import FastlyClient
 from fastlymcpd.broker.policy import Policy
 from fastlymcpd.catalog.catalog import load_catalog
 from fastlymcpd.changes.changes import Changes
-from fastlymcpd.changes.store import open_store
+from fastlymcpd.changes.store import Store, StoreError, open_store, read_wrapper_key
 from fastlymcpd.config.credentials import Credentials
 from fastlymcpd.config.hardening import Layer, Protection
 from fastlymcpd.config.settings import Settings
@@ -42,6 +43,8 @@ from fastlymcpd.tools.shaping import Shaper, child_setup
 from fastlymcpd.tools.snippets import SnippetTools
 from fastlymcpd.tools.toolbox import Toolbox
 
+log = logging.getLogger(__name__)
+
 
 @dataclass(frozen=True, slots=True)
 class Parts:
@@ -52,6 +55,7 @@ class Parts:
     policy: Policy
     own_token: OwnToken | None  # None where each request brings its token
     protections: list[Protection]
+    wrapper_key: bytes | None  # for callers who sign in
 
 
 @asynccontextmanager
@@ -127,7 +131,16 @@ async def assemble(
         own_token = None if options.multi_user else OwnToken(client, credentials.api_token)
         if own_token:
             stack.push_async_callback(own_token.close)
-        yield Parts(toolbox, changes, client, audit, policy, own_token, protections)
+        wrapper_key = await _wrapper_key(store, settings, credentials) if credentials.held_tokens else None
+        yield Parts(toolbox, changes, client, audit, policy, own_token, protections, wrapper_key)
+
+
+async def _wrapper_key(store: Store, settings: Settings, credentials: Credentials) -> bytes | None:
+    try:
+        return await read_wrapper_key(store, settings.changes, os.environ, credentials.store)
+    except StoreError:
+        log.warning("without the store's key, wrappers are made with the held tokens, and end when those are rotated")
+        return None
 
 
 def _shields(settings: Settings, credentials: Credentials, options: RunOptions) -> Callable[[Caller], Shield | None]:

@@ -63,6 +63,7 @@ class McpRequest(Event):
     status: int
     outcome: Literal["completed", "disconnected"]
     duration_ms: int
+    deployment_token_name: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,12 +1,14 @@
-"""Reads the Fastly token, the deployment token and the read-only flag from a request's headers."""
+"""Reads the caller's token, the deployment token and the read-only flag from a request's headers."""
 
 import hashlib
 import hmac
 import re
 from collections.abc import Sequence
+from itertools import zip_longest
 
 from multidict import CIMultiDictProxy
 
+from fastlymcpd.auth.keys import is_key
 from fastlymcpd.auth.refusal import Category, Refusal
 
 MAX_KEY_CHARACTERS = 4096
@@ -39,10 +41,27 @@ def _well_formed(key: str, header: str) -> str:
         raise Refusal(Category.KEY_TOO_LONG, f"The {header} header is too long to be a Fastly API token.")
     if _PLACEHOLDER.fullmatch(key):
         raise Refusal(Category.KEY_UNEXPANDED, f"The {header} header {_UNEXPANDED}")
+    if is_key(key):
+        message = "That is a fastlymcpd key, and this server takes none: it has no identity.grants."
+        raise Refusal(Category.KEY_MALFORMED, message)
     if not _KEY.fullmatch(key):
         message = f"The {header} header must hold one Fastly API token, with no space, comma or non-ASCII character."
         raise Refusal(Category.KEY_MALFORMED, message)
     return key
+
+
+def bearer_token(headers: Headers) -> str:
+    """The caller's key or access token, or "" if it sent none."""
+    values = headers.getall("Authorization", ())
+    if len(values) > 1:
+        raise Refusal(Category.KEY_DUPLICATED, "The Authorization header is repeated. Send it once.")
+    token = _bearer(values[0]) if values else ""
+    if _PLACEHOLDER.fullmatch(token):
+        raise Refusal(Category.KEY_UNEXPANDED, f"The Authorization header {_UNEXPANDED}")
+    if token and not _KEY.fullmatch(token):
+        message = "The Authorization header must hold one token, with no space, comma or non-ASCII character."
+        raise Refusal(Category.KEY_MALFORMED, message)
+    return token
 
 
 def _bearer(authorization: str) -> str:
@@ -53,18 +72,19 @@ def _bearer(authorization: str) -> str:
 class DeploymentTokens:
     """The operator's own bearer tokens. Any one of them will do, so that they can be rotated."""
 
-    def __init__(self, tokens: Sequence[str]) -> None:
-        self._digests = [_digest(token) for token in tokens]
+    def __init__(self, tokens: Sequence[str], names: Sequence[str | None] = ()) -> None:
+        self._known = [(_digest(token or ""), name) for token, name in zip_longest(tokens, names)]
         self.required = bool(tokens)
 
-    def check(self, headers: Headers) -> None:
+    def check(self, headers: Headers) -> str | None:
+        """The name of the token that was sent, if it has one."""
         if not self.required:
-            return
+            return None
         values = headers.getall("Authorization", ())
         offered = _bearer(values[0]) if len(values) == 1 else ""
         digest = _digest(offered)
-        if sum(hmac.compare_digest(digest, known) for known in self._digests):
-            return
+        if names := [name for known, name in self._known if hmac.compare_digest(digest, known)]:
+            return names[0]
         if _PLACEHOLDER.fullmatch(offered):
             raise Refusal(Category.DEPLOYMENT_TOKEN, f"The Authorization header {_UNEXPANDED}")
         message = "Send this server's deployment token as Authorization: Bearer TOKEN. It is not your Fastly token."

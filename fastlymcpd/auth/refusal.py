@@ -4,6 +4,8 @@ from enum import StrEnum
 
 from mcp_types import INVALID_REQUEST, PARSE_ERROR
 
+from fastlymcpd.broker.caller import Principal
+
 _SERVER_ERROR = -32000  # JSON-RPC's code for a server's own errors
 
 
@@ -45,6 +47,17 @@ class Category(StrEnum):
     KEY_EXPIRED = "key_expired", 401
     VALIDATION_UNAVAILABLE = "validation_unavailable", 503
     CUSTOMER_NOT_ALLOWED = "customer_not_allowed", 403
+    SIGN_IN_REQUIRED = "sign_in_required", 401
+    FASTLY_TOKEN_REFUSED = "fastly_token_refused", 401
+    NAMED_KEY_REJECTED = "named_key_rejected", 401
+    ACCESS_TOKEN_INVALID = "access_token_invalid", 401
+    ACCESS_TOKEN_ISSUER = "access_token_wrong_issuer", 401
+    ACCESS_TOKEN_AUDIENCE = "access_token_wrong_audience", 401
+    ACCESS_TOKEN_EXPIRED = "access_token_expired", 401
+    PROVIDER_UNAVAILABLE = "provider_unavailable", 503
+    SCOPE_MISSING = "insufficient_scope", 403
+    NO_GRANT = "no_grant", 403
+    HELD_TOKEN_REJECTED = "held_token_rejected", 503
     READ_ONLY_MALFORMED = "read_only_header_malformed", 400
     METHOD_NOT_ALLOWED = "method_not_allowed", 405, _SERVER_ERROR
     BODY_TOO_LARGE = "body_too_large", 413
@@ -71,6 +84,8 @@ class Refusal(Exception):
         self.category = category
         self.retry_after_seconds = retry_after_seconds
         self.allow = allow  # the method that the path takes, for a 405
+        self.challenge: str | None = None  # for WWW-Authenticate, on a server with sign-in
+        self.principal: Principal | None = None  # who it was, if they proved that and were still refused
 
     def copy(self) -> "Refusal":
         """For raising again: an exception that is reused keeps every frame that it passed through."""

@@ -26,7 +26,7 @@ CacheUse = Literal["hit", "miss", "coalesced"]
 T = TypeVar("T")
 
 
-class _ExpiringCache(Generic[T]):
+class ExpiringCache(Generic[T]):
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
         self._entries: OrderedDict[bytes, tuple[T, float]] = OrderedDict()
@@ -55,9 +55,9 @@ class Identities:
         self._wall_clock = wall_clock
         self._hash_key = secrets.token_bytes(32)
         # The caches are separate, so that a stream of bad tokens can't evict good ones.
-        self._valid = _ExpiringCache[Identity](clock)
-        self._refused = _ExpiringCache[Refusal](clock)
-        self._familiar = _ExpiringCache[bool](clock)
+        self._valid = ExpiringCache[Identity](clock)
+        self._refused = ExpiringCache[Refusal](clock)
+        self._familiar = ExpiringCache[bool](clock)
         self._lookups: dict[bytes, asyncio.Task[Identity | Refusal]] = {}
         self._slots = asyncio.Semaphore(settings.max_lookups)
         self._address_failures, self._address_lookups, self._total_lookups = (

@@ -21,6 +21,17 @@ class Principal:
     key: str | None = None  # the name of the key that it sent
 
     @property
+    def signed_in(self) -> bool:
+        """Whether it is a person or a key. `token_id` is then that of a held token, which others may share."""
+        return bool(self.subject or self.key)
+
+    @property
+    def name(self) -> str:
+        """The one name that stays the same when its Fastly token is replaced."""
+        ids = {"subject": self.subject, "key": self.key, "user": self.user_id, "token": self.token_id}
+        return next((f"{kind}:{value}" for kind, value in ids.items() if value), f"principal:{self.id}")
+
+    @property
     def names(self) -> frozenset[str]:
         """Each way that an operator can name this principal, such as `group:cdn`."""
         ids = {"user": self.user_id, "token": self.token_id, "subject": self.subject, "key": self.key}
@@ -33,6 +44,7 @@ class Credential:
     """The Fastly API token that calls are sent with."""
 
     token: str = field(repr=False)
+    manages_access: bool = True  # it may make or change tokens, users and sudo; a held token only if its grant says so
 
 
 @dataclass(frozen=True, slots=True)

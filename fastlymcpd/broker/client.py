@@ -92,7 +92,7 @@ class FastlyClient:
 
     def __init__(self, settings: ApiSettings) -> None:
         self._origins = {Origin.API: settings.url, Origin.REALTIME: settings.realtime_url}
-        self._proxies = {origin: _proxy_for(URL(url)) for origin, url in self._origins.items()}
+        self._proxies = {origin: proxy_for(URL(url)) for origin, url in self._origins.items()}
         self._tls = tls_context(settings)
 
     async def __aenter__(self) -> Self:
@@ -229,7 +229,7 @@ def explain_tls(error: aiohttp.ClientSSLError) -> str:
     return f"TLS failed: {getattr(cause, 'reason', None) or 'the handshake was cut short'}"
 
 
-def _proxy_for(origin: URL) -> URL | None:
+def proxy_for(origin: URL) -> URL | None:
     """Read here because aiohttp's own `trust_env` also reads ~/.netrc. Plain HTTP, loopback only, is never proxied."""
     proxy = getproxies().get("https")
     if not proxy or origin.scheme != "https" or proxy_bypass(f"{origin.host}:{origin.port}"):

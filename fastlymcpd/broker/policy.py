@@ -22,6 +22,11 @@ _SERVICE_FIELD = re.compile(r"(?:^|\[)\s*services?(?:[._]?ids?)?(?:$|[\[\]])", r
 _SERVICE_IN_PATH = re.compile(r"/services?/\{(\w+)\}")
 _GOES_LIVE = (Effect.LIVE, Effect.IRREVERSIBLE)
 _UNMATCHED = "it matches no known method, so the rule can't judge it"
+# With these, a caller could turn a held token into access that is their own, or lock their colleagues out.
+_ACCESS_CLASSES = re.compile(
+    r"(Tokens|AutomationTokens|User|Sudo|Invitations|Iam\w+|ServiceAuthorizations|Customer)Api\."
+)
+_ACCESS_HINT = "The server holds this Fastly token for you. Tell the user; only the operator can set manage_access."
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,10 +123,13 @@ class Policy:
         return str(refusal) if refusal else None
 
     def judge_operation(self, operation: Operation, caller: Caller) -> Verdict:
-        return Verdict(next(filter(None, (rule.refuse_operation(operation) for rule in self._rules(caller))), None))
+        refusal = _refuse_access(operation.name, operation, caller) if operation.writes else None
+        refusals = (rule.refuse_operation(operation) for rule in self._rules(caller))
+        return Verdict(refusal or next(filter(None, refusals), None))
 
     def judge(self, call: Call, caller: Caller) -> Verdict:
-        return Verdict(next(filter(None, (rule.refuse_call(call) for rule in self._rules(caller))), None))
+        refusal = _refuse_access(call.name, call.operation, caller) if call.writes else None
+        return Verdict(refusal or next(filter(None, (rule.refuse_call(call) for rule in self._rules(caller))), None))
 
     def approval_needed(self, caller: Caller, writes: Iterable[tuple[Call, Effect]]) -> str:
         """Why a change that makes these writes needs approval, or "" if it needs none."""
@@ -141,12 +149,22 @@ class Policy:
             yield _CALLER_READ_ONLY
 
 
+def _refuse_access(name: str, write: Operation | None, caller: Caller) -> Refused | None:
+    if caller.credential is None or caller.credential.manages_access or (write and not _ACCESS_CLASSES.match(name)):
+        return None
+    why = "it changes" if write else "it matches no known method, so it could change"
+    return Refused(name, "identity.grants.manage_access", f"{why} tokens, users or their access", _ACCESS_HINT)
+
+
 def _may_name(rule: RuleSettings, caller: Caller) -> bool:
     """An id that Fastly would not tell could be any, so its caller is held to every rule that goes by such ids."""
-    return any(
-        listed and (known is None or known in listed)
-        for known, listed in ((caller.principal.customer_id, rule.customers), (caller.principal.token_id, rule.tokens))
-    )
+    principal = caller.principal
+    ids = [(principal.customer_id, rule.customers), (principal.token_id, rule.tokens)]
+    # An automation token is known to have no user, and a caller who signed in is not the held token's user.
+    if principal.user_id or not (principal.token_id or principal.signed_in):
+        ids.append((principal.user_id, rule.users))
+    by_id = any(listed and (known is None or known in listed) for known, listed in ids)
+    return by_id or (principal.signed_in and not rule.names.isdisjoint(principal.names))
 
 
 def _has_service_in_path(operation: Operation) -> bool:

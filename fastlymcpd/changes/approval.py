@@ -61,6 +61,10 @@ class Approvals:
             return True
         return bool(change.needs_approval) and self._is_approver(actor, change)
 
+    def is_listed(self, actor: Actor) -> bool:
+        """Whether `approvers` names the actor or one of their groups."""
+        return not {actor.id, *(f"group:{group}" for group in actor.groups)}.isdisjoint(self._settings.approvers)
+
     def is_approved(self, change: Change) -> bool:
         """Whether these exact requests were approved, by someone who may under today's settings."""
         approval = change.approval
@@ -145,7 +149,7 @@ class Approvals:
 
     def _is_approver(self, actor: Actor, change: Change) -> bool:
         same_account = actor.customer_id is not None and actor.customer_id == change.author.customer_id
-        return same_account and actor.user_id is not None and f"user:{actor.user_id}" in self._settings.approvers
+        return same_account and self.is_listed(actor)
 
     async def _open_form(self, change: Change, caller: Caller) -> Question:
         """It replaces any form that was open."""
@@ -190,7 +194,9 @@ class NotAllowed(ChangeError):
 
 
 def _same_person(one: Actor, other: Actor) -> bool:
-    pairs = ((one.id, other.id), (one.user_id, other.user_id), (one.token_id, other.token_id))
+    pairs = [(one.id, other.id), (one.user_id, other.user_id)]
+    if not all(each.subject or each.key for each in (one, other)):  # those who sign in may share a held token
+        pairs.append((one.token_id, other.token_id))
     return any(mine is not None and mine == theirs for mine, theirs in pairs)
 
 

@@ -148,7 +148,7 @@ class Changes:
         actor = actor_of(caller)
         author = None if caller.operator else actor.id
         found = await self.store.recent(author=author, service=service, since=since, limit=MAX_LISTED + 1)
-        if actor.customer_id and actor.id in self._settings.approval.approvers:
+        if actor.customer_id and self.approvals.is_listed(actor):
             others = await self.store.recent(
                 customer=actor.customer_id, service=service, since=since, limit=MAX_SCANNED
             )

@@ -24,9 +24,16 @@ class ChangeError(Exception):
 def actor_of(caller: Caller) -> Actor:
     """A person stays the same actor when their token is replaced."""
     principal = caller.principal
-    ids = (("user", principal.user_id), ("token", principal.token_id), ("principal", principal.id))
-    name = ROOT.id if caller.operator else next(f"{kind}:{value}" for kind, value in ids if value)
-    return Actor(id=name, token_id=principal.token_id, user_id=principal.user_id, customer_id=principal.customer_id)
+    return Actor(
+        id=ROOT.id if caller.operator else principal.name,
+        token_id=principal.token_id,
+        user_id=principal.user_id,
+        customer_id=principal.customer_id,
+        subject=principal.subject,
+        login=principal.login,
+        key=principal.key,
+        groups=list(principal.groups),
+    )
 
 
 def audit_change(audit: AuditLog, change: Change, action: Action, actor: Actor, request_id: str | None) -> None:

@@ -46,10 +46,19 @@ class StepState(StrEnum):
 class Actor(BaseModel):
     """Someone who planned, approved or applied a change."""
 
-    id: str  # `user:ID`, `token:ID`, `principal:ID` or `root`
+    id: str  # `subject:NAME`, `key:NAME`, `user:ID`, `token:ID`, `principal:ID` or `root`
     token_id: str | None = None
     user_id: str | None = None
     customer_id: str | None = None
+    subject: str | None = None
+    login: str | None = None
+    key: str | None = None
+    groups: list[str] = []
+
+    @property
+    def label(self) -> str:
+        """For people to read: a subject is often an opaque id."""
+        return f"{self.id} ({self.login})" if self.login and self.login != self.subject else self.id
 
 
 class InVersion(BaseModel):

@@ -52,10 +52,10 @@ def brief_view(change: Change) -> View:
         origin=change.origin,
         created=_time(change.created),
         undoes=change.undoes,
-        plannedBy=change.author.id,
-        approvedBy=change.approval and change.approval.by.id,
-        rejectedBy=change.rejected_by and change.rejected_by.id,
-        appliedBy=change.applied_by and change.applied_by.id,
+        plannedBy=change.author.label,
+        approvedBy=change.approval and change.approval.by.label,
+        rejectedBy=change.rejected_by and change.rejected_by.label,
+        appliedBy=change.applied_by and change.applied_by.label,
     )
 
 

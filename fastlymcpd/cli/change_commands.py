@@ -34,7 +34,9 @@ def add_yes_flag(parser: ArgumentParser) -> None:
 
 
 def add_server_flags(parser: ArgumentParser) -> None:
-    parser.add_argument("--server", metavar="URL", help="ask this server, as the owner of --token-file")
+    parser.add_argument(
+        "--server", metavar="URL", help="ask this server, with the Fastly token, key or access token in --token-file"
+    )
     parser.add_argument("--server-token-file", type=Path, metavar="FILE", help="the server's deployment token")
 
 

@@ -1,5 +1,6 @@
 """`fastlymcpd check-config`: are the settings valid? What the host can give is `doctor`'s question."""
 
+import logging
 import os
 from argparse import Namespace
 
@@ -12,7 +13,9 @@ from fastlymcpd.config.base import ConfigError
 from fastlymcpd.config.credentials import read_credentials
 from fastlymcpd.config.tls import read_tls_files
 from fastlymcpd.listener.http.tls import server_context
-from fastlymcpd.supervisor.root.source import ConfigSource
+from fastlymcpd.supervisor.root.source import UNIT_TOKEN_FILE, ConfigSource
+
+log = logging.getLogger(__name__)
 
 
 def run(args: Namespace) -> int:
@@ -20,9 +23,10 @@ def run(args: Namespace) -> int:
     source = ConfigSource.for_inspection(args.config, os.environ, overrides(args))
     loaded = source.load()
     settings = loaded.settings
-    if source.root_only:
-        source.credentials(settings)
-    read_credentials(settings, os.environ, inline=inline)
+    # Only a warning: a drop-in may load the token, and this command would not see it.
+    if source.root_only and not source.credentials(settings).deployment_tokens and settings.http.require_auth_token:
+        log.warning("http.require_auth_token is set and %s is missing, so the service may not start", UNIT_TOKEN_FILE)
+    source.with_held_tokens(read_credentials(settings, os.environ, inline=inline), settings, files_only=True)
     if error := source.store_secrets(settings).error:
         raise ConfigError(error)
     if tls := read_tls_files(settings.http):

@@ -3,12 +3,20 @@
 import logging
 import os
 from argparse import Namespace
+from dataclasses import replace
 
 from fastlymcpd.app.options import RunOptions
 from fastlymcpd.cli.flags import overrides
 from fastlymcpd.cli.inline_credentials import INLINE, take_inline_credentials
 from fastlymcpd.config.base import ConfigError
-from fastlymcpd.config.credentials import CredentialName, Credentials, RawCredential, read_credentials
+from fastlymcpd.config.credentials import (
+    CredentialName,
+    Credentials,
+    RawCredential,
+    read_credentials,
+    read_held_tokens,
+    require_deployment_token,
+)
 from fastlymcpd.config.load import load_config
 from fastlymcpd.config.settings import Settings
 
@@ -29,7 +37,16 @@ def configure(args: Namespace) -> tuple[Settings, Credentials]:
         if name in options.credentials and given.text:
             log.warning("%s can leak to other processes; prefer %s", given.source, INLINE[name].instead)
     usable = {name: given for name, given in inline.items() if given.text}
-    return settings, read_credentials(settings, os.environ, options.credentials, usable)
+    credentials = read_credentials(settings, os.environ, options.credentials, usable)
+    if options.serves_http:
+        require_deployment_token(settings, credentials)
+    if options.multi_user:
+        credentials = replace(credentials, held_tokens=read_held_tokens(settings.identity.grants, os.environ))
+    elif options.serves_http and settings.identity.grants:
+        raise ConfigError(
+            "--transport http lets every caller use one token, whatever identity.grants says. Use `serve`."
+        )
+    return settings, credentials
 
 
 def _check_remote(settings: Settings, inline: dict[CredentialName, RawCredential]) -> None:

@@ -1,4 +1,4 @@
-"""`fastlymcpd doctor`: which protections this host gives. Exits 1 when a required one is off."""
+"""`fastlymcpd doctor`: which protections this host gives. Exits 1 when a required one is off, or sign-in is broken."""
 
 import json
 import os
@@ -22,15 +22,19 @@ def run(args: Namespace) -> int:
     # The config names a program to run, so root checks who can write it.
     found = diagnose(ConfigSource.for_inspection(args.config, os.environ, overrides(args)), run_trial)
     protections, missing, pid = found.protections, found.missing, found.service_pid
+    ok = not missing and all(each.ok for each in found.findings)
     if args.json:
         rows = [asdict(each) | {"required": each.layer in found.required} for each in protections]
-        print(json.dumps({"ok": not missing, "servicePid": pid, "protections": rows}, indent=2))
+        sign_in = {"signIn": [asdict(each) for each in found.findings]} if found.findings else {}
+        print(json.dumps({"ok": ok, "servicePid": pid, "protections": rows} | sign_in, indent=2))
     else:
         print(f"The service is running (pid {pid})." if pid else "The service is not running.")
         print(*(_describe(each) for each in protections), sep="\n")
+        for finding in found.findings:
+            print(f"{'ok ' if finding.ok else 'BAD'}  {finding}")
         if missing:
             print(f"Required by hardening.require, but off: {', '.join(missing)}")
-    return 1 if missing else 0
+    return 0 if ok else 1
 
 
 def _describe(protection: Protection) -> str:

@@ -51,6 +51,7 @@ COMMANDS = {
     "check-config": Command("check the settings", REMOTE),
     "doctor": Command("show which protections this host gives", REMOTE),
     "audit": Command("read the audit trail", SHELL),
+    "new-key": Command("make a named key for a caller, and print the line to configure", None),
     "reveal": Command("decrypt a wrapper with your own token", SHELL),
 }
 

@@ -17,7 +17,7 @@ def _is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
-def _origin(url: str) -> str:
+def origin_url(url: str) -> str:
     parts = urlsplit(url)
     if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
         raise ValueError("must be a URL such as https://api.fastly.com")
@@ -34,7 +34,7 @@ def _origin(url: str) -> str:
     return f"{parts.scheme}://{parts.netloc}"
 
 
-OriginUrl = Annotated[str, AfterValidator(_origin)]
+OriginUrl = Annotated[str, AfterValidator(origin_url)]
 
 
 class ApiSettings(Section):

@@ -76,6 +76,7 @@ class HttpSettings(Section):
     trusted_proxies: list[Annotated[str, AfterValidator(_network)]] = Field(default_factory=list)
     response_mode: Literal["auto", "json", "sse"] = "auto"
     auth_token_file: FilePath | None = None
+    require_auth_token: bool = False
     tls_cert_file: FilePath | None = None
     tls_key_file: FilePath | None = None
     tls_client_ca_file: FilePath | None = None

@@ -18,6 +18,7 @@ _TYPES = {
     "list_type": 'must be a list, such as ["a", "b"]',
     "tuple_type": 'must be a list, such as ["a", "b"]',
     "model_type": "must be a table, with its keys under a [header]",
+    "dict_type": "must be a table, with its keys under a [header]",
     "missing": "is required here",
 }
 

@@ -5,6 +5,7 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, Field, Strict, model_validator
 
 from fastlymcpd.config.base import Section
+from fastlymcpd.config.identity import NamedCallers
 
 
 def _not_empty(entries: tuple[str, ...]) -> tuple[str, ...]:
@@ -27,16 +28,20 @@ class Restrictions(Section):
     approve_above_services: Annotated[int, Field(ge=0)] | None = None
 
 
-class RuleSettings(Restrictions):
+class RuleSettings(Restrictions, NamedCallers):
     """One [[policy.rules]] table: further restrictions for the callers that it names."""
 
     customers: Ids = ()
     tokens: Ids = ()
+    users: Ids = ()
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
-        if not (self.customers or self.tokens):
-            raise ValueError("a rule needs `customers` or `tokens`, the ids of the callers that it is for")
+        if not (self.customers or self.tokens or self.users or self.names):
+            raise ValueError(
+                "a rule needs `customers` or `tokens` or `users`, the ids of the callers that it is for, "
+                "or their `subjects`, `groups` or `keys`"
+            )
         needs_approval = self.approve or self.approve_above_services is not None
         if not (self.read_only or self.allow or self.deny or self.services or needs_approval):
             raise ValueError(

@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field, TypeAdapter
 
 from fastlymcpd.config.credentials import Credentials
 from fastlymcpd.config.hardening import Protection
+from fastlymcpd.config.identity import Finding
 from fastlymcpd.config.settings import Settings
 
 DRAIN = signal.SIGTERM  # The service is stopping.
@@ -38,12 +39,14 @@ class Ready(BaseModel, frozen=True):
     kind: Literal["ready"] = "ready"
     protections: list[Protection]
     status: str
+    findings: list[Finding] = []
 
 
 class Heartbeat(BaseModel, frozen=True):
     """Sent from the listener's event loop, so it stops if that loop hangs."""
 
     kind: Literal["beat"] = "beat"
+    findings: list[Finding] = []
     status: str
 
 

@@ -1,11 +1,14 @@
 """How other commands talk to a running supervisor: `reload` uses its socket, and `doctor` reads its record."""
 
 import socket
+from contextlib import suppress
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
 from fastlymcpd.config.hardening import Protection
+from fastlymcpd.config.identity import Finding
+from fastlymcpd.supervisor.root.rotation import read_fresh_tokens
 from fastlymcpd.supervisor.root.runtime import CONTROL_SOCKET, RECORD, is_running
 
 RELOADED = "reloaded"
@@ -17,6 +20,7 @@ class ServiceRecord(BaseModel, frozen=True):
     pid: int
     uid: int
     protections: list[Protection]
+    findings: list[Finding] = []
 
 
 def running_service(path: Path) -> ServiceRecord | None:
@@ -28,10 +32,14 @@ def running_service(path: Path) -> ServiceRecord | None:
 
 
 def request_reload(path: Path) -> str | None:
-    """Connecting is the whole request, so the supervisor parses nothing. Returns why the reload failed, if it did."""
+    """Connecting is the request, and the tokens that were read anew follow. Returns why it failed, if it did."""
+    tokens = read_fresh_tokens(path)
     with socket.socket(socket.AF_UNIX) as connection:
         try:
             connection.connect(str(path / CONTROL_SOCKET))
+            with suppress(BrokenPipeError):  # it has answered already
+                connection.sendall(tokens.model_dump_json().encode() if tokens else b"")
+                connection.shutdown(socket.SHUT_WR)
             with connection.makefile(encoding="utf-8") as stream:
                 answer = stream.read()
         except PermissionError:

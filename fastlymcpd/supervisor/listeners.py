@@ -13,7 +13,9 @@ from pydantic import ValidationError
 
 from fastlymcpd import __version__
 from fastlymcpd.config.changes import SERVICE_STATE_DIRECTORY
+from fastlymcpd.config.credentials import Credentials
 from fastlymcpd.config.hardening import Layer, Protection
+from fastlymcpd.config.identity import Finding
 from fastlymcpd.config.settings import Settings
 from fastlymcpd.linux import yama
 from fastlymcpd.linux.cgroup import Cgroup
@@ -37,6 +39,7 @@ class ListenerProcess:
         self.set_deadline("start", config.settings.supervisor.start_seconds, now)
         self.protections: list[Protection] | None = None  # Known once it is ready.
         self.status = ""
+        self.findings: list[Finding] = []
         self.start_error: str | None = None
         self.kill_reason: str | None = None
         self._partial_line = b""
@@ -89,6 +92,8 @@ class ListenerProcess:
             self._partial_line = b""
             self._kill("sent an oversized report")
         for report in reports:
+            if isinstance(report, channel.Ready | channel.Heartbeat):
+                self.findings = report.findings
             match report:
                 case channel.Ready():
                     self.protections, self.status = report.protections, report.status
@@ -122,13 +127,13 @@ class Listeners:
         self._cgroups_to_remove: list[Cgroup] = []
         self.alive: dict[int, ListenerProcess] = {}
 
-    def start(self, settings: Settings, now: float) -> ListenerProcess:
+    def start(self, settings: Settings, credentials: Credentials, now: float) -> ListenerProcess:
         """Raises OSError."""
         host = self._host
         cgroup = cgroups.create(host.cgroup_tree, f"listener-{next(self._numbers)}") if host.cgroup_tree else None
         config = channel.ListenerConfig(
             settings=settings,
-            credentials=host.credentials,
+            credentials=credentials,
             http_descriptors=[each.fileno() for each in host.http_sockets],
             metrics_descriptor=host.metrics_socket.fileno() if host.metrics_socket else None,
             cgroup=cgroup.path if cgroup else None,

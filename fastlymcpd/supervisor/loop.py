@@ -11,7 +11,6 @@ import time
 from collections.abc import Callable
 
 from fastlymcpd.config.base import ConfigError
-from fastlymcpd.config.hardening import Protection
 from fastlymcpd.config.settings import Settings
 from fastlymcpd.supervisor import channel
 from fastlymcpd.supervisor.control import ServiceRecord
@@ -57,7 +56,7 @@ class Supervisor:
     def __init__(
         self, source: ConfigSource, host: PreparedHost, listeners: Listeners, clock: Callable[[], float]
     ) -> None:
-        self._config = ConfigReloader(source, host.settings)
+        self._config = ConfigReloader(source, host.settings, host.credentials)
         self._host = host
         self._listeners = listeners
         self._clock = clock
@@ -66,6 +65,7 @@ class Supervisor:
         self._settings = host.settings
         self._booting: ListenerProcess | None = None
         self._serving: ListenerProcess | None = None
+        self._record: ServiceRecord | None = None
         self._backoff_seconds = 0.0
         self._next_start = clock()
         self._has_served = self._stopping = False
@@ -97,41 +97,48 @@ class Supervisor:
 
     def _start_listener_if_due(self) -> None:
         if self._serving and self._reloads.requested:
-            self._reloads.begin()
+            fresh = self._reloads.begin()
             try:
                 if len(self._listeners.alive) >= MAX_LISTENERS:
                     raise ConfigError("Too many old listeners are still draining. Try again when they are done.")
-                settings = self._config.read()
-                self._booting = self._listeners.start(settings, self._clock())
+                settings, credentials = self._config.read(fresh)
+                self._booting = self._listeners.start(settings, credentials, self._clock())
             except (ConfigError, OSError) as error:
                 self._reloads.finish(str(error))
         elif not self._serving and self._clock() >= self._next_start:
             try:
-                self._booting = self._listeners.start(self._settings, self._clock())
+                self._booting = self._listeners.start(self._settings, self._config.credentials, self._clock())
             except OSError as error:
                 raise BootFailure(f"The listener can't be started: {error}") from error
 
     def _watch(self, listener: ListenerProcess) -> None:
         answered = listener.read()
         if listener is self._booting and listener.protections is not None:
-            self._promote(listener, listener.protections)
+            self._promote(listener)
         if listener is self._serving and answered:
             listener.set_deadline("answer", self._settings.supervisor.hang_seconds, self._clock())
             self._notifier.feed_watchdog()
+            self._publish(listener)
         listener.enforce_deadline(self._clock())
 
-    def _promote(self, listener: ListenerProcess, protections: list[Protection]) -> None:
+    def _promote(self, listener: ListenerProcess) -> None:
         if self._serving:
             self._drain(self._serving, channel.HAND_OVER)
         self._booting, self._serving, self._settings = None, listener, listener.settings
         self._has_served = True
-        if self._host.runtime:
-            record = ServiceRecord(pid=os.getpid(), uid=os.getuid(), protections=protections)
-            self._host.runtime.publish(record.model_dump_json().encode())
+        self._publish(listener)
         if self._reloads.in_progress:
+            self._config.commit()
             self._reloads.finish(None)
         else:
             self._notifier.ready()
+
+    def _publish(self, listener: ListenerProcess) -> None:
+        protections = listener.protections or []
+        record = ServiceRecord(pid=os.getpid(), uid=os.getuid(), protections=protections, findings=listener.findings)
+        if self._host.runtime and record != self._record:
+            self._host.runtime.publish(record.model_dump_json().encode())
+        self._record = record
 
     def _drain(self, listener: ListenerProcess, how: signal.Signals) -> None:
         listener.signal(how)
@@ -176,6 +183,7 @@ class Supervisor:
         parts = [f"Serving: {self._serving.status}"]
         if off := [each.layer for each in self._serving.protections or () if not each.on]:
             parts.append(f"off: {', '.join(off)}")
+        parts += [str(each) for each in self._serving.findings if not each.ok]
         if self._reloads.last_failure:
             parts.append(f"the last reload failed: {self._reloads.last_failure}")
         return "; ".join(parts)

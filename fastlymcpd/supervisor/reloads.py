@@ -2,15 +2,26 @@
 
 import logging
 import socket
+from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 from operator import attrgetter
 from pathlib import Path
 
-from fastlymcpd.config.base import ConfigError
-from fastlymcpd.config.credentials import STORE_KEY, STORE_PASSWORD, UNIT_CREDENTIALS
+from pydantic import ValidationError
+
+from fastlymcpd.config.base import MIB, ConfigError
+from fastlymcpd.config.credentials import (
+    STORE_KEY,
+    STORE_PASSWORD,
+    UNIT_CREDENTIALS,
+    Credentials,
+    require_deployment_token,
+)
 from fastlymcpd.config.settings import Settings
 from fastlymcpd.supervisor.control import RELOADED
 from fastlymcpd.supervisor.notify import Notifier
+from fastlymcpd.supervisor.root.rotation import FreshTokens
 from fastlymcpd.supervisor.root.runtime import MAX_WAITING_RELOADS
 from fastlymcpd.supervisor.root.source import UNIT_TOKEN_FILE, ConfigSource
 
@@ -21,27 +32,39 @@ RESTART_SETTINGS = (
     *("metrics.port", "supervisor.user", "supervisor.blocked_addresses", "supervisor.block_forwarded"),
     *("changes.store", "changes.key_file", "changes.password_file"),
 )
+MAX_REQUEST_BYTES = 4 * MIB
+REQUEST_SECONDS = 2
 
 log = logging.getLogger(__name__)
 
 
 class ConfigReloader:
-    def __init__(self, source: ConfigSource, initial: Settings) -> None:
+    def __init__(self, source: ConfigSource, initial: Settings, credentials: Credentials) -> None:
         self._source = source
         self._initial = initial
+        self.credentials = credentials  # those of the listener that serves
         # The service user can't read a credential's file, but can usually see that it was replaced or edited.
-        configured = (initial.http.auth_token_file, initial.changes.key_file, initial.changes.password_file)
-        files = [
-            *filter(None, (*configured, *initial.http.tls_files)),
-            UNIT_TOKEN_FILE,
-            UNIT_CREDENTIALS / STORE_KEY,
-            UNIT_CREDENTIALS / STORE_PASSWORD,
-        ]
-        self._credential_files = {file: _inode_and_mtime(file) for file in files}
+        configured = (initial.changes.key_file, initial.changes.password_file, *initial.http.tls_files)
+        files = [*filter(None, configured), UNIT_CREDENTIALS / STORE_KEY, UNIT_CREDENTIALS / STORE_PASSWORD]
+        self._restart_files = _versions(files)
+        self._token_files = _versions(_token_files(initial))
+        self._pending = credentials, self._token_files
 
-    def read(self) -> Settings:
-        """The settings as they are now. Raises ConfigError if they are wrong, or only a restart can apply them."""
+    def read(self, fresh: FreshTokens | None) -> tuple[Settings, Credentials]:
+        """The settings and tokens as they are now. Raises ConfigError if they are wrong, or need a restart.
+
+        `fresh` is None after a SIGHUP, when nobody could read the tokens again.
+        """
         settings = self._source.settings()
+        if fresh and fresh.error:
+            raise ConfigError(fresh.error)
+        offered = fresh.credentials if fresh else Credentials()
+        held = self.credentials.held_tokens | offered.held_tokens
+        reread = {Path(source) for source in offered.held_tokens}
+        if offered.deployment_tokens:
+            reread.add(settings.http.auth_token_file or UNIT_TOKEN_FILE)
+        token_files = _versions(_token_files(settings))
+        watched = self._restart_files | {file: was for file, was in self._token_files.items() if file in token_files}
         changes = [
             name.replace("bind_host", "host")
             for name in RESTART_SETTINGS
@@ -49,12 +72,38 @@ class ConfigReloader:
         ]
         changes += [
             f"the credential in {file}"
-            for file, at_start in self._credential_files.items()
-            if _inode_and_mtime(file) != at_start
+            for file, was in watched.items()
+            if file not in reread and _inode_and_mtime(file) != was
         ]
+        sources = dict.fromkeys(grant.source for grant in settings.identity.grants)
+        changes += [f"the held token in {source}" for source in sources if source not in held]
         if changes:
             raise ConfigError(f"A change of {' and '.join(changes)} needs a restart: systemctl restart fastlymcpd.")
-        return settings
+        deployment = offered if offered.deployment_tokens else self.credentials
+        credentials = replace(
+            self.credentials,
+            deployment_tokens=deployment.deployment_tokens,
+            deployment_token_names=deployment.deployment_token_names,
+            held_tokens={source: held[source] for source in sources},
+        )
+        require_deployment_token(settings, credentials)
+        self._pending = credentials, token_files
+        in_use = self.credentials.held_tokens.values()
+        marked = {source: replace(held[source], is_new=held[source] not in in_use) for source in sources}
+        return settings, replace(credentials, held_tokens=marked)
+
+    def commit(self) -> None:
+        """What was last read is now served."""
+        self.credentials, self._token_files = self._pending
+
+
+def _token_files(settings: Settings) -> Iterable[Path]:
+    held = (grant.token_file for grant in settings.identity.grants)
+    return filter(None, (settings.http.auth_token_file, UNIT_TOKEN_FILE, *held))
+
+
+def _versions(files: Iterable[Path]) -> dict[Path, tuple[int, int] | None]:
+    return {file: _inode_and_mtime(file) for file in files}
 
 
 def _inode_and_mtime(file: Path) -> tuple[int, int] | None:
@@ -72,6 +121,7 @@ class ReloadRequests:
         self._notifier = notifier
         self._waiting: list[socket.socket] = []
         self._current: list[socket.socket] = []
+        self._fresh: FreshTokens | None = None
         self.requested = False
         self.in_progress = False
         self.last_failure: str | None = None
@@ -79,16 +129,21 @@ class ReloadRequests:
     def accept(self, control: socket.socket) -> None:
         with suppress(OSError):
             caller, _ = control.accept()
+            fresh = _receive(caller)
             if len(self._waiting) < MAX_WAITING_RELOADS:
+                self._fresh = fresh
                 self._waiting.append(caller)
                 self.requested = True
             else:
                 _answer(caller, "Too many reloads are waiting. Try again when they are done.")
 
-    def begin(self) -> None:
+    def begin(self) -> FreshTokens | None:
+        """Gives the tokens that came with the latest request."""
+        fresh, self._fresh = self._fresh, None
         self._current, self._waiting = self._waiting, []
         self.requested, self.in_progress = False, True
         self._notifier.reloading()
+        return fresh
 
     def finish(self, failure: str | None) -> None:
         self.in_progress, self.last_failure = False, failure
@@ -105,6 +160,17 @@ class ReloadRequests:
         for callers in (self._current, self._waiting):
             while callers:
                 _answer(callers.pop(), "The service is stopping.")
+
+
+def _receive(caller: socket.socket) -> FreshTokens | None:
+    """Only the user who started the service can connect, and sends at once, so this may wait."""
+    caller.settimeout(REQUEST_SECONDS)
+    try:
+        with caller.makefile("rb") as stream:
+            request = stream.read(MAX_REQUEST_BYTES)
+        return FreshTokens.model_validate_json(request) if request else None
+    except (OSError, ValidationError):
+        return FreshTokens(error="The reload command's request did not arrive whole. Try again.")
 
 
 def _answer(caller: socket.socket, text: str) -> None:

@@ -17,6 +17,7 @@ from fastlymcpd.broker.policy import Policy
 from fastlymcpd.catalog.catalog import load_catalog
 from fastlymcpd.cli.main import COMMANDS, bare_parser, command_parser
 from fastlymcpd.config.hardening import Layer
+from fastlymcpd.config.identity import GrantSettings, OidcSettings
 from fastlymcpd.config.policy import RuleSettings
 from fastlymcpd.config.settings import Settings
 from fastlymcpd.supervisor.listeners import INHERITED_VARIABLES
@@ -27,7 +28,9 @@ PAGES = {path.stem: path.read_text() for path in sorted(CHECKOUT.glob("man/*.scd
 CONFIG = (CHECKOUT / "packaging/config.toml").read_text()
 # Each table's settings, with their defaults as TOML has them; None where there is none.
 DEFAULTS = {f"[{name}]": values for name, values in Settings().model_dump(mode="json").items()}
-DEFAULTS["[[policy.rules]]"] = json.loads(RuleSettings.model_construct().model_dump_json())
+NESTED = {"[[policy.rules]]": RuleSettings, "[identity.oidc]": OidcSettings, "[[identity.grants]]": GrantSettings}
+for title, model in NESTED.items():
+    DEFAULTS[title] = dict.fromkeys(model.model_fields) | json.loads(model.model_construct().model_dump_json())
 
 
 def sections(page, mark):
@@ -106,9 +109,12 @@ def test_the_shipped_config_shows_every_setting_and_every_default():
     tables = uncommented(examples=True)
     shown = {f"[{name}]": set(table) for name, table in tables.items()}
     shown["[[policy.rules]]"] = set(tables["policy"]["rules"][0])
+    shown["[identity.oidc]"] = set(tables["identity"]["oidc"])
+    shown["[[identity.grants]]"] = set().union(*tables["identity"]["grants"])
     assert shown == {table: set(values) for table, values in DEFAULTS.items()}
     for name, table in uncommented(examples=False).items():
-        assert set(table) == {key for key, value in DEFAULTS[f"[{name}]"].items() if value is not None} - {"rules"}
+        with_defaults = {key for key, value in DEFAULTS[f"[{name}]"].items() if value is not None}
+        assert set(table) == with_defaults - {"rules", "keys", "grants"}
 
 
 def test_the_examples_are_valid():

@@ -23,13 +23,14 @@ def test_a_listener_reads_the_released_config_message():
 
 
 def test_a_listener_writes_the_released_reports():
+    """That supervisor ignores `findings`, as it does any field that it does not know."""
     reports = [
         channel.Ready(protections=[Protection(Layer.YAMA, False, "why", "how")], status="idle"),
         channel.Heartbeat(status="idle"),
         channel.StartFailed(reason="why"),
     ]
     assert [json.loads(report.model_dump_json()) for report in reports] == [
-        {"kind": "ready", "protections": [YAMA], "status": "idle"},
-        {"kind": "beat", "status": "idle"},
+        {"kind": "ready", "protections": [YAMA], "status": "idle", "findings": []},
+        {"kind": "beat", "status": "idle", "findings": []},
         {"kind": "refused", "reason": "why"},
     ]

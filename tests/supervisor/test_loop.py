@@ -150,8 +150,10 @@ def test_a_reload_that_cannot_be_applied_says_why_and_changes_nothing(fastly):
         assert "chmod go-w" in complaint()
         service.configure(http)
         assert "as root" in complaint(through=AS_NOBODY)
+        token_file.write_text("")
+        assert f"{token_file}: holds no token" in complaint()
         token_file.write_text(secrets.token_hex(16))
-        assert f"the credential in {token_file} needs a restart" in complaint()
+        service.process.send_signal(signal.SIGHUP)  # Only the command can read the file again.
 
         wait_until(lambda: any("last reload failed: A change of the cred" in line for line in service.notifications))
         assert service.listener() == old

@@ -22,7 +22,7 @@ OURS = {
     " output policy sandbox settings sources supervisor text tls",
     "fastlymcpd.linux": "cgroup libc nftables prctl proc sockets systemd yama",
     "fastlymcpd.supervisor": "root",
-    "fastlymcpd.supervisor.root": "cgroups firewall main ownership prepare privileges runtime source",
+    "fastlymcpd.supervisor.root": "cgroups firewall main ownership prepare privileges rotation runtime source",
 }
 THIRD_PARTY = {
     *("prctl", "_prctl"),

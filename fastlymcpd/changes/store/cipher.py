@@ -21,6 +21,7 @@ class StoreCipher:
     def __init__(self, key: bytes) -> None:
         self._aead = AESGCM(hmac.digest(key, b"fastlymcpd store contents", "sha256"))
         self._index_key = hmac.digest(key, b"fastlymcpd store index", "sha256")
+        self.wrapper_key = hmac.digest(key, b"fastlymcpd wrappers of callers who sign in", "sha256")
         self.key_check = hmac.digest(key, b"fastlymcpd store key check", "sha256").hex()
 
     def index(self, value: str) -> str:

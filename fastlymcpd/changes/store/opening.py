@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 
+from fastlymcpd.changes.store.cipher import StoreCipher
 from fastlymcpd.changes.store.database import Database
 from fastlymcpd.changes.store.errors import Unusable
 from fastlymcpd.changes.store.location import store_secrets
@@ -34,3 +35,14 @@ async def open_store(
         yield store
     finally:
         await store.close()
+
+
+async def read_wrapper_key(
+    store: Store, settings: ChangesSettings, environ: Mapping[str, str], secrets: StoreSecrets | None = None
+) -> bytes:
+    """The server's secret for the wrappers of callers who sign in. Raises StoreError.
+
+    It comes from the store's key, which replicas share and which outlives a token. A configured key needs no database.
+    """
+    key = (secrets or store_secrets(settings, environ)).key
+    return StoreCipher(bytes.fromhex(key)).wrapper_key if key else await store.wrapper_key()

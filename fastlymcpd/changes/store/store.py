@@ -33,6 +33,10 @@ class Store:
         async with self._transactions.begin(write=False) as tables:
             return await tables.get(change_id)
 
+    async def wrapper_key(self) -> bytes:
+        async with self._transactions.begin(write=False) as tables:
+            return tables.cipher.wrapper_key
+
     async def recent(
         self,
         *,

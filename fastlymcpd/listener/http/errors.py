@@ -10,7 +10,9 @@ def refusal_response(refusal: Refusal) -> web.Response:
     response = error_response(refusal.category.status, refusal.category.code, str(refusal))
     if refusal.retry_after_seconds is not None:
         response.headers["Retry-After"] = str(refusal.retry_after_seconds)
-    if refusal.category.status == 401:
+    if refusal.challenge:
+        response.headers["WWW-Authenticate"] = refusal.challenge
+    elif refusal.category.status == 401:
         scheme = "Bearer" if refusal.category is Category.DEPLOYMENT_TOKEN else "FastlyKey"
         response.headers["WWW-Authenticate"] = scheme
     if refusal.category is Category.METHOD_NOT_ALLOWED:

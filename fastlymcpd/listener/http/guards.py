@@ -10,12 +10,14 @@ from aiohttp import web
 
 from fastlymcpd.audit.events import McpRequest, Probe, RequestRejected
 from fastlymcpd.audit.log import AuditLog
+from fastlymcpd.auth.access_tokens import METADATA_PATH, metadata_path, resource_metadata
 from fastlymcpd.auth.address import ClientAddress, Proxies
 from fastlymcpd.auth.buckets import Clock
 from fastlymcpd.auth.callers import Callers, RequestContext
 from fastlymcpd.auth.headers import DeploymentTokens, wants_read_only
 from fastlymcpd.auth.refusal import Category, Refusal
 from fastlymcpd.config.http import HEALTH_PATH, READY_PATH, HttpSettings
+from fastlymcpd.config.identity import IdentitySettings
 from fastlymcpd.listener.faults import report_fault
 from fastlymcpd.listener.http.body import read_body
 from fastlymcpd.listener.http.bridge import Bridge
@@ -30,6 +32,7 @@ from fastlymcpd.listener.probes import PROBE_MESSAGE, PROBED_TOOL, Indicator, pr
 CLIENT_CLOSED_STATUS = 499  # as nginx logs it
 
 _NO_OAUTH = "This server has no OAuth. Send a Fastly API token in the Fastly-Key header."
+_KEYS_ONLY = "This server has no OAuth. Send a key from its operator as Authorization: Bearer KEY."
 
 
 class _Attempt:
@@ -55,6 +58,7 @@ class Guards:
     proxies: Proxies
     deployment_tokens: DeploymentTokens
     callers: Callers
+    identity: IdentitySettings
     bridge: Bridge
     change_routes: ChangeRoutes
     audit: AuditLog
@@ -114,19 +118,32 @@ class Guards:
         self.callers.charge(request.headers, source)
         is_mcp = target.path.removesuffix("/") == self.settings.path.removesuffix("/")
         if target.is_oauth and not is_mcp:
-            # Answer in OAuth's error format and before any 401, or the client shows a parse error instead.
-            self._record_refusal(attempt, Category.NOT_FOUND)
-            return web.json_response({"error": "not_found", "error_description": _NO_OAUTH}, status=404)
-        self.deployment_tokens.check(request.headers)
+            return self._answer_discovery(request, target, attempt)
+        needs_token = self.callers.needs_deployment_token(request.headers)
+        token_name = self.deployment_tokens.check(request.headers) if needs_token else None
         route = None if is_mcp else ChangeRoute.match(target.path)
         if not is_mcp and not route:
             raise Refusal(Category.NOT_FOUND, f"Nothing is here. The MCP endpoint is {self.settings.path}.")
         read_only = wants_read_only(request.headers)
         async with self.callers.authenticate(attempt.id, request.headers, source) as context:
             attempt.token_id = context.caller.principal.token_id
+            if token_name:
+                context = replace(context, deployment_token_name=token_name)
             if read_only:
                 context = replace(context, caller=replace(context.caller, read_only=True))
             return await self._serve(request, route, context, attempt)
+
+    def _answer_discovery(self, request: web.BaseRequest, target: Target, attempt: _Attempt) -> web.Response:
+        if oidc := self.identity.oidc:
+            paths = (METADATA_PATH, metadata_path(oidc), METADATA_PATH + self.settings.path.rstrip("/"))
+            if request.method in ("GET", "HEAD") and target.path.removesuffix("/") in paths:
+                return web.json_response(resource_metadata(oidc))
+            why = f"This server issues no tokens. Its authorization server is {oidc.issuer}."
+        else:
+            why = _KEYS_ONLY if self.identity.grants else _NO_OAUTH
+        # Answer in OAuth's error format and before any 401, or the client shows a parse error instead.
+        self._record_refusal(attempt, Category.NOT_FOUND)
+        return web.json_response({"error": "not_found", "error_description": why}, status=404)
 
     async def _serve(
         self, request: web.BaseRequest, route: ChangeRoute | None, context: RequestContext, attempt: _Attempt
@@ -179,6 +196,7 @@ def _mcp_request(context: RequestContext, message: Message | None, status: int, 
         era=message.era if message else None,
         method=message.audited_method if message else None,
         tool=message.audited_tool if message else None,
+        deployment_token_name=context.deployment_token_name,
         validation_cache=context.cache_use,
         status=status,
         outcome="disconnected" if status == CLIENT_CLOSED_STATUS else "completed",

@@ -7,18 +7,21 @@ import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
+from urllib.parse import urlsplit
 
 from fastlymcpd.audit.log import AuditLog
 from fastlymcpd.auth.address import Proxies
 from fastlymcpd.auth.callers import Callers, OneTokenCallers, RemoteCallers
 from fastlymcpd.auth.headers import DeploymentTokens
 from fastlymcpd.auth.own_token import OwnToken
+from fastlymcpd.auth.sign_in import SignInCallers
 from fastlymcpd.auth.token_cache import Identities
 from fastlymcpd.broker.client import FastlyClient
 from fastlymcpd.broker.policy import Policy
 from fastlymcpd.changes.approval import Approvals
 from fastlymcpd.config.credentials import Credentials
 from fastlymcpd.config.hardening import Protection
+from fastlymcpd.config.identity import Finding
 from fastlymcpd.config.settings import Settings
 from fastlymcpd.listener.faults import silence_libraries
 from fastlymcpd.listener.http.acceptor import Acceptor
@@ -50,6 +53,7 @@ class ListenerParts:
     policy: Policy
     approvals: Approvals
     protections: Sequence[Protection]
+    wrapper_key: bytes | None
 
 
 class Listener:
@@ -59,19 +63,24 @@ class Listener:
         self._parts = parts
         self._stopping = False
         self._identities = Identities(settings.identity, parts.client, clock)
-        deployment_tokens = DeploymentTokens(parts.credentials.deployment_tokens)
-        callers: Callers
-        if parts.own_token is None:
-            callers = RemoteCallers(settings, self._identities, clock, from_bearer=not deployment_tokens.required)
-        else:
-            callers = OneTokenCallers(parts.own_token)
+        deployment_tokens = DeploymentTokens(
+            parts.credentials.deployment_tokens, parts.credentials.deployment_token_names
+        )
+        callers = self._make_callers(deployment_tokens)
+        self._sign_in = callers if isinstance(callers, SignInCallers) else None
+        oidc = settings.identity.oidc
+        allow_hosts = [
+            *settings.http.allow_hosts,
+            *([urlsplit(oidc.resource).netloc.removesuffix(":443")] if oidc else []),
+        ]
         self._calls = ToolCalls(parts.toolbox, parts.audit, parts.policy, parts.own_token)
         self._guards = Guards(
             settings=settings.http,
-            hosts=Hosts(settings.http, parts.sockets),
+            hosts=Hosts(settings.http.model_copy(update={"allow_hosts": allow_hosts}), parts.sockets),
             proxies=Proxies(settings.http.trusted_proxies),
             deployment_tokens=deployment_tokens,
             callers=callers,
+            identity=settings.identity,
             bridge=Bridge(parts.toolbox.listed, self._calls, settings.http),
             change_routes=ChangeRoutes(parts.approvals, parts.policy, parts.own_token, settings.http),
             audit=parts.audit,
@@ -86,6 +95,22 @@ class Listener:
         if parts.metrics_socket:
             self._acceptors.append(self._metrics_acceptor(parts.metrics_socket))
 
+    def _make_callers(self, deployment_tokens: DeploymentTokens) -> Callers:
+        parts, identity, clock = self._parts, self._parts.settings.identity, time.monotonic
+        if parts.own_token:
+            return OneTokenCallers(parts.own_token)
+        from_bearer = not (deployment_tokens.required or identity.grants)
+        remote = RemoteCallers(parts.settings, self._identities, clock, from_bearer=from_bearer)
+        if not identity.grants:
+            return remote
+        return SignInCallers(
+            identity, parts.settings.api, parts.credentials.held_tokens, parts.wrapper_key, remote, parts.client, clock
+        )
+
+    @property
+    def findings(self) -> list[Finding]:
+        return self._sign_in.findings if self._sign_in else []
+
     @asynccontextmanager
     async def serving(self) -> AsyncIterator[None]:
         """Leaving the block aborts any connection that is still open."""
@@ -93,6 +118,8 @@ class Listener:
         async with AsyncExitStack() as stack:
             stack.callback(self._guards.rejections.flush)
             stack.push_async_callback(self._identities.close)
+            if self._sign_in:
+                await stack.enter_async_context(self._sign_in.running())
             stack.push_async_callback(self._calls.close)
             await stack.enter_async_context(self._guards.bridge.running())
             for acceptor in self._acceptors:

@@ -14,7 +14,9 @@ from typing import NoReturn
 from pydantic import TypeAdapter, ValidationError
 
 from fastlymcpd.config.base import MIB, ConfigError
+from fastlymcpd.config.credentials import read_held_tokens
 from fastlymcpd.config.hardening import Layer, Protection
+from fastlymcpd.config.identity import Finding
 from fastlymcpd.config.settings import Settings
 from fastlymcpd.linux import prctl, yama
 from fastlymcpd.supervisor.control import ServiceRecord, running_service
@@ -39,6 +41,7 @@ class Diagnosis:
     protections: list[Protection]
     required: list[Layer]
     service_pid: int | None
+    findings: list[Finding]
 
     @property
     def missing(self) -> list[Layer]:
@@ -50,7 +53,22 @@ def diagnose(source: ConfigSource, run_trial: RunTrial) -> Diagnosis:
     settings = source.settings()
     trial = _trial_without_root(settings, run_trial) if os.geteuid() == 0 else run_trial(settings)
     service = running_service(runtime.directory(source.environ))
-    return Diagnosis(_combine(trial, service), settings.hardening.require, service.pid if service else None)
+    findings = _sign_in_findings(source, settings, service)  # after the trial, whose process must not have the tokens
+    return Diagnosis(_combine(trial, service), settings.hardening.require, service.pid if service else None, findings)
+
+
+def _sign_in_findings(source: ConfigSource, settings: Settings, service: ServiceRecord | None) -> list[Finding]:
+    """The held tokens' files are checked here. What Fastly and the provider say comes from the running service."""
+    found = {each.subject: each for each in (service.findings if service else ())}
+    for grant in settings.identity.grants:
+        subject = f"held token {grant.source}"
+        found.setdefault(subject, Finding(subject, True, "not in use yet; Fastly is asked at a start or a reload"))
+        try:
+            if grant.token_file and (os.geteuid() == 0 or os.access(grant.token_file, os.R_OK)):
+                read_held_tokens([grant], {}, source.check_owner)
+        except ConfigError as error:
+            found[subject] = Finding(subject, False, str(error))
+    return list(found.values())
 
 
 def _trial_without_root(settings: Settings, run_trial: RunTrial) -> list[Protection]:

@@ -5,13 +5,14 @@ import os
 import socket
 from dataclasses import dataclass
 
-from fastlymcpd.config.credentials import Credentials
+from fastlymcpd.config.credentials import Credentials, require_deployment_token
 from fastlymcpd.config.hardening import Protection
 from fastlymcpd.config.settings import Settings
 from fastlymcpd.linux import systemd, yama
 from fastlymcpd.linux.cgroup import Cgroup
 from fastlymcpd.linux.sockets import bind_http, bind_metrics
 from fastlymcpd.supervisor.root import cgroups, firewall, privileges, runtime
+from fastlymcpd.supervisor.root.rotation import TOKEN_SOURCES, TokenSources
 from fastlymcpd.supervisor.root.source import ConfigSource
 
 log = logging.getLogger(__name__)
@@ -34,10 +35,13 @@ def prepare(source: ConfigSource) -> PreparedHost:
     """Returns as the service user. Raises ConfigError or AddressBusy. A missing layer is recorded as off."""
     settings = source.settings()
     user = privileges.service_user(settings.supervisor.user)
-    credentials = source.credentials(settings)
+    credentials = source.with_held_tokens(source.credentials(settings), settings, files_only=False)
+    require_deployment_token(settings, credentials)
     if credentials.store and credentials.store.error:
         log.warning("the store of changes can't be used: %s", credentials.store.error)
     runtime_files = _open_runtime(source)
+    if runtime_files:
+        runtime_files.write_private(TOKEN_SOURCES, TokenSources.of(source, settings).model_dump_json())
 
     yama_protection = yama.check()
     privileges.withhold_ptrace()

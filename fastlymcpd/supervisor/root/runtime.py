@@ -30,6 +30,7 @@ class Runtime:
             path.mkdir(exist_ok=True)
         for name in (RECORD, CONTROL_SOCKET):
             (path / name).unlink(missing_ok=True)
+        self._path = path
         self._record = os.open(path / RECORD, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
         # The kernel releases the lock when this process ends, so readers can tell a stale record.
         fcntl.lockf(self._record, fcntl.LOCK_EX)
@@ -39,6 +40,12 @@ class Runtime:
             self.control.bind(str(path / CONTROL_SOCKET))
         self.control.listen(MAX_WAITING_RELOADS)
         self.control.setblocking(False)
+
+    def write_private(self, name: str, text: str) -> None:
+        """Call it before the drop, after which the service user can neither read nor change the file."""
+        (self._path / name).unlink(missing_ok=True)
+        with exact_mode(0o600), (self._path / name).open("x") as file:
+            file.write(text)
 
     def publish(self, record: bytes) -> None:
         # Padded to the file's length, so that a single write replaces all of the previous record.
