@@ -4,6 +4,8 @@ WORKERS ?= 2
 # Without cached bytecode, every server that a test starts would compile the daemon again.
 unexport PYTHONDONTWRITEBYTECODE
 
+PREVIOUS_RELEASE := fdb6a53
+PREVIOUS := $(CURDIR)/.cache/previous/$(PREVIOUS_RELEASE)
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --disable-pip-version-check
 PYTEST := $(BIN)/pytest -n $(WORKERS)
@@ -11,7 +13,7 @@ NODE_IS_RECENT := node -e 'const [a, b] = process.versions.node.split("."); proc
 # Leads to a Node from conda-forge on a machine whose own is missing or too old, and nowhere on any other.
 export PATH := $(CURDIR)/.cache/node/bin:$(PATH)
 
-.PHONY: setup node other-nodes demo run lint check test test-extended test-system soak fuzz bench every-layer packages clean
+.PHONY: setup node other-nodes demo run lint check test test-extended test-system soak fuzz bench every-layer packages previous-package clean
 .NOTPARALLEL:
 
 setup: .venv/.installed node
@@ -41,12 +43,18 @@ test-extended: setup .venv/.dev node_modules/.installed other-nodes
 
 test-system: .venv/.dev
 	@.ci/need guests
-	$(MAKE) packages ARGS=
+	$(MAKE) packages previous-package ARGS=
 	$(PYTEST) tests/system --dist loadgroup $(ARGS)
 
 packages: setup
 	@.ci/need packages
 	$(BIN)/python packaging/make_packages.py $(ARGS)
+
+# The last release's .deb, as its own build makes it, for the guest to upgrade from.
+previous-package: setup
+	@ls $(PREVIOUS)/dist/*.deb 2>/dev/null || { .ci/need packages && rm -rf $(PREVIOUS) && mkdir -p $(PREVIOUS) && \
+		git archive $(PREVIOUS_RELEASE) | tar -x -C $(PREVIOUS) && \
+		PYTHONPATH=$(PREVIOUS) $(BIN)/python $(PREVIOUS)/packaging/make_packages.py --only deb; }
 
 soak: setup .venv/.dev
 	$(BIN)/python -m tests.soak $(ARGS)

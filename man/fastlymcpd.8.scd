@@ -120,7 +120,7 @@ the config file. *fastlymcpd.toml*(5) describes the setting that each names.
 	Show the usage, of the program or of a command.
 
 *-V*, *--version*
-	Show the version.
+	Show the version, and in a package its release too, as in 0.2.0-1.
 
 *--config* _file_
 	Read this file in place of _/etc/fastlymcpd/config.toml_.
@@ -330,7 +330,7 @@ counters. The usual process metrics describe the listener without its children.
 *audit_records_dropped*
 	Audit records lost since the start.
 
-*protection* {layer}, *ready*, *build_info* {version}
+*protection* {layer}, *ready*, *build_info* {version, release}
 	1 if the layer is on; 1 if _/readyz_ answers 200; always 1.
 
 # ENVIRONMENT

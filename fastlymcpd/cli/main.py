@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from types import ModuleType
 
-from fastlymcpd import __version__
+from fastlymcpd import PACKAGE_RELEASE, __version__
 from fastlymcpd.app.options import ONE_TOKEN_HTTP, REMOTE, SHELL, STDIO, RunOptions
 from fastlymcpd.cli.flags import add_flags
 from fastlymcpd.cli.streams import open_standard_streams, set_up_logging
@@ -99,7 +99,8 @@ def bare_parser() -> ArgumentParser:
         formatter_class=RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
-    parser.add_argument("-V", "--version", action="version", version=__version__)
+    version = f"{__version__}-{PACKAGE_RELEASE}" if PACKAGE_RELEASE else __version__
+    parser.add_argument("-V", "--version", action="version", version=version)
     parser.add_argument("--remote-http", action="store_true", help="the same as the command `serve`")
     parser.add_argument("--transport", metavar="stdio|http", help="`http` serves HTTP with the server's own token")
     add_flags(parser, http=True)

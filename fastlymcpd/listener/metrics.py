@@ -14,7 +14,7 @@ from prometheus_client import (
 )
 from prometheus_client.exposition import choose_encoder
 
-from fastlymcpd import __version__
+from fastlymcpd import PACKAGE_RELEASE, __version__
 from fastlymcpd.audit import events
 from fastlymcpd.audit.log import AuditLog
 from fastlymcpd.changes.model import Status
@@ -51,7 +51,8 @@ class Metrics:
         layers = Gauge(f"{_PREFIX}_protection", "1 if the layer is on", ["layer"], registry=self._registry)
         for protection in protections:
             layers.labels(protection.layer.value).set(protection.on)
-        Info(f"{_PREFIX}_build", "The daemon's version", registry=self._registry).info({"version": __version__})
+        build = Info(f"{_PREFIX}_build", "The daemon's version, and its package's release", registry=self._registry)
+        build.info({"version": __version__, "release": PACKAGE_RELEASE})
         ProcessCollector(registry=self._registry)
         audit.observe(self._count)
 

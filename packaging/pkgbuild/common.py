@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import re
 import shutil
 import subprocess
 import time
@@ -21,7 +22,7 @@ CACHE = CHECKOUT / ".cache" / "packages"
 RUNTIME = Path("usr/lib/fastlymcpd/runtime")
 DOC = Path("usr/share/doc/fastlymcpd")
 OLDEST_GLIBC = (2, 28)
-MAINTAINER = "The fastlymcpd authors <maintainers@fastlymcpd.example>"
+DEFAULT_MAINTAINER = "The fastlymcpd authors <maintainers@fastlymcpd.example>"
 
 
 class BuildError(Exception):
@@ -33,11 +34,15 @@ class Release:
     version: str
     number: int
     date: datetime
+    maintainer: str
 
     @classmethod
-    def of_checkout(cls, number: int) -> Self:
+    def of_checkout(cls, number: int, maintainer: str) -> Self:
+        # It goes into a control file and a spec, where a line break starts a field and % a macro.
+        if not (maintainer.isprintable() and re.fullmatch(r"[^<>%@\s][^<>%@]* <[^<>%@\s]+@[^<>%@\s]+>", maintainer)):
+            raise BuildError(f"--maintainer {maintainer!r} is not of the form 'Name <name@example.com>'")
         seconds = os.environ.get("SOURCE_DATE_EPOCH") or time.time()
-        return cls(__version__, number, datetime.fromtimestamp(int(seconds), UTC))
+        return cls(__version__, number, datetime.fromtimestamp(int(seconds), UTC), maintainer)
 
     def __str__(self) -> str:
         return f"{self.version}-{self.number}"

@@ -13,6 +13,8 @@ PINS = PACKAGING / "runtime.txt"
 _PROGRAMS = ("python3", "node")
 # No ELF file of conda-forge's names these: ctypes loads the first, and python-prctl the second.
 _LOADED_LATER = ("libseccomp.so.2", "libcap.so.2")
+# Where conda-forge's label is not the licence in the package.
+_LICENCES = {"icu": "Unicode-3.0"}
 _LEFT_OUT = shutil.ignore_patterns(
     *("__pycache__", "site-packages", "config-3*", "*.orig", "_sysconfigdata_*_conda_*", "LICENSE.txt", "*.rst"),
     *("test", "_test*", "_ctypes_test*", "xx*", "_xx*", "__phello__", "macholib", "ensurepip", "venv", "pydoc_data"),
@@ -63,4 +65,4 @@ def _components(environment: Path, taken: set[str], licences: Path) -> Iterator[
         for text in (*files_in(declared), *installed):
             put(licences / name / text.name, text)
         purl = f"pkg:conda/{name}@{version}?build={package['build']}&channel=conda-forge&subdir={package['subdir']}"
-        yield Component(name, version, package["license"], purl)
+        yield Component(name, version, _LICENCES.get(name, package["license"]), purl)

@@ -6,7 +6,7 @@ from email.utils import format_datetime
 from pathlib import Path
 
 from pkgbuild import completion
-from pkgbuild.common import DOC, MAINTAINER, PACKAGING, Release, files_in, fill, link_tree, put, run
+from pkgbuild.common import DOC, PACKAGING, Release, files_in, fill, link_tree, put, run
 from pkgbuild.stage import Tree
 
 _SOURCES = PACKAGING / "debian"
@@ -22,7 +22,7 @@ def build(tree: Tree, work: Path, release: Release) -> Path:
     put(root / DOC / "copyright", fill(_SOURCES / "copyright", LICENSE=licence, BUNDLED=bundled))
     changelog = (
         f"fastlymcpd ({release}) unstable; urgency=medium\n\n  * {tree.change}\n\n"
-        f" -- {MAINTAINER}  {format_datetime(release.date)}\n"
+        f" -- {release.maintainer}  {format_datetime(release.date)}\n"
     )
     put(root / DOC / "changelog.Debian.gz", gzip.compress(changelog.encode(), mtime=0))
 
@@ -31,7 +31,7 @@ def build(tree: Tree, work: Path, release: Release) -> Path:
     kib = sum((root / path).stat().st_size // 1024 + 1 for path in files)
     architecture = run("dpkg", "--print-architecture").strip()
     control = root / "DEBIAN"
-    fields = {"VERSION": release, "ARCHITECTURE": architecture, "MAINTAINER": MAINTAINER, "KIB": kib}
+    fields = {"VERSION": release, "ARCHITECTURE": architecture, "MAINTAINER": release.maintainer, "KIB": kib}
     put(control / "control", fill(_SOURCES / "control", **fields))
     put(control / "conffiles", "".join(f"/{path}\n" for path in conffiles))
     put(control / "md5sums", "".join(f"{_md5(root / path)}  {path}\n" for path in files if path not in conffiles))

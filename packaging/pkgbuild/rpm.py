@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from pkgbuild import completion
-from pkgbuild.common import MAINTAINER, PACKAGING, RUNTIME, Release, fill, link_tree, put, run
+from pkgbuild.common import PACKAGING, RUNTIME, Release, fill, link_tree, put, run
 from pkgbuild.stage import Tree
 
 _CA_BUNDLE = "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem"
@@ -20,7 +20,7 @@ def build(tree: Tree, work: Path, release: Release) -> Path:
         VERSION=release.version,
         RELEASE=release.number,
         LICENSE=" AND ".join(licences),
-        MAINTAINER=MAINTAINER,
+        MAINTAINER=release.maintainer,
         BUNDLED="\n".join(f"Provides: bundled({each.name}) = {each.version}" for each in tree.components),
         DATE=f"{release.date:%a %b %d %Y}",
         CHANGE=tree.change,

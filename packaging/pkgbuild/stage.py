@@ -4,7 +4,7 @@ import gzip
 from dataclasses import dataclass
 from pathlib import Path
 
-from pkgbuild import checks, completion, runtime, sbom, wheels
+from pkgbuild import checks, completion, licences, runtime, sbom, wheels
 from pkgbuild.common import CACHE, CHECKOUT, DOC, PACKAGING, RUNTIME, BuildError, Release, put, run
 from pkgbuild.official_node import OfficialNode
 from pkgbuild.snapshot import add_snapshot
@@ -24,6 +24,8 @@ _DIRECTORIES = {
     "packaging/detections/*.yml": "usr/share/fastlymcpd/detections",
     "packaging/proxy/*": DOC / "examples",
     "README.md": DOC,
+    "CHANGELOG.md": DOC,
+    "SECURITY.md": DOC,
     "docs/*.md": DOC / "docs",
 }
 
@@ -44,9 +46,10 @@ def stage(work: Path, release: Release, node: OfficialNode | None) -> Tree:
     root = work / "tree"
     components = runtime.add_runtime(root, node)
     site = runtime.site_packages(root)
-    wheels.install_daemon(site, work)
+    wheels.install_daemon(site, work, release)
     runtime.byte_compile(root, site / "fastlymcpd")
     add_snapshot(root / RUNTIME, site)
+    licences.complete(root / runtime.LICENCES, components, site, release)
     put(root / "usr/bin/fastlymcpd", PACKAGING / "launcher", 0o755)
     put(root / "usr/lib/fastlymcpd/before-restart", PACKAGING / "before-restart", 0o755)
     # OpenSSL looks here. On Debian and SUSE the directory has hashed names; the .rpm adds Fedora's bundle.

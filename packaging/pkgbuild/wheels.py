@@ -10,7 +10,7 @@ from importlib.metadata import Distribution, distributions
 from pathlib import Path
 from zipfile import ZipFile
 
-from pkgbuild.common import CHECKOUT, OLDEST_GLIBC, PACKAGING, BuildError, put, run
+from pkgbuild.common import CHECKOUT, OLDEST_GLIBC, PACKAGING, BuildError, Release, put, run
 from pkgbuild.sbom import Component
 
 PINS = PACKAGING / "constraints.txt"
@@ -49,7 +49,7 @@ def install_dependencies(environment: Path, site: Path, work: Path, licences: Pa
     return sorted(_components(site, licences), key=lambda component: component.name)
 
 
-def install_daemon(site: Path, work: Path) -> None:
+def install_daemon(site: Path, work: Path, release: Release) -> None:
     # From a copy, because building a wheel rewrites the generated catalog.
     source = work / "source"
     for name in _WHEEL_SOURCES:
@@ -57,6 +57,8 @@ def install_daemon(site: Path, work: Path) -> None:
     shutil.copytree(
         CHECKOUT / "fastlymcpd", source / "fastlymcpd", ignore=shutil.ignore_patterns("__pycache__", "generated")
     )
+    module = source / "fastlymcpd/__init__.py"
+    put(module, module.read_text().replace('PACKAGE_RELEASE = ""', f'PACKAGE_RELEASE = "{release.number}"'))
     run(sys.executable, *_PIP, "wheel", "--no-deps", "--wheel-dir", source, source, env={"TMPDIR": str(work)})
     with ZipFile(next(source.glob("*.whl"))) as wheel:
         wheel.extractall(site)

@@ -3,8 +3,10 @@
 import subprocess
 
 import pytest
-from pkgbuild import checks
+from pkgbuild import checks, licences
+from pkgbuild.common import BuildError, Release
 from pkgbuild.elf import Elf
+from pkgbuild.sbom import Component
 
 from tests.support.tracing import require
 
@@ -39,3 +41,21 @@ def test_a_newer_glibc_is_found(tmp_path):
 def test_a_build_path_is_found(tmp_path):
     (tmp_path / "module.pyc").write_bytes(b"\0" + bytes(tmp_path / "module.py"))
     assert list(checks.faults(tmp_path, [tmp_path])) == [f"module.pyc holds the path {tmp_path}"]
+
+
+@pytest.mark.parametrize("name", ["Edge Ops <edge+ops@example.com>", "Équipe O'Neil & Co. <ops@example.com>"])
+def test_a_maintainer_is_kept_as_given(name):
+    assert Release.of_checkout(1, name).maintainer == name
+
+
+@pytest.mark.parametrize(
+    "name", ["", "Ops", "ops@example.com", "Ops\nDepends: x <a@example.com>", "%(id) <a@example.com>"]
+)
+def test_a_maintainer_that_a_control_file_or_spec_would_misread_is_refused(name):
+    with pytest.raises(BuildError, match="Name <name@example.com>"):
+        Release.of_checkout(1, name)
+
+
+def test_a_component_without_its_licence_text_fails_the_build(tmp_path):
+    with pytest.raises(BuildError, match="left-pad would be shipped without the text of its licence, MIT"):
+        licences.complete(tmp_path, [Component("left-pad", "1", "MIT", "pkg:pypi/left-pad@1")], tmp_path, None)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from pkgbuild import sbom
-from pkgbuild.common import BuildError, Release, put
+from pkgbuild.common import DEFAULT_MAINTAINER, BuildError, Release, put
 from pkgbuild.elf import Elf
 from pkgbuild.official_node import OfficialNode
 
@@ -124,7 +124,9 @@ def test_a_tarball_and_its_directory_give_the_same_files_and_sbom(tmp_path):
     versions = json.loads(
         subprocess.check_output([tmp_path / "runtime/bin/node", "-p", "JSON.stringify(process.versions)"])
     )
-    (entry,) = json.loads(sbom.cyclonedx(Release.of_checkout(1), [node.component], tmp_path))["components"]
+    (entry,) = json.loads(sbom.cyclonedx(Release.of_checkout(1, DEFAULT_MAINTAINER), [node.component], tmp_path))[
+        "components"
+    ]
     inner = {each["name"]: each["version"] for each in entry["components"]}
     assert (entry["version"], inner["v8"], inner["openssl"]) == (versions["node"], versions["v8"], versions["openssl"])
     assert "napi" not in inner

@@ -5,18 +5,22 @@ import hashlib
 import importlib
 import json
 import re
+import shutil
 import ssl
 import subprocess
+from pathlib import Path
 
 import pytest
 from pkgbuild import checks
-from pkgbuild.common import CHECKOUT, RUNTIME, files_in
+from pkgbuild.common import CHECKOUT, RUNTIME, BuildError, files_in
+from pkgbuild.publish import check_key, publish
 
 from tests.support.certificates import plain_certificates
 from tests.support.fastly import StandIn
 from tests.system.packages import rpm_beside
 
 SHARE = "usr/share/fastlymcpd"
+LICENCES = "usr/share/licenses/fastlymcpd"
 SYSTEM_MODULES = ("os", "fcntl", "signal", "socket", "select", "resource", "errno", "time")
 
 
@@ -88,9 +92,59 @@ def test_the_sbom_is_true_to_the_runtime(tree):
     assert actual == {name: components[name]["version"] for name in actual}
     assert "openssl" in [each["name"] for each in components["cryptography"]["components"]]
     assert all(re.fullmatch(r"[\w.+ ()-]+", each["licenses"][0]["expression"]) for each in components.values())
-    # SQLite is in the public domain, and python-prctl comes without its text.
-    texts = {path.name for path in (tree / "usr/share/licenses/fastlymcpd").iterdir()}
-    assert components.keys() ^ texts == {"libsqlite", "python-prctl", "GPL-3.0", "LICENSE"}
+    # SQLite is in the public domain.
+    texts = {path.name for path in (tree / LICENCES).iterdir()}
+    assert components.keys() ^ texts == {"libsqlite", "GPL-3.0", "LICENSE", "SOURCES"}
+
+
+def test_each_licence_is_named_as_its_text_is_and_owed_sources_are_offered(tree):
+    components = json.loads((tree / SHARE / "sbom.cdx.json").read_text())["components"]
+    named = {each["name"]: each["licenses"][0]["expression"] for each in components}
+
+    def text(name):
+        return "".join(path.read_text() for path in files_in(tree / LICENCES / name))
+
+    assert named["icu"] == "Unicode-3.0"
+    assert "UNICODE LICENSE V3" in text("icu")
+    for name in ("python-prctl", "libgcc", "libstdcxx"):
+        assert "GNU GENERAL PUBLIC LICENSE" in text(name)
+    assert "(c)2010" in text("python-prctl")
+    offered = re.findall(r"^(\S+) \S+: .*\n  pkg:", (tree / LICENCES / "SOURCES").read_text(), re.MULTILINE)
+    assert sorted(offered) == ["libgcc", "libseccomp", "libstdcxx", "python-prctl"]
+
+
+def test_the_version_has_the_release(tree, deb):
+    version = output(tree / RUNTIME / "bin/python3", "-IBm", "fastlymcpd", "--version")
+    assert version == output("dpkg-deb", "--field", deb, "Version")
+
+
+def test_the_checksums_cover_both_packages(deb, rpm):
+    assert output("sha256sum", "--check", "SHA256SUMS", cwd=deb.parent) == f"{deb.name}: OK\n{rpm.name}: OK\n"
+
+
+def test_the_builders_key_signs_the_rpm_and_the_checksums(rpm, tmp_path, monkeypatch):
+    (home := tmp_path / "gpg").mkdir(0o700)
+    (dist := tmp_path / "dist").mkdir()
+    monkeypatch.setenv("GNUPGHOME", str(home))
+    key, checker = "builder@example.com", ("rpmkeys", "--dbpath", tmp_path / "db")
+    try:
+        with pytest.raises(BuildError, match="No secret key"):
+            check_key(key)
+        output("gpg", "--batch", "--passphrase=", "--quick-generate-key", f"Builder <{key}>", "rsa2048", "sign")
+        check_key(key)
+        output("gpg", "--armor", "--output", tmp_path / "public.asc", "--export", key)
+        output(*checker, "--import", tmp_path / "public.asc")
+        assert output(*checker, "--checksig", rpm).endswith(": digests OK\n")
+
+        signed, checksums, signature = publish([Path(shutil.copy(rpm, tmp_path))], dist, key)
+        assert output(*checker, "--checksig", signed).endswith(": digests signatures OK\n")
+        output("gpg", "--verify", signature, checksums)
+        output("sha256sum", "--check", checksums, cwd=dist)
+
+        publish([Path(shutil.copy(rpm, tmp_path))], dist, None)
+        assert not signature.exists()
+    finally:
+        output("gpgconf", "--kill", "gpg-agent")
 
 
 def test_its_daemon_finds_a_snapshot_unless_its_node_has_its_own(tree):

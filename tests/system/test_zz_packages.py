@@ -58,7 +58,8 @@ def test_the_command_ignores_python_variables_and_the_current_directory(installe
         guest.write(f"/opt/planted/{module}.py", "print('planted')\n")
     planted = ("env", "--chdir=/opt/planted", "PYTHONPATH=/opt/planted", "PYTHONINSPECT=1")
     assert guest.output(*planted, PYTHON, "-c", "pass") == "planted"
-    assert guest.output(*planted, "PYTHONHOME=/opt/planted", "fastlymcpd", "--version") == __version__
+    version = guest.output("dpkg-query", "--show", "--showformat=${Version}", "fastlymcpd")
+    assert guest.output(*planted, "PYTHONHOME=/opt/planted", "fastlymcpd", "--version") == version
 
 
 def test_the_deployment_guide_leads_to_https(stopped, guest):
