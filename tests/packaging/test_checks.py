@@ -52,7 +52,7 @@ def test_a_maintainer_is_kept_as_given(name):
     "name", ["", "Ops", "ops@example.com", "Ops\nDepends: x <a@example.com>", "%(id) <a@example.com>"]
 )
 def test_a_maintainer_that_a_control_file_or_spec_would_misread_is_refused(name):
-    with pytest.raises(BuildError, match="Name <name@example.com>"):
+    with pytest.raises(BuildError, match="is not of the form"):
         Release.of_checkout(1, name)
 
 
