@@ -13,6 +13,8 @@ NODE_IS_RECENT := node -e 'const [a, b] = process.versions.node.split("."); proc
 # Leads to a Node from conda-forge on a machine whose own is missing or too old, and nowhere on any other.
 export PATH := $(CURDIR)/.cache/node/bin:$(PATH)
 
+OTHER_NODES := .cache/node16/bin/node .cache/node24/bin/node .cache/node26/bin/node .cache/bun/bin/bun
+
 .PHONY: setup node other-nodes demo run lint check test test-extended test-system soak fuzz bench every-layer packages previous-package clean
 .NOTPARALLEL:
 
@@ -38,7 +40,7 @@ check: lint
 test: lint
 	$(PYTEST) --dist loadfile -m 'not extended' $(ARGS)
 
-test-extended: setup .venv/.dev node_modules/.installed other-nodes
+test-extended: setup .venv/.dev node_modules/.installed other-nodes .cache/agents/.installed
 	$(PYTEST) --dist loadfile -m extended $(ARGS)
 
 test-system: .venv/.dev
@@ -102,8 +104,17 @@ node:
 		"'nvm install 24', or install micromamba and run make again." >&2; exit 1; }
 
 other-nodes:
-	@if command -v micromamba >/dev/null; then $(MAKE) -s .cache/node24/bin/node .cache/node26/bin/node; \
-	else echo "micromamba is not installed, so what needs Node 24 or 26 is skipped." >&2; fi
+	@if command -v micromamba >/dev/null; then $(MAKE) -s $(OTHER_NODES); \
+	else echo "micromamba is not installed, so what needs another Node or Bun is skipped." >&2; fi
 
 .cache/node%/bin/node:
 	micromamba create --quiet --yes --prefix $(CURDIR)/.cache/node$* --override-channels --channel conda-forge nodejs=$*
+
+.cache/bun/bin/bun:
+	micromamba create --quiet --yes --prefix $(CURDIR)/.cache/bun --override-channels --channel conda-forge bun
+
+# Apart from .venv, so that what the agent libraries require can't change what the daemon is tested with.
+.cache/agents/.installed: tests/listener/agents/requirements.txt
+	$(PYTHON) -m venv .cache/agents
+	.cache/agents/bin/pip install --quiet --disable-pip-version-check --requirement $<
+	@touch $@

@@ -349,6 +349,13 @@ what to fix. The settings are in [http] and [identity].
 *revision_unsupported* (400)
 	_MCP-Protocol-Version_ is unknown, and the body names no revision.
 
+*mcp_header_mismatch* (400)
+	_Mcp-Method_ or _Mcp-Name_ is repeated, differs from the body, or is missing
+	where it is required.
+
+*max_result_header_malformed* (400)
+	_Fastly-MCP-Max-Result-Bytes_ is not a number of at least 20000.
+
 The routes under _/changes/_ pass the same checks as far as customer_not_allowed,
 and have these of their own:
 

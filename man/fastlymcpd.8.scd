@@ -115,6 +115,8 @@ With no command, the options choose the mode as fastly-mcp's do:
 
 Options go after the command. An option overrides a variable, which overrides
 the config file. *fastlymcpd.toml*(5) describes the setting that each names.
+An option that has no effect on a command gets a warning, and is left out of that
+command's *--help*.
 
 *-h*, *--help*
 	Show the usage, of the program or of a command.
@@ -152,6 +154,10 @@ the config file. *fastlymcpd.toml*(5) describes the setting that each names.
 
 *--result-dir* _directory_
 	Where oversized results go, or _off_ (results.directory).
+
+*--max-result-bytes* _n_
+	For *stdio*, or with no command: lower results.max_bytes to _n_, which is at
+	least 20000. It can't raise it.
 
 # HTTP OPTIONS
 
@@ -257,6 +263,17 @@ _/.well-known/oauth-protected-resource_, which names the provider.
 
 _Fastly-MCP-Read-Only: true_ makes a request read-only. _false_ changes nothing.
 
+_Fastly-MCP-Max-Result-Bytes_ lowers results.max_bytes for the request, for every
+tool. It is at least 20000, and of several values the lowest counts. The
+description of _execute_ still states the server's own limit.
+
+A gateway may set rules by _Mcp-Method_ and _Mcp-Name_. In every revision, each
+must come at most once and match the body, or the request is refused with -32020.
+_Mcp-Name_ may be in the specification's Base64 form, which a rule must allow for.
+Under a version header later than 2025, a call needs both, unless it is to _search_
+or _inspect_. Older clients send neither, so a gateway must refuse or parse their
+requests.
+
 A client of the 2025 revisions cancels with _notifications/cancelled_, its token
 and the _Mcp-Session-Id_ that _initialize_ gave. That id only tells one token's
 clients apart: it is not stored, and never expires.
@@ -287,6 +304,12 @@ The handshake and _tools/list_ are answered at once, and a tool call waits for t
 sandbox to start. The handshake is optional, so one request can be piped in. At
 the end of input, the server answers all that it has read. A cancel notification,
 SIGTERM or a client that dies cancels the execution.
+
+A request that is invalid, in a batch or over 4 MiB gets an error with its id, if
+that can be found. A notification never gets a reply.
+
+If sandbox.node is not set and PATH has no usable Node, the server still starts.
+The tools that run code then say what to install, and the others work.
 
 The one-token modes ask Fastly for the token's ids when they are first needed, and
 wait 2 s. After a failure, audit records lack the ids, and Fastly is asked again

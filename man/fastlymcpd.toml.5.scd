@@ -367,7 +367,8 @@ always may.
 
 *node*
 	The Node to run, 20.12 or newer. Left out, it is the package's own, or outside a
-	package the one on PATH. Reload after that program is upgraded.
+	package the first usable one on PATH. Bun and Deno are refused. Reload after that
+	program is upgraded.
 
 # [admission]
 
@@ -509,12 +510,13 @@ See *fastlymcpd-audit*(7).
 
 *max_bytes* = 100000
 	The size of a tool's reply, from 20000 to 4000000. A larger result is replaced
-	by a preview.
+	by a preview. A caller can lower it for itself; see *fastlymcpd*(8).
 
 *directory*
 	Where the one-token modes write oversized results, or "off". Left out, it is
-	_fastlymcpd-results-UID_ in the temporary directory. It keeps 20 files of mode
-	0600 for up to 6 hours, with secrets encrypted, and is not used if another user
+	_fastlymcpd-results-UID_ in the temporary directory, and *fastlymcpd exec* and
+	*plan* write none. It keeps 20 files of mode 0600 for up to 6 hours,
+	with secrets encrypted, and is not used if another user
 	can write to it.
 
 # [secrets]

@@ -13,5 +13,5 @@ from fastlymcpd.tools.tool import ToolCall, ToolDefinition
 
 async def look_up(settings: Settings, tool: ToolDefinition, arguments: Mapping[str, object]) -> ToolResult:
     catalog = load_catalog()
-    finder = Finder(catalog, Policy(settings.policy, catalog), settings.results.max_bytes)
-    return await finder.handlers[tool](ToolCall(arguments, token_caller("", None)))
+    finder = Finder(catalog, Policy(settings.policy, catalog))
+    return await finder.handlers[tool](ToolCall(arguments, token_caller("", None), settings.results.max_bytes))

@@ -11,7 +11,8 @@ class RunOptions:
     multi_user: bool = False  # each request brings its token, and capacity is shared fairly
     serves_http: bool = False
     long_running: bool = True  # so it is worth keeping children ready and building the search index
-    result_files: bool = False  # the caller is on this host, and can read a result from a file
+    result_files: bool = False  # an oversized result goes to a file, even if no directory is set
+    needs_node: bool = True  # otherwise it starts without one, and a snippet's caller is told what to install
     stdout: Literal["free", "output", "mcp"] = "free"  # what else is written there
 
     @property
@@ -23,5 +24,5 @@ class RunOptions:
 
 REMOTE = RunOptions(multi_user=True, serves_http=True)
 ONE_TOKEN_HTTP = RunOptions(serves_http=True, result_files=True)
-STDIO = RunOptions(result_files=True, stdout="mcp")
+STDIO = RunOptions(result_files=True, needs_node=False, stdout="mcp")
 SHELL = RunOptions(long_running=False, stdout="output")

@@ -21,7 +21,7 @@ from fastlymcpd.shield.shield import Shield
 from fastlymcpd.tools.changes import NEXT_STEPS
 from fastlymcpd.tools.tool import Progress
 
-_FROM_THE_SNIPPET = ("result", "console", "writes")
+_FROM_THE_SNIPPET = ("result", "resultFile", "console", "writes")
 
 
 def plan(settings: Settings, credentials: Credentials, code: str, reason: str) -> View:

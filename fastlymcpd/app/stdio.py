@@ -22,7 +22,8 @@ async def serve_stdio(settings: Settings, credentials: Credentials) -> None:
     silence_libraries()
     # These checks cost nothing, so they can fail the handshake itself.
     node.refuse_inspector(os.environ)
-    node.locate(settings.sandbox.node)
+    if settings.sandbox.node:
+        node.locate(settings.sandbox.node)
     transport = StdioTransport(listed_tools(settings))
     serving = asyncio.create_task(run_until(signals.stop, transport.run()))
     try:

@@ -39,7 +39,7 @@ from fastlymcpd.tools.definitions import listed_tools
 from fastlymcpd.tools.execute import Executor
 from fastlymcpd.tools.finder import Finder
 from fastlymcpd.tools.result_files import ResultFiles
-from fastlymcpd.tools.shaping import Shaper, child_setup
+from fastlymcpd.tools.shaping import child_setup
 from fastlymcpd.tools.snippets import SnippetTools
 from fastlymcpd.tools.toolbox import Toolbox
 
@@ -70,7 +70,8 @@ async def assemble(
     raise_file_limit()  # a child takes three descriptors, and its caller and its calls more
     catalog = load_catalog()
     policy = Policy(settings.policy, catalog)
-    files = ResultFiles.from_settings(settings.results) if options.result_files else None
+    wants_files = options.result_files or (settings.results.directory and not options.multi_user)
+    files = ResultFiles.from_settings(settings.results) if wants_files else None
     setup = child_setup(catalog.classes, settings.results.max_bytes, files, settings.api.max_request_bytes)
     sandbox_settings = settings.sandbox.model_copy(update={} if options.long_running else {"ready_children": 0})
     host = HostSize.measure()
@@ -84,10 +85,13 @@ async def assemble(
         audit = AuditLog(open_sink(settings.audit, options.stdout))
         stack.callback(audit.close)
         client = await stack.enter_async_context(FastlyClient(settings.api))
-        sandbox = await stack.enter_async_context(Sandbox(sandbox_settings, setup, cgroup))
+        sandbox = await stack.enter_async_context(
+            Sandbox(sandbox_settings, setup, cgroup, needs_node=options.needs_node)
+        )
         found = [*sandbox.protections, *host_protections]
         protections = hardening.complete(found)
-        hardening.enforce(settings.hardening, protections, expected=protections if options.multi_user else found)
+        if not sandbox.unavailable:  # where no snippet can run, there is nothing to confine
+            hardening.enforce(settings.hardening, protections, expected=protections if options.multi_user else found)
 
         admission = Admission(capacity)
         broker = Broker(settings, catalog, policy, client, audit, resources)
@@ -101,7 +105,6 @@ async def assemble(
         change_tools = ChangeTools(
             changes,
             admission,
-            settings.results.max_bytes,
             seal_fields=settings.secrets.seal_fields,
             wait_seconds=patience,
         )
@@ -109,13 +112,13 @@ async def assemble(
             sandbox,
             broker,
             admission,
-            Shaper(settings.results.max_bytes, files),
+            files,
             audit,
             needs_customer=options.multi_user,
             seal_fields=settings.secrets.seal_fields,
         )
         stack.push_async_callback(executor.close)
-        finder = Finder(catalog, policy, settings.results.max_bytes)
+        finder = Finder(catalog, policy)
         if options.long_running:
             finder.prepare()
         if files:
@@ -126,8 +129,9 @@ async def assemble(
             admission,
             sandbox.pool,
             _shields(settings, credentials, options),
+            settings.results.max_bytes,
         )
-        audit.emit(_startup(settings, credentials, sandbox.node.version, protections, capacity.total.running))
+        audit.emit(_startup(settings, credentials, sandbox.node_version, protections, capacity.total.running))
         own_token = None if options.multi_user else OwnToken(client, credentials.api_token)
         if own_token:
             stack.push_async_callback(own_token.close)

@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 
-from mcp_types import INVALID_REQUEST, PARSE_ERROR
+from mcp_types import HEADER_MISMATCH, INVALID_REQUEST, PARSE_ERROR, UNSUPPORTED_PROTOCOL_VERSION
 
 from fastlymcpd.broker.caller import Principal
 
@@ -66,7 +66,9 @@ class Category(StrEnum):
     NOT_JSON = "body_not_json", 400, PARSE_ERROR
     TOO_DEEP = "body_too_deep", 400, PARSE_ERROR
     BATCH = "batch_unsupported", 400, INVALID_REQUEST
-    REVISION_UNSUPPORTED = "revision_unsupported", 400, _SERVER_ERROR
+    REVISION_UNSUPPORTED = "revision_unsupported", 400, UNSUPPORTED_PROTOCOL_VERSION
+    HEADER_MISMATCHED = "mcp_header_mismatch", 400, HEADER_MISMATCH
+    MAX_RESULT_MALFORMED = "max_result_header_malformed", 400
     MESSAGE_INVALID = "message_invalid", 400, INVALID_REQUEST
     CHANGE_UNKNOWN = "change_unknown", 404
     APPROVAL_FORBIDDEN = "approval_forbidden", 403

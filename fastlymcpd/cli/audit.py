@@ -12,7 +12,7 @@ from fastlymcpd.audit.calls import CallRecord, Query, find_calls
 from fastlymcpd.audit.reader import UNIT, TrailError, file_lines, journal_lines
 from fastlymcpd.audit.table import json_lines, table_lines
 from fastlymcpd.audit.times import MOMENT_FORMS, parse_moment
-from fastlymcpd.cli.flags import overrides
+from fastlymcpd.cli.flags import overrides, warn_of_ignored
 from fastlymcpd.config.base import UsageError
 from fastlymcpd.config.load import load_settings
 
@@ -63,6 +63,8 @@ def _lines(args: Namespace) -> Iterator[bytes]:
     file = args.file
     if file is None and args.unit is None:
         file = load_settings(args.config, os.environ, overrides(args)).audit.file
+    else:
+        warn_of_ignored(args, ("--config", "--audit-log"), "with --file or --unit")
     if file is not None:
         return file_lines(file, log.warning)
     unit = args.unit or UNIT

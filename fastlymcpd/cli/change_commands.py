@@ -16,7 +16,7 @@ from fastlymcpd.changes.store import StoreError
 from fastlymcpd.changes.view import View
 from fastlymcpd.cli.change_text import BLANK, Line, change_lines, render, visible
 from fastlymcpd.cli.configure import configure
-from fastlymcpd.cli.flags import overrides
+from fastlymcpd.cli.flags import overrides, warn_of_ignored
 from fastlymcpd.config.base import UsageError
 from fastlymcpd.config.load import load_settings
 
@@ -43,6 +43,7 @@ def add_server_flags(parser: ArgumentParser) -> None:
 def review_for(args: Namespace) -> Review:
     if args.server is None:
         return host_review(args)
+    warn_of_ignored(args, ("--audit-log",), "with --server")
     settings, credentials = configure(args)
     return ServerReview(args.server, settings, credentials.api_token, args.server_token_file)
 
@@ -50,6 +51,7 @@ def review_for(args: Namespace) -> Review:
 def host_review(args: Namespace) -> HostReview:
     if getattr(args, "server_token_file", None):
         raise UsageError("--server-token-file needs --server")
+    warn_of_ignored(args, ("--token-file",), "without --server")
     return HostReview(load_settings(args.config, os.environ, overrides(args)))
 
 

@@ -36,6 +36,8 @@ def configure(args: Namespace) -> tuple[Settings, Credentials]:
     for name, given in inline.items():
         if name in options.credentials and given.text:
             log.warning("%s can leak to other processes; prefer %s", given.source, INLINE[name].instead)
+    if cap := getattr(args, "max_result_bytes", None):
+        settings = _with_lower_cap(settings, cap)
     usable = {name: given for name, given in inline.items() if given.text}
     credentials = read_credentials(settings, os.environ, options.credentials, usable)
     if options.serves_http:
@@ -47,6 +49,13 @@ def configure(args: Namespace) -> tuple[Settings, Credentials]:
             "--transport http lets every caller use one token, whatever identity.grants says. Use `serve`."
         )
     return settings, credentials
+
+
+def _with_lower_cap(settings: Settings, cap: int) -> Settings:
+    if cap > settings.results.max_bytes:
+        log.warning("--max-result-bytes can only lower results.max_bytes, which is %d", settings.results.max_bytes)
+        return settings
+    return settings.model_copy(update={"results": settings.results.model_copy(update={"max_bytes": cap})})
 
 
 def _check_remote(settings: Settings, inline: dict[CredentialName, RawCredential]) -> None:

@@ -1,11 +1,16 @@
 """The flags that change settings."""
 
-from argparse import ArgumentParser, Namespace
+import logging
+from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
 from fastlymcpd.config.base import UsageError
+from fastlymcpd.config.output import MIN_RESULT_BYTES
 from fastlymcpd.config.sources import Override
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,7 +24,7 @@ class Flag:
 
     @property
     def dest(self) -> str:
-        return self.name.removeprefix("--").replace("-", "_")
+        return _dest(self.name)
 
 
 COMMON_FLAGS = (
@@ -49,21 +54,68 @@ HTTP_FLAGS = (
     Flag("--http-json", "http.response_mode", "always answer with JSON", value="json"),
     Flag("--http-sse", "http.response_mode", "answer with an event stream", value="sse"),
 )
+HTTP_NAMES = frozenset({*(flag.name for flag in HTTP_FLAGS), "--http-auth-token"})
+# The first flag makes the others moot.
+_OVERRIDING = {
+    "--http-socket": ("--http-host", "--http-port"),
+    "--http-auth-token-file": ("--http-auth-token",),
+    "--no-encrypt-secrets": ("--encrypt-key",),
+}
 
 
-def add_flags(parser: ArgumentParser, *, http: bool) -> None:
+def all_but(*used: str) -> frozenset[str]:
+    """The common flags that a command ignores, from those that it uses."""
+    return frozenset({*(flag.name for flag in COMMON_FLAGS), "--encrypt-key"}.difference(used))
+
+
+def add_flags(parser: ArgumentParser, *, http: bool, hidden: Collection[str] = ()) -> None:
+    """`hidden` flags are accepted, but left out of the help."""
     group = parser.add_argument_group("settings (see fastlymcpd.toml(5) for all of them)")
     group.add_argument("--config", type=Path, metavar="FILE", help="default /etc/fastlymcpd/config.toml, if it exists")
     for flag in COMMON_FLAGS + (HTTP_FLAGS if http else ()):
+        text = SUPPRESS if flag.name in hidden else flag.help
         if flag.metavar is None:
-            group.add_argument(flag.name, action="store_const", const=flag.value, help=flag.help)
+            group.add_argument(flag.name, action="store_const", const=flag.value, help=text)
         else:
-            group.add_argument(
-                flag.name, action="append" if flag.repeats else "store", metavar=flag.metavar, help=flag.help
-            )
-    group.add_argument("--encrypt-key", metavar="HEX", help="the key for secrets; prefer secrets.key_file")
+            group.add_argument(flag.name, action="append" if flag.repeats else "store", metavar=flag.metavar, help=text)
+    text = SUPPRESS if "--encrypt-key" in hidden else "the key for secrets; prefer secrets.key_file"
+    group.add_argument("--encrypt-key", metavar="HEX", help=text)
     if http:
-        group.add_argument("--http-auth-token", metavar="TOKEN", help="a bearer token; prefer --http-auth-token-file")
+        text = SUPPRESS if "--http-auth-token" in hidden else "a bearer token; prefer --http-auth-token-file"
+        group.add_argument("--http-auth-token", metavar="TOKEN", help=text)
+
+
+def add_result_cap(parser: ArgumentParser) -> None:
+    """It is not an override, since it can't raise the setting."""
+    text = "lower results.max_bytes, for a client that takes less"
+    parser.add_argument("--max-result-bytes", type=_result_cap, metavar="N", help=text)
+
+
+def _result_cap(text: str) -> int:
+    if not text.isdecimal() or int(text) < MIN_RESULT_BYTES:
+        raise ArgumentTypeError(f"give a number of bytes, in digits alone, and at least {MIN_RESULT_BYTES}")
+    return int(text)
+
+
+def warn_of_ignored(args: Namespace, names: Collection[str], when: str) -> None:
+    """A warning and not an error, so that a script can give every command the same flags."""
+    for name in sorted(names):
+        if _is_given(args, name):
+            log.warning("%s has no effect %s", name, when)
+
+
+def warn_of_overridden(args: Namespace, ignored: Collection[str]) -> None:
+    for name, moot in _OVERRIDING.items():
+        if _is_given(args, name) and name not in ignored:
+            warn_of_ignored(args, moot, f"with {name}")
+
+
+def _is_given(args: Namespace, name: str) -> bool:
+    return getattr(args, _dest(name), None) is not None
+
+
+def _dest(name: str) -> str:
+    return name.removeprefix("--").replace("-", "_")
 
 
 def overrides(args: Namespace) -> list[Override]:

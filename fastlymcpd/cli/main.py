@@ -13,7 +13,7 @@ from types import ModuleType
 
 from fastlymcpd import PACKAGE_RELEASE, __version__
 from fastlymcpd.app.options import ONE_TOKEN_HTTP, REMOTE, SHELL, STDIO, RunOptions
-from fastlymcpd.cli.flags import add_flags
+from fastlymcpd.cli.flags import HTTP_NAMES, add_flags, add_result_cap, all_but, warn_of_ignored, warn_of_overridden
 from fastlymcpd.cli.streams import open_standard_streams, set_up_logging
 from fastlymcpd.config.base import ConfigError, UsageError
 from fastlymcpd.linux import prctl
@@ -32,27 +32,40 @@ class Command:
 
     help: str
     options: RunOptions | None  # None takes no settings flags
+    ignores: frozenset[str] = frozenset()  # the settings flags that it has no use for
+
+
+_API = ("--read-only", "--token-file", "--api-url", "--realtime-url", "--audit-log")
+_NOT_REMOTE = frozenset({"--result-dir"})  # `configure` warns of the token and the secrets, however they were set
+_ONE_CALL = frozenset({"--remote-max-executions"})
+_NO_SNIPPET = _ONE_CALL | {"--remote-execution-memory", "--result-dir", "--encrypt-secrets", "--no-encrypt-secrets"}
 
 
 COMMANDS = {
-    "serve": Command("serve MCP over HTTP; each request brings its Fastly token", REMOTE),
+    "serve": Command("serve MCP over HTTP; each request brings its Fastly token", REMOTE, _NOT_REMOTE),
     "stdio": Command("serve MCP on stdin and stdout, for one user", STDIO),
-    "exec": Command("run JavaScript against the Fastly API", SHELL),
-    "plan": Command("show what JavaScript would change, and keep it as a plan", SHELL),
-    "apply": Command("send a plan to Fastly", SHELL),
-    "undo": Command("make the plan that reverses a change", SHELL),
-    "changes": Command("list recent changes, or show one", SHELL),
-    "approve": Command("show a plan, and approve it", SHELL),
-    "reject": Command("reject a plan", SHELL),
-    "search": Command("find API methods", SHELL),
-    "inspect": Command("describe one API method", SHELL),
-    "supervise": Command("prepare the host as root, drop privilege, and keep a listener running", REMOTE),
+    "exec": Command("run JavaScript against the Fastly API", SHELL, _ONE_CALL),
+    "plan": Command("show what JavaScript would change, and keep it as a plan", SHELL, _ONE_CALL),
+    "apply": Command("send a plan to Fastly", SHELL, _NO_SNIPPET),
+    "undo": Command("make the plan that reverses a change", SHELL, all_but(*_API)),
+    "changes": Command("list recent changes, or show one", SHELL, all_but("--token-file")),
+    "approve": Command("show a plan, and approve it", SHELL, all_but("--token-file", "--audit-log")),
+    "reject": Command("reject a plan", SHELL, all_but("--token-file", "--audit-log")),
+    "search": Command("find API methods", SHELL, all_but("--read-only")),
+    "inspect": Command("describe one API method", SHELL, all_but("--read-only")),
+    "supervise": Command(
+        "prepare the host as root, drop privilege, and keep a listener running",
+        REMOTE,
+        _NOT_REMOTE | {"--token-file", "--no-encrypt-secrets"},
+    ),
     "reload": Command("have the running supervisor reload its config", None),
     "check-config": Command("check the settings", REMOTE),
-    "doctor": Command("show which protections this host gives", REMOTE),
-    "audit": Command("read the audit trail", SHELL),
+    "doctor": Command(
+        "show which protections this host gives", REMOTE, all_but("--remote-execution-memory") | HTTP_NAMES
+    ),
+    "audit": Command("read the audit trail", SHELL, all_but("--audit-log")),
     "new-key": Command("make a named key for a caller, and print the line to configure", None),
-    "reveal": Command("decrypt a wrapper with your own token", SHELL),
+    "reveal": Command("decrypt a wrapper with your own token", SHELL, all_but("--token-file", "--encrypt-key")),
 }
 
 
@@ -84,7 +97,7 @@ def command_parser(name: str) -> ArgumentParser:
     if add_arguments := getattr(_module(name), "add_arguments", None):
         add_arguments(parser)
     if command.options:
-        add_flags(parser, http=command.options.serves_http)
+        add_flags(parser, http=command.options.serves_http, hidden=command.ignores)
     return parser
 
 
@@ -103,6 +116,7 @@ def bare_parser() -> ArgumentParser:
     parser.add_argument("-V", "--version", action="version", version=version)
     parser.add_argument("--remote-http", action="store_true", help="the same as the command `serve`")
     parser.add_argument("--transport", metavar="stdio|http", help="`http` serves HTTP with the server's own token")
+    add_result_cap(parser)
     add_flags(parser, http=True)
     return parser
 
@@ -117,14 +131,22 @@ def _run(argv: list[str]) -> int:
         if name not in COMMANDS:
             nearest = "".join(f" Did you mean `{close}`?" for close in get_close_matches(name, COMMANDS, 1))
             raise UsageError(f"unknown command.{nearest} `fastlymcpd --help` lists them.")
-        return int(_module(name).run(command_parser(name).parse_args(argv[1:])))
+        return _run_command(name, command_parser(name).parse_args(argv[1:]), COMMANDS[name].ignores)
     args, rest = bare_parser().parse_known_args(argv)
     if rest and rest[0] in COMMANDS:
         raise UsageError(f"options go after the command: fastlymcpd {rest[0]} [options]")
     if rest:
         raise UsageError(f"unknown argument {rest[0].partition('=')[0]}; `fastlymcpd --help` lists the options")
     args.run_options = _bare_options(args)
-    return int(_module("serve" if args.run_options.serves_http else "stdio").run(args))
+    if args.run_options.serves_http:
+        return _run_command("serve", args, _NOT_REMOTE if args.run_options.multi_user else frozenset())
+    return _run_command("stdio", args, HTTP_NAMES)
+
+
+def _run_command(name: str, args: Namespace, ignored: frozenset[str]) -> int:
+    warn_of_ignored(args, ignored, f"on `{name}`")
+    warn_of_overridden(args, ignored)
+    return int(_module(name).run(args))
 
 
 def _bare_options(args: Namespace) -> RunOptions:

@@ -35,6 +35,8 @@ def _lines(view: View) -> Iterator[Line]:
     for name in ("line", "status", "body", "console", "writes", "result"):
         if view.get(name) is not None and (name != "status" or "error" in view):
             yield Line(f"{name.capitalize()}: {quoted(view[name])}")
+    if "resultFile" in view:
+        yield Line(f"Result file: {quoted(view['resultFile'])}")
     if "hint" in view:
         yield Line(f"Hint: {view['hint']}")
     if "change" in view:

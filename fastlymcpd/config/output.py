@@ -6,9 +6,11 @@ from pydantic import Field
 
 from fastlymcpd.config.base import FilePath, Section
 
+MIN_RESULT_BYTES = 20_000
+
 
 class ResultsSettings(Section):
-    max_bytes: Annotated[int, Field(ge=20_000, le=4_000_000)] = 100_000
+    max_bytes: Annotated[int, Field(ge=MIN_RESULT_BYTES, le=4_000_000)] = 100_000
     directory: Literal["off", "none"] | FilePath | None = Field(default=None, union_mode="left_to_right")
 
 

@@ -22,10 +22,10 @@ from mcp.shared.exceptions import MCPError
 from mcp.shared.message import ServerMessageMetadata, SessionMessage
 from pydantic import ValidationError
 
-from fastlymcpd.auth.refusal import Category, Refusal
+from fastlymcpd.auth.refusal import Category
 from fastlymcpd.config.base import KIB, MIB
 from fastlymcpd.listener.mcp_server import CallResult, Context, McpServer
-from fastlymcpd.listener.message import Message, parse_message
+from fastlymcpd.listener.message import EDGE_BYTES, Message, MessageRefusal, parse_message, salvage_id
 from fastlymcpd.listener.probes import PROBED_TOOL
 from fastlymcpd.tools.tool import ToolDefinition
 
@@ -36,6 +36,11 @@ HANDSHAKE_SECONDS = 0.25
 FAIL_SECONDS = 1
 STDIN, STDOUT = 0, 1
 READ_BYTES = 64 * KIB
+
+_INVALID = (
+    'The message is not a valid request. It needs "jsonrpc": "2.0", a string as `method`, a string or an integer as '
+    "`id`, and an object as `params` if it has any."
+)
 
 Inbox = MemoryObjectSendStream[SessionMessage | Exception]
 
@@ -65,6 +70,11 @@ class _FailedBackend:
 
     def stop_asking(self) -> None:
         pass
+
+
+@dataclass(frozen=True, slots=True)
+class _LongLine:
+    edges: bytes  # its start and its end
 
 
 class StdioTransport:
@@ -123,17 +133,19 @@ class StdioTransport:
 
     async def _read(self, legacy: Inbox, modern: Inbox, to_client: MemoryObjectSendStream[SessionMessage]) -> None:
         async for line in _read_lines(MAX_LINE_BYTES):
-            if line is not None and not line.strip():
+            if isinstance(line, bytes) and not line.strip():
                 continue
             try:
                 message, decoded = await self._decode(line)
-            except Refusal as refusal:
-                self._unanswered += 1
-                await to_client.send(_error(refusal))
+            except MessageRefusal as refusal:
+                for request_id in refusal.ids:
+                    self._unanswered += 1
+                    await to_client.send(_error(refusal, request_id))
             else:
                 if isinstance(decoded.message, types.JSONRPCRequest):
                     self._unanswered += 1
-                    await (modern if message.revision and message.method != "initialize" else legacy).send(decoded)
+                    is_modern = message.era == "modern" and message.method != "initialize"
+                    await (modern if is_modern else legacy).send(decoded)
                 else:  # a cancellation does not say which era its request is of
                     await legacy.send(decoded)
                     await modern.send(decoded)
@@ -146,12 +158,13 @@ class StdioTransport:
             with anyio.move_on_after(POLL_SECONDS):
                 await self._answered.wait()
 
-    async def _decode(self, line: bytes | None) -> tuple[Message, SessionMessage]:
-        if line is None:
-            raise Refusal(Category.MESSAGE_INVALID, f"The message is over {MAX_LINE_BYTES} bytes. Send less at a time.")
+    async def _decode(self, line: bytes | _LongLine) -> tuple[Message, SessionMessage]:
+        if isinstance(line, _LongLine):
+            advice = f"The message is over {MAX_LINE_BYTES} bytes. Send less at a time."
+            raise MessageRefusal(Category.MESSAGE_INVALID, advice, [salvage_id(line.edges)])
         try:
             message = parse_message(line)
-        except Refusal as refusal:
+        except MessageRefusal as refusal:
             if refusal.category is Category.PROBE:
                 (await self._wait_for_backend()).record_probe()
             raise
@@ -162,9 +175,11 @@ class StdioTransport:
         except ValidationError:
             decoded = None
         # A request with an unusable id passes for a notification, and would never be answered.
-        is_notification = isinstance(decoded, types.JSONRPCNotification)
-        if decoded is None or (is_notification and not (message.method or "").startswith("notifications/")):
-            raise Refusal(Category.MESSAGE_INVALID, "The message is not a JSON-RPC 2.0 request with a valid id.")
+        if decoded is None or (isinstance(decoded, types.JSONRPCNotification) and message.answer_to):
+            raise MessageRefusal(Category.MESSAGE_INVALID, _INVALID, message.answer_to)
+        names_old_revision = message.revision and message.era == "legacy"
+        if names_old_revision and isinstance(decoded, types.JSONRPCRequest) and decoded.params:
+            del decoded.params["_meta"][types.PROTOCOL_VERSION_META_KEY]  # the SDK would take it for a 2026 request
         return message, SessionMessage(decoded, ServerMessageMetadata(on_request_unanswered=self._settle))
 
     async def _write(self, from_server: MemoryObjectReceiveStream[SessionMessage], scope: anyio.CancelScope) -> None:
@@ -186,24 +201,23 @@ class StdioTransport:
         self._answered = anyio.Event()
 
 
-def _error(refusal: Refusal) -> SessionMessage:
+def _error(refusal: MessageRefusal, request_id: types.RequestId | None) -> SessionMessage:
     error = types.ErrorData(code=refusal.category.code, message=str(refusal))
-    return SessionMessage(types.JSONRPCError(jsonrpc="2.0", id=None, error=error))
+    return SessionMessage(types.JSONRPCError(jsonrpc="2.0", id=request_id, error=error))
 
 
-async def _read_lines(max_bytes: int) -> AsyncIterator[bytes | None]:
-    """None stands for a line that was too long."""
+async def _read_lines(max_bytes: int) -> AsyncIterator[bytes | _LongLine]:
     line, too_long = bytearray(), False
     while chunk := await _read_stdin():
-        *ends, rest = chunk.split(b"\n")
-        for end in ends:
-            yield None if too_long or len(line) + len(end) > max_bytes else bytes(line + end)
-            line, too_long = bytearray(), False
-        line += rest
-        if len(line) > max_bytes:
-            line, too_long = bytearray(), True
-    if line or too_long:
-        yield None if too_long else bytes(line)
+        for index, piece in enumerate(chunk.split(b"\n")):
+            if index:
+                yield _LongLine(bytes(line)) if too_long else bytes(line)
+                line, too_long = bytearray(), False
+            line += piece
+            if too_long := too_long or len(line) > max_bytes:
+                del line[EDGE_BYTES:-EDGE_BYTES]
+    if line:
+        yield _LongLine(bytes(line)) if too_long else bytes(line)
 
 
 async def _read_stdin() -> bytes:

@@ -38,11 +38,15 @@ class ToolCalls:
             await asyncio.wait(self._calls)
 
     async def run(
-        self, context: Context, params: types.CallToolRequestParams, request_context: RequestContext
+        self,
+        context: Context,
+        params: types.CallToolRequestParams,
+        request_context: RequestContext,
+        max_bytes: int | None = None,
     ) -> CallResult:
         """The token comes from `request_context`, and from nowhere else."""
         # Use a separate task: anyio would also cancel the awaits in its clean-up.
-        call = asyncio.create_task(self._call(context, params, request_context))
+        call = asyncio.create_task(self._call(context, params, request_context, max_bytes))
         self._calls.add(call)
         call.add_done_callback(self._calls.discard)
         try:
@@ -55,7 +59,11 @@ class ToolCalls:
         return types.CallToolResult(content=[types.TextContent(text=result.text)], is_error=result.is_error)
 
     async def _call(
-        self, context: Context, params: types.CallToolRequestParams, request_context: RequestContext
+        self,
+        context: Context,
+        params: types.CallToolRequestParams,
+        request_context: RequestContext,
+        max_bytes: int | None,
     ) -> ToolResult:
         async def progress(done: float, message: str) -> None:
             await context.session.report_progress(done, None, message)
@@ -71,6 +79,7 @@ class ToolCalls:
                 caller,
                 progress if wants_progress else None,
                 make_ask(context, params, self._stop_asking),
+                max_bytes,
             )
         except InputRequired:
             raise

@@ -59,7 +59,7 @@ class SnippetRun:
 
     async def run(self, code: str, answer: CallHandler, deadline: Deadline) -> Ending:
         """Whatever happens, cancellation included, the child is killed and its open calls are cancelled."""
-        self._child.write(protocol.run_frame(code))
+        self._child.write(protocol.run_frame(code, limits=self._setup.results))
         self._start(self._read_until_ended(answer))
         deadline.passed.add_done_callback(lambda _: self._time_out(deadline.seconds))
         try:

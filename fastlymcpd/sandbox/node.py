@@ -38,6 +38,7 @@ _LOADER_CACHE = Path("/etc/ld.so.cache")
 _DEBIAN_BUILT_INS = Path("/usr/share/nodejs")
 _LOADER_NAME = re.compile(r"ld(64)?[-.].*so.*")
 _INSPECTOR_FLAG = re.compile(r"(?:^|[\s\"'])(--(?:inspect|debug|experimental[-_][\w-]*inspect)[\w-]*)")
+_IDENTITY = re.compile(r"(?P<name>Node|Bun|Deno) (?P<version>\d+\.\d+\.[\w.+-]+)")
 _INSTALL = f"Install Node {OLDEST[0]}.{OLDEST[1]} or newer, or set sandbox.node to its path."
 
 
@@ -88,20 +89,53 @@ def refuse_inspector(environ: Mapping[str, str]) -> None:
         )
 
 
-def locate(name: str | None) -> str:
+def locate(name: str | None) -> list[str]:
+    """Each program that may be the Node to run, in PATH's order."""
     packaged = Path(sys.executable).with_name("node")
     if name is None and packaged.is_relative_to(_PACKAGED_RUNTIME):
         name = str(packaged)
-    if (path := shutil.which(name or "node")) is None:
+    found = (shutil.which(name or "node", path=directory) for directory in os.get_exec_path())
+    if not (paths := list(dict.fromkeys(path for path in found if path))):
         raise ConfigError(f"sandbox.node: {name or 'node'} was not found, or can't be run. {_INSTALL}")
-    return path
+    return paths
 
 
 async def find_node(name: str | None) -> Node:
-    path = locate(name)
+    """The first that is usable. If none is, the error is the first one's."""
+    errors: list[ConfigError] = []
+    for path in locate(name):
+        try:
+            return await _describe(path)
+        except ConfigError as error:
+            errors.append(error)
+    raise errors[0]
+
+
+async def _describe(path: str) -> Node:
+    output, stderr = await _run(path, *_FLAGS, str(PROBES / "describe.cjs"), *_PERMISSION_FLAGS, *_OPTIONAL_FLAGS)
+    try:
+        node = Node.model_validate_json(output)
+    except ValidationError:
+        identity, _ = await _run(path, str(PROBES / "identify.cjs"))
+        if found := _IDENTITY.fullmatch(identity.decode(errors="replace").strip()):
+            _check_runtime(path, found["name"], found["version"])
+        detail = stderr.decode(errors="replace").strip()[:500] or "no output"
+        raise ConfigError(f"sandbox.node: {path} does not behave as Node ({detail}). {_INSTALL}") from None
+    _check_runtime(path, "Node", node.version)
+    return node
+
+
+def _check_runtime(path: str, name: str, version: str) -> None:
+    if name != "Node":
+        raise ConfigError(f"sandbox.node: {path} is {name} {version}, and the sandbox confines only Node. {_INSTALL}")
+    if tuple(map(int, version.split(".")[:2])) < OLDEST:
+        raise ConfigError(f"sandbox.node: {path} is Node {version}, which is too old. {_INSTALL}")
+
+
+async def _run(path: str, *arguments: str) -> tuple[bytes, bytes]:
     # A version manager's shim needs these two to find the real program, which is then what we run.
     environment = {variable: os.environ[variable] for variable in ("PATH", "HOME") if variable in os.environ}
-    argv = [path, *_FLAGS, str(PROBES / "describe.cjs"), *_PERMISSION_FLAGS, *_OPTIONAL_FLAGS]
+    argv = [path, *arguments]
     pipe = asyncio.subprocess.PIPE
     try:
         process = await asyncio.create_subprocess_exec(
@@ -110,15 +144,7 @@ async def find_node(name: str | None) -> Node:
     except OSError as error:
         raise ConfigError(f"sandbox.node: can't run {path}: {error.strerror}. {_INSTALL}") from None
     try:
-        output, stderr = await asyncio.wait_for(process.communicate(), START_SECONDS)
+        return await asyncio.wait_for(process.communicate(), START_SECONDS)
     except TimeoutError:
         process.kill()
         raise ConfigError(f"sandbox.node: {path} did not answer in {START_SECONDS} s. {_INSTALL}") from None
-    try:
-        node = Node.model_validate_json(output)
-    except ValidationError:
-        detail = stderr.decode(errors="replace").strip()[:500] or "no output"
-        raise ConfigError(f"sandbox.node: {path} does not behave as Node ({detail}). {_INSTALL}") from None
-    if tuple(map(int, node.version.split(".")[:2])) < OLDEST:
-        raise ConfigError(f"sandbox.node: {path} is Node {node.version}, which is too old. {_INSTALL}")
-    return node

@@ -7,7 +7,7 @@ are passed on unparsed where they can be, so a large reply costs the listener li
 
 To the child:
     setup    The API's class names, the limits of `Setup`, and whether this is the trial child. Always first.
-    run      The body is the snippet, in UTF-8.
+    run      The body is the snippet, in UTF-8. `limits` has this caller's `ResultLimits`.
     reply    The answer to the call with that `id`: the head of `Reply`, and its data as the body.
     failure  The same for a failed call. The body is JSON: {message, hint?, status?, body?, rateLimit?}.
     proceed  There is room for the call that `reserve` announced.
@@ -36,7 +36,7 @@ import io
 import json
 import struct
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue, TypeAdapter, ValidationError
@@ -68,14 +68,23 @@ class TruncatedFrame(ProtocolError):
 
 
 @dataclass(frozen=True, slots=True)
-class Setup:
-    """The configuration that a child gets at its start, before it is assigned to a caller."""
-
-    classes: tuple[str, ...]
+class ResultLimits:
     result_bytes: int  # of a larger result, only a preview is sent
     preview_over_bytes: int  # a larger result comes with a preview, in case encrypting its secrets makes it too large
     preview_bytes: int  # the usual limit on a preview, as JSON
     max_preview_bytes: int  # the limit where that shows one large record whole
+
+    @property
+    def as_json(self) -> dict[str, int]:
+        return {to_camel(name): value for name, value in asdict(self).items()}
+
+
+@dataclass(frozen=True, slots=True)
+class Setup:
+    """The configuration that a child gets at its start, before it is assigned to a caller."""
+
+    classes: tuple[str, ...]
+    results: ResultLimits  # the server's; a run may have lower ones
     call_bytes: int  # the limit on one call's options, as JSON
 
 
@@ -166,11 +175,11 @@ async def read_frame(
     try:
         lengths = await stream.readexactly(_LENGTHS.size)
         head_bytes, body_bytes = _LENGTHS.unpack(lengths)
-        if head_bytes > _HEAD_BYTES + setup.max_preview_bytes:
+        if head_bytes > _HEAD_BYTES + setup.results.max_preview_bytes:
             raise ProtocolError("a frame over its size")
         head = _HEAD.validate_json(await stream.readexactly(head_bytes))
         most = min(setup.call_bytes, call_room()) if head.kind == "call" else 0
-        if body_bytes > (setup.result_bytes if head.kind == "result" else most):
+        if body_bytes > (setup.results.result_bytes if head.kind == "result" else most):
             raise ProtocolError("a frame over its size")
         return head, await _read_body(stream, body_bytes)
     except asyncio.IncompleteReadError as error:
@@ -203,10 +212,7 @@ def check_json(body: bytes) -> None:
 
 def setup_frame(setup: Setup, *, trial: bool = False) -> bytes:
     limits = {
-        "resultBytes": setup.result_bytes,
-        "previewOverBytes": setup.preview_over_bytes,
-        "previewBytes": setup.preview_bytes,
-        "maxPreviewBytes": setup.max_preview_bytes,
+        **setup.results.as_json,
         "callBytes": setup.call_bytes,
         "windowBytes": WINDOW_BYTES,
         "callOverheadBytes": CALL_OVERHEAD_BYTES,
@@ -214,8 +220,8 @@ def setup_frame(setup: Setup, *, trial: bool = False) -> bytes:
     return _frame({"kind": "setup", "classes": setup.classes, "limits": limits, "trial": trial})
 
 
-def run_frame(code: str) -> bytes:
-    return _frame({"kind": "run"}, code.encode(errors="replace"))
+def run_frame(code: str, *, limits: ResultLimits | None = None) -> bytes:
+    return _frame({"kind": "run", "limits": limits.as_json if limits else {}}, code.encode(errors="replace"))
 
 
 def proceed_frame() -> bytes:

@@ -2,8 +2,10 @@
 
 import asyncio
 import json
+import logging
 import os
 from contextlib import AsyncExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
@@ -23,10 +25,12 @@ from fastlymcpd.sandbox.launcher import Launcher
 from fastlymcpd.sandbox.node import PROBES, START_SECONDS, Node, find_node, refuse_inspector
 from fastlymcpd.sandbox.outcome import Ending, Returned
 from fastlymcpd.sandbox.pool import Pool
-from fastlymcpd.sandbox.protocol import ProtocolError, ReadyFrame, Reply, Setup
+from fastlymcpd.sandbox.protocol import ProtocolError, ReadyFrame, Reply, ResultLimits, Setup
 
 _STARTING_PER_CORE = 2
 _TRIAL_CODE = "return 6 * 7"
+
+log = logging.getLogger(__name__)
 
 
 class Sandbox:
@@ -35,16 +39,33 @@ class Sandbox:
     node: Node
     pool: Pool
 
-    def __init__(self, settings: SandboxSettings, setup: Setup, cgroup: Path | None = None) -> None:
+    def __init__(
+        self, settings: SandboxSettings, setup: Setup, cgroup: Path | None = None, *, needs_node: bool = True
+    ) -> None:
+        """Without `needs_node`, a host with no usable Node on its PATH gives a sandbox that is `unavailable`."""
         self.settings = settings
         self.protections: list[Protection] = []
+        self.unavailable: str | None = None  # why no snippet can run
+        self._needs_node = needs_node or settings.node is not None
         self._setup = setup
         self._setup_frame = protocol.setup_frame(setup)
         self._cgroup = cgroup
 
+    @property
+    def node_version(self) -> str:
+        return "none" if self.unavailable else self.node.version
+
     async def __aenter__(self) -> Self:
         refuse_inspector(os.environ)
-        self.node = await find_node(self.settings.node)
+        try:
+            self.node = await find_node(self.settings.node)
+        except ConfigError as error:
+            if self._needs_node:
+                raise
+            log.warning("no code can run: %s", error)
+            self.unavailable = str(error)
+            self.pool, self._cleanup = Pool(self._start_child, 0, 0), AsyncExitStack()
+            return self
         self._command = self.node.runner_command(self.settings.heap_mb)
         plan = layers.plan(self.node, self.settings, self._cgroup)
         self._launcher = Launcher(plan.jail)
@@ -64,10 +85,19 @@ class Sandbox:
         await self._cleanup.aclose()
 
     async def run(
-        self, child: Child, code: str, answer: CallHandler, console: ConsoleLog, deadline: Deadline, share: Share
+        self,
+        child: Child,
+        code: str,
+        answer: CallHandler,
+        console: ConsoleLog,
+        deadline: Deadline,
+        share: Share,
+        *,
+        limits: ResultLimits | None = None,
     ) -> Ending:
         """Runs a snippet in a child from the pool, which is then killed."""
-        return await SnippetRun(child, self.settings, self._setup, console, share).run(code, answer, deadline)
+        setup = replace(self._setup, results=limits) if limits else self._setup
+        return await SnippetRun(child, self.settings, setup, console, share).run(code, answer, deadline)
 
     async def _start_child(self) -> Child:
         child, _ = await self._boot(self._setup_frame)

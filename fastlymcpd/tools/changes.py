@@ -15,6 +15,7 @@ from fastlymcpd.shield.errors import BudgetError
 from fastlymcpd.tools.admission import Admission, NotAdmitted
 from fastlymcpd.tools.definitions import APPLY, CHANGES, UNDO
 from fastlymcpd.tools.result import ToolResult, encode
+from fastlymcpd.tools.shaping import left_out
 from fastlymcpd.tools.tool import Handler, ToolCall, ToolDefinition
 
 Fields = dict[str, object]
@@ -35,12 +36,11 @@ _NOT_ERRORS = (Status.APPLIED, Status.RUNNING, Status.AWAITING_APPROVAL)
 
 class ChangeTools:
     def __init__(
-        self, changes: Changes, admission: Admission, max_bytes: int, *, seal_fields: bool, wait_seconds: float | None
+        self, changes: Changes, admission: Admission, *, seal_fields: bool, wait_seconds: float | None
     ) -> None:
         """`apply` answers `running` after `wait_seconds`."""
         self._changes = changes
         self._admission = admission
-        self._max_bytes = max_bytes
         self._seal_fields = seal_fields
         self._wait_seconds = wait_seconds
 
@@ -58,7 +58,7 @@ class ChangeTools:
         is_author = actor_of(call.caller).id == change.author.id
         cipher = call.shield.fields if call.shield and self._seal_fields and is_author else None
         shown = change if with_code else change.model_copy(update={"code": ""})
-        view = await asyncio.to_thread(change_view, shown, max_bytes=self._max_bytes * 2 // 5, cipher=cipher)
+        view = await asyncio.to_thread(change_view, shown, max_bytes=call.max_bytes * 2 // 5, cipher=cipher)
         approval = self._changes.approvals.describe(change)
         return {**view, **({"approval": approval} if approval else {})}
 
@@ -94,11 +94,11 @@ class ChangeTools:
         fields = await self._full(plan, call, with_code=False)
         if plan.steps:
             return fields
-        left_out = {name: value for name, value in fields.items() if name.startswith("notReversed")}
+        reasons = {name: value for name, value in fields.items() if name.startswith("notReversed")}
         return {
             "error": "Nothing in this change can be undone, so no plan was made.",
             "undoes": plan.undoes,
-            **(left_out or {"hint": "Its writes failed, changed nothing, or have been undone already."}),
+            **(reasons or {"hint": "Its writes failed, changed nothing, or have been undone already."}),
         }
 
     async def _show(self, call: ToolCall) -> Fields:
@@ -112,8 +112,10 @@ class ChangeTools:
             call.caller, call.text("service") or None, since.timestamp() if since else None
         )
         listed = [brief_view(change) for change in found]
-        while len(listed) > 1 and len(encode(listed)) > self._max_bytes // 2:
+        while len(listed) > 1 and len(encode(listed)) > call.max_bytes // 2:
             listed, more = listed[:-1], True
+        if len(encode(listed)) > call.max_bytes // 2:
+            listed[0]["summary"] = "[too long for a list]"
         hint = {"hint": "These are only the newest. `service` narrows the list."} if more else {}
         if call.text("service") and not listed:
             hint = {"hint": "`service` takes a service's id, not its name."}
@@ -140,4 +142,9 @@ async def _answer(tool: Callable[[ToolCall], Awaitable[Fields]], call: ToolCall)
         fields = {name: fields[name] for name in ("change", "status") if name in fields}
         fields |= {"error": f"The details were withheld: {error}", "hint": "`fastlymcpd changes ID` shows them."}
         text = encode(fields)
+    if len(text) > call.max_bytes:
+        # A summary names every irreversible step, so it has no limit of its own.
+        brief = {name: fields[name] for name in ("change", "status", "effects", "progress") if name in fields}
+        failed = {"error": "The call failed."} if "error" in fields else {}
+        text = encode(failed | brief | {"detailsLeftOut": left_out(call.max_bytes)})
     return ToolResult(text.decode(), is_error="error" in fields)

@@ -24,6 +24,7 @@ from fastlymcpd.sandbox.sandbox import Sandbox
 from fastlymcpd.tools.admission import Admission, NotAdmitted
 from fastlymcpd.tools.definitions import TIMEOUT
 from fastlymcpd.tools.result import ToolResult, refusal
+from fastlymcpd.tools.result_files import ResultFiles
 from fastlymcpd.tools.shaping import Report, Shaper
 from fastlymcpd.tools.tool import Progress, ToolCall
 
@@ -33,6 +34,7 @@ MAX_PENDING_KINDS = 5
 LAST_WRITE_SECONDS = 10.0  # how long a result waits for a write that outlives its snippet; then its status is "unknown"
 
 _BLANK = Stopped(Outcome.ERROR, "The code is empty.", "Send JavaScript such as: return await serviceApi.listServices()")
+_NO_NODE_HINT = "Nothing ran. Tell the user; the server must be restarted afterwards. search and inspect still work."
 _NO_CUSTOMER = Stopped(
     Outcome.IDENTITY_UNAVAILABLE,
     "Fastly would not say which account this token belongs to, so it can't execute code.",
@@ -61,6 +63,7 @@ class _Run:
     call: ToolCall
     writes: WriteHandler
     seconds: float
+    shaper: Shaper
     console: ConsoleLog
     arrived: float
     admitted: float | None = None
@@ -75,7 +78,7 @@ class Executor:
         sandbox: Sandbox,
         broker: Broker,
         admission: Admission,
-        shaper: Shaper,
+        files: ResultFiles | None,
         audit: AuditLog,
         *,
         needs_customer: bool,
@@ -84,7 +87,7 @@ class Executor:
         self._sandbox = sandbox
         self._broker = broker
         self._admission = admission
-        self._shaper = shaper
+        self._files = files
         self._audit = audit
         self._needs_customer = needs_customer
         self._seal_fields = seal_fields
@@ -98,7 +101,8 @@ class Executor:
             error = f"`{TIMEOUT.name}` must be over 0 and at most {limits.longest_seconds:g}, so nothing ran."
             return refusal(error, "Split the work, or ask the server's operator to raise sandbox.max_timeout_seconds.")
         code, shield, progress = await call.opened("code"), call.shield, call.progress
-        run = _Run(code, call, writes, seconds, ConsoleLog(self._shaper.max_bytes), self._loop.time())
+        shaper = Shaper(call.max_bytes, self._files)
+        run = _Run(code, call, writes, seconds, shaper, ConsoleLog(call.max_bytes), self._loop.time())
         reporter = asyncio.create_task(self._report_progress(run, progress)) if progress else None
         try:
             ending = await self._admit_and_execute(run)
@@ -106,7 +110,7 @@ class Executor:
             session = run.session
             hints = [*session.hints, *session.hints_about(code)] if session else []
             report = Report(ending, run.console, session.writes if session else [], hints)
-            result, run.outcome = await self._shaper.shape(await writes.complete(report), shield)
+            result, run.outcome = await shaper.shape(await writes.complete(report), shield)
             return replace(result, token_rejected=bool(session and session.token_rejected))
         except Exception:
             run.outcome = Outcome.CRASHED
@@ -124,6 +128,8 @@ class Executor:
     async def _admit_and_execute(self, run: _Run) -> Ending:
         if self._needs_customer and run.call.caller.principal.customer_id is None:
             return _NO_CUSTOMER
+        if self._sandbox.unavailable:
+            return Stopped(Outcome.LAUNCH_FAILED, f"No code can run: {self._sandbox.unavailable}", _NO_NODE_HINT)
         try:
             async with self._admission.slot(run.call.caller.principal.customer_id or "", run.call.caller.principal.id):
                 run.admitted = self._loop.time()
@@ -143,7 +149,13 @@ class Executor:
         failed = True
         try:
             ending = await self._sandbox.run(
-                run.child, run.code, partial(_answer, session), run.console, deadline, link.share
+                run.child,
+                run.code,
+                partial(_answer, session),
+                run.console,
+                deadline,
+                link.share,
+                limits=run.shaper.limits,
             )
             failed = ending.outcome is not Outcome.OK
             if isinstance(ending, Stopped) and ending.outcome is Outcome.TIMEOUT:
@@ -195,7 +207,7 @@ class Executor:
                 token_id=caller.principal.token_id,
                 customer_id=caller.principal.customer_id,
                 execution_runtime="node",
-                execution_runtime_version=self._sandbox.node.version,
+                execution_runtime_version=self._sandbox.node_version,
                 decision="refused" if admitted is None else "admitted",
                 outcome=run.outcome.value,
                 code_sha256=digest,

@@ -14,10 +14,9 @@ from fastlymcpd.tools.tool import Handler, ToolCall, ToolDefinition
 
 
 class Finder:
-    def __init__(self, catalog: Catalog, policy: Policy, max_bytes: int) -> None:
+    def __init__(self, catalog: Catalog, policy: Policy) -> None:
         self._catalog = catalog
         self._policy = policy
-        self._max_bytes = max_bytes
 
     @cached_property
     def search(self) -> SearchTool:
@@ -49,8 +48,8 @@ class Finder:
             return _failed(f"{error}. {error.hint}")
         except BudgetError as error:
             return _failed(f"The result was withheld: {error}")
-        if len(encoded) > self._max_bytes:
-            return _failed(f"Output too large: {len(encoded)} bytes, and a reply holds {self._max_bytes}.")
+        if len(encoded) > call.max_bytes:
+            return _failed(f"Output too large: {len(encoded)} bytes, and a reply holds {call.max_bytes}.")
         return ToolResult(encoded.decode(), is_error=not answer["ok"])
 
 

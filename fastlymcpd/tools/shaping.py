@@ -16,7 +16,7 @@ from itertools import accumulate
 from fastlymcpd.broker.call_log import Write
 from fastlymcpd.sandbox.console import ConsoleLog
 from fastlymcpd.sandbox.outcome import Ending, Outcome, Returned, Stopped, Threw
-from fastlymcpd.sandbox.protocol import Setup
+from fastlymcpd.sandbox.protocol import ResultLimits, Setup
 from fastlymcpd.shield.errors import BudgetError
 from fastlymcpd.shield.outbound import Protected
 from fastlymcpd.shield.shield import Shield
@@ -44,13 +44,14 @@ class _TooLarge(Exception):
 
 
 def child_setup(classes: Sequence[str], max_bytes: int, files: ResultFiles | None, call_bytes: int) -> Setup:
-    return Setup(
-        classes=tuple(classes),
-        result_bytes=max(max_bytes, MAX_FILE_BYTES) if files else max_bytes,
-        preview_over_bytes=max_bytes // 6,
-        preview_bytes=max_bytes * 16 // 100,
-        max_preview_bytes=max_bytes * 45 // 100,  # encryption at most doubles it
-        call_bytes=call_bytes,
+    return Setup(tuple(classes), Shaper(max_bytes, files).limits, call_bytes)
+
+
+def left_out(max_bytes: int) -> str:
+    """Stands in for the details of a change that is too large to describe."""
+    return (
+        f"The details do not fit in a reply of {max_bytes} bytes. `fastlymcpd changes ID` shows them. "
+        "To see a whole summary here, plan the work in smaller parts."
     )
 
 
@@ -58,6 +59,15 @@ class Shaper:
     def __init__(self, max_bytes: int, files: ResultFiles | None) -> None:
         self.max_bytes = max_bytes
         self._files = files
+
+    @property
+    def limits(self) -> ResultLimits:
+        return ResultLimits(
+            result_bytes=max(self.max_bytes, MAX_FILE_BYTES) if self._files else self.max_bytes,
+            preview_over_bytes=self.max_bytes // 6,
+            preview_bytes=self.max_bytes * 16 // 100,
+            max_preview_bytes=self.max_bytes * 45 // 100,  # encryption at most doubles it
+        )
 
     async def shape(self, report: Report, shield: Shield | None) -> tuple[ToolResult, Outcome]:
         """Whatever else fails or is cut, `writes` is delivered."""
@@ -81,14 +91,16 @@ class Shaper:
         unfinished = not isinstance(report.ending, Returned) or not all(map(succeeded, writes))
         if unfinished and (services := by_service(writes)):
             fields["byService"] = services
-        if not (fields and shield):
+        if not fields:
             return fields
         with suppress(BudgetError):
-            protected = (await shield.protect(encode(fields))).json_text
+            protected = (await shield.protect(encode(fields))).json_text if shield else encode(fields)
             if len(protected) <= self.max_bytes * 3 // 4:
                 return dict(json.loads(protected))
         # These hold nothing that a snippet chose, so they need no scan.
         plain = {name: report.change[name] for name in ("change", "status") if name in report.change}
+        if "summary" in report.change:
+            plain["detailsLeftOut"] = left_out(self.max_bytes)
         return plain | ({"writes": list_writes(writes, 0)} if writes else {})
 
 

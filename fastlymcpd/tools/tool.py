@@ -36,8 +36,8 @@ class ToolDefinition:
 
     @property
     def input_schema(self) -> dict[str, object]:
+        """It has no `$schema`, since a validator refuses one that names a draft other than its own."""
         return {
-            "$schema": "https://json-schema.org/draft/2020-12/schema",
             "type": "object",
             "properties": {each.name: {"type": each.type, "description": each.description} for each in self.arguments},
             "required": [each.name for each in self.arguments if each.required],
@@ -59,6 +59,7 @@ class ToolCall:
 
     arguments: Mapping[str, object]
     caller: Caller
+    max_bytes: int  # the cap on its result: the server's, or a lower one that the caller asked for
     shield: "Shield | None" = None
     progress: Progress | None = None
     ask: "Ask | None" = None  # None if the client can't be asked

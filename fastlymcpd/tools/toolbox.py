@@ -39,12 +39,14 @@ class Toolbox:
         admission: Admission,
         pool: Pool,
         shield_for: Callable[[Caller], Shield | None],
+        max_bytes: int,
     ) -> None:
         self.listed = listed
         self._table = {tool.name: (tool, handlers[tool]) for tool in TOOLS}
         self._admission = admission
         self._pool = pool
         self._shield_for = shield_for
+        self._max_bytes = max_bytes
 
     @property
     def ready(self) -> bool:
@@ -60,8 +62,9 @@ class Toolbox:
         caller: Caller,
         progress: Progress | None = None,
         ask: Ask | None = None,
+        max_bytes: int | None = None,
     ) -> ToolResult:
-        """Cancelling this cancels the execution."""
+        """Cancelling this cancels the execution. `max_bytes` can lower the server's cap on the result."""
         if name not in self._table:
             raise UnknownTool
         tool, handler = self._table[name]
@@ -72,7 +75,8 @@ class Toolbox:
         if tool.destructive and (switch := find_safety_switch(unknown)):
             error = f"{name} has no argument {shown(switch)}, and would have made its changes anyway, so nothing ran."
             return refusal(error, SAFETY_SWITCH_HINT)
+        cap = min(max_bytes or self._max_bytes, self._max_bytes)
         try:
-            return await handler(ToolCall(arguments, caller, self._shield_for(caller), progress, ask))
+            return await handler(ToolCall(arguments, caller, cap, self._shield_for(caller), progress, ask))
         except WrapperError as error:
             return refusal(str(error), error.hint)

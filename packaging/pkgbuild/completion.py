@@ -1,6 +1,6 @@
 """Shell completion, from the real parsers."""
 
-from argparse import Action, ArgumentParser
+from argparse import SUPPRESS, Action, ArgumentParser
 from pathlib import Path
 
 from fastlymcpd.cli.main import COMMANDS, bare_parser, command_parser
@@ -39,7 +39,7 @@ def _parsers() -> dict[str, ArgumentParser]:
 
 
 def _options(parser: ArgumentParser) -> list[Action]:
-    return [action for action in parser._actions if action.option_strings]
+    return [action for action in parser._actions if action.option_strings and action.help != SUPPRESS]
 
 
 def _takes_path(option: Action) -> bool:

@@ -141,6 +141,7 @@ def test_check_config(shell, tmp_path, text, status, words):
         (["--remote-max-executions", "2"], "needs --remote-http"),
         (["--remote-http", "--remote-max-executions=257"], "256"),
         (["exec"], "CODE"),
+        (["stdio", "--max-result-bytes", "25k"], "at least 20000"),
     ],
 )
 def test_a_usage_mistake_exits_2(shell, arguments, words):
@@ -163,6 +164,14 @@ def test_serve_refuses_to_start(shell, variable, value, words):
     assert done.returncode == 78
     assert words in done.stderr
     assert "listening on" not in done.stderr
+
+
+def test_exec_and_plan_file_an_oversized_result_where_they_are_told(shell, tmp_path):
+    code = "return 'x'.repeat(200000)"
+    for command in (["exec"], ["plan", "--json"]):
+        file = Path(json.loads(shell(*command, code, "--result-dir", tmp_path / "results").stdout)["resultFile"])
+        assert (file.parent, json.loads(file.read_text())) == (tmp_path / "results", "x" * 200000)
+    assert "resultFile" not in json.loads(shell("exec", code).stdout)
 
 
 def test_version_and_help(shell):

@@ -13,7 +13,7 @@ from mcp.client.streamable_http import streamable_http_client
 
 from tests.support.fastly import Stall
 from tests.support.nodes import node_path
-from tests.support.server import COMMAND, LEGACY, MODERN
+from tests.support.server import COMMAND, LEGACY, MODERN, rpc
 
 HERE = Path(__file__).parent
 NPM_COMMANDS = HERE.parents[1] / "node_modules" / ".bin"
@@ -75,6 +75,16 @@ def test_the_npm_clients(server, stdio, token, stall, transport, flavour, revisi
         report = json.loads(client.stdout.readlines()[-1])
     assert report.pop("revision", None) == revision
     assert report == {"tools": TOOLS, "text": '{"result":["shop"]}', "failed": [False, True], "errors": []}
+
+
+def test_ajv_compiles_every_schema_and_it_checks_each_argument(server, token):
+    tools = server.post(token, rpc("tools/list")).json["result"]["tools"]
+    of_2020 = {"$schema": "https://json-schema.org/draft/2020-12/schema", "type": "object"}
+    schemas = {tool["name"]: tool["inputSchema"] for tool in tools} | {"of 2020": of_2020}
+    output = subprocess.check_output(["node", HERE / "npm_ajv.mjs"], input=json.dumps(schemas).encode())
+    problems = json.loads(output)
+    assert "no schema with key or ref" in problems.pop("of 2020")[0]
+    assert problems == {name: [] for name in TOOLS}
 
 
 def inspector(tmp_path, entry, era, *arguments):

@@ -1,9 +1,11 @@
 """The MCP layer over HTTP, and what real clients are reported to send to it."""
 
+import base64
 import json
 from contextlib import ExitStack, closing
 
 import pytest
+from multidict import CIMultiDict
 
 from fastlymcpd import __version__
 from tests.support.fastly import Reply, Stall
@@ -48,9 +50,9 @@ def test_tools_have_annotations_and_flat_schemas(server, token, revision):
         ("changes", True, False, False),
     ]
     for schema in (tool["inputSchema"] for tool in result["tools"]):
-        assert schema.keys() <= {"$schema", "type", "properties", "required"}
+        assert schema.keys() <= {"type", "properties", "required"}
         assert schema["type"] == "object"
-        assert [schema["properties"][name]["type"] for name in schema["required"]] == ["string"]
+        assert {schema["properties"][name]["type"] for name in schema["required"]} <= {"string"}
     assert result.get("ttlMs") == (3_600_000 if revision == MODERN else None)
 
 
@@ -214,8 +216,10 @@ def test_a_body_that_names_no_revision_under_an_odd_header(server, token):
 
     assert [post(header).json["result"] for header in ("", "2024-10-07")] == [{}, {}]
     unknown = post("1999-01-01")
-    assert (unknown.status, unknown.json["error"]["code"]) == (400, -32000)
+    assert (unknown.status, unknown.json["error"]["code"]) == (400, -32022)
     assert LEGACY in unknown.json["error"]["message"]
+    data = unknown.json["error"]["data"]
+    assert (unknown.json["id"], data["requested"], data["supported"][-2:]) == (1, "1999-01-01", [LEGACY, MODERN])
     server.wait_for("request_rejected", requestId=unknown.headers["X-Request-Id"], category="revision_unsupported")
 
 
@@ -226,6 +230,75 @@ def test_believing_the_body_runs_nothing_that_would_be_refused(server, token):
     body, _ = tool_call("execute", code="", revision=MODERN)
     unknown = server.post(token, json.dumps(body).replace(MODERN, "2099-01-01").encode(), old)
     assert (unknown.status, unknown.json["error"]["code"]) == (400, -32022)
+
+
+def encoded(text):
+    return f"=?base64?{base64.b64encode(text.encode()).decode()}?="
+
+
+def post_lines(server, token, body, lines):
+    """`lines` are pairs of a header and its value, so a header can be repeated."""
+    headers = CIMultiDict([("Content-Type", JSON), ("Fastly-Key", token.secret), *lines])
+    return server.request("POST", body=body if isinstance(body, str) else json.dumps(body), headers=headers)
+
+
+CALL, NAME = ("Mcp-Method", "tools/call"), ("Mcp-Name", "execute")
+MISLABELLED = [
+    [CALL, ("Mcp-Name", "execute_read_only")],
+    [CALL, ("Mcp-Name", "Execute")],
+    [CALL, ("Mcp-Name", "")],
+    [CALL, ("Mcp-Name", encoded("execute_read_only"))],
+    [CALL, ("Mcp-Name", "=?base64?!?=")],
+    [CALL, ("Mcp-Name", "execute_read_only, execute")],
+    [CALL, NAME, ("mcp-name", "execute_read_only")],
+    [CALL, ("Mcp-Name", "execute_read_only"), NAME],
+    [CALL, NAME, NAME],
+    [("Mcp-Method", "tools/list"), NAME],
+    [("Mcp-Method", "tools/list"), CALL, NAME],
+    [("Mcp-Method", encoded("tools/call")), NAME],
+]
+
+
+@pytest.mark.parametrize("header", [None, "2025-03-26", LEGACY, MODERN])
+@pytest.mark.parametrize("in_body", [None, LEGACY, MODERN])
+def test_a_write_runs_only_under_headers_that_name_it(server, api, token, header, in_body):
+    code = f"await purgeApi.purgeAll({{service_id: '{api.add_service('shop', token.customer).id}'}})"
+    meta = in_body and {"io.modelcontextprotocol/protocolVersion": in_body}
+    body, _ = tool_call("execute", code=code, meta=meta, revision=in_body or LEGACY, id=7)
+    version = [("MCP-Protocol-Version", header)] if header else []
+    for lines in MISLABELLED + ([[], [CALL], [NAME]] if header == MODERN else []):
+        response = post_lines(server, token, body, version + lines)
+        assert (response.status, response.json["id"], response.json["error"]["code"]) == (400, 7, -32020), lines
+    server.wait_for("request_rejected", category="mcp_header_mismatch")
+    assert post_lines(server, token, [body], [*version, CALL, NAME]).status == 400
+    assert api.received("POST", token=token) == []
+    if in_body or header != MODERN:  # a 2026 header over no envelope is never served
+        for name in ("execute", encoded("execute")):
+            assert post_lines(server, token, body, [*version, CALL, ("Mcp-Name", name)]).status == 200
+        assert len(api.received("POST", token=token)) == 2
+
+
+@BOTH_ERAS
+@pytest.mark.parametrize(
+    ("last", "first"),
+    [
+        ('"name": "search"', '"name": "execute"'),
+        ('"params": {', '"params": {"name": "execute", "arguments": {"code": "return 1"}}'),
+    ],
+)
+def test_of_a_repeated_member_the_one_that_is_checked_is_the_one_that_runs(server, token, revision, first, last):
+    body, _ = tool_call("search", query="purge", code="return 1", revision=revision)
+    text = json.dumps(body).replace(last, f"{first}, {last}")
+    version = ("MCP-Protocol-Version", revision)
+    assert "matches" in tool_reply(post_lines(server, token, text, [version, CALL, ("Mcp-Name", "search")]).json).data
+    assert post_lines(server, token, text, [version, CALL, NAME]).status == 400
+
+
+@pytest.mark.parametrize("body", [rpc("ping")[0], {"jsonrpc": "2.0", "id": "form", "result": {"action": "accept"}}])
+@pytest.mark.parametrize("line", [CALL, ("Mcp-Name", "search")])
+def test_a_message_that_calls_no_tool_cant_pass_for_one_that_does(server, token, body, line):
+    assert post_lines(server, token, body, [line]).json["error"]["code"] == -32020
+    assert post_lines(server, token, body, []).status in (200, 202)
 
 
 @pytest.mark.parametrize("size", [0, 1, 2])

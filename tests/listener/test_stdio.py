@@ -6,6 +6,7 @@ import shutil
 import stat
 import subprocess
 import sys
+from collections import Counter
 from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
@@ -110,6 +111,70 @@ def test_bad_lines_get_errors_and_the_next_is_served(start, api, token, tmp_path
     assert [record["indicator"] for record in audited(stderr, "probe")] == ["fastly_cli_tool"] * 2
     assert canary.encode() not in stderr
     assert token.secret.encode() not in stderr
+
+
+def test_a_bad_request_is_answered_with_its_id_and_no_notification_is_answered(start):
+    def ping(**members):
+        return {"jsonrpc": "2.0", "method": "ping"} | members
+
+    def with_version(version, id):
+        return json.dumps(execute("return 1", id)).replace(MODERN, version).encode()
+
+    huge = {"text": "x" * 5 * 2**20, "id": "inner"}
+    bad = [
+        (ping(id=1, params=[]), -32600),
+        (ping(id=2, params="text"), -32600),
+        (ping(id=3, method=5), -32600),
+        (ping(id=4, jsonrpc="1.0"), -32600),
+        ({"id": 5}, -32600),
+        ([ping(id=6), ping()], -32600),
+        (ping(id=7, params=huge), -32600),
+        (ping(params=huge, id="eight"), -32600),
+        (ping(id=9, params={"x": float("nan")}), -32700),
+        (b'{"method":"ping","params":' + b"[" * 300 + b"]" * 300 + b',"id":10,"jsonrpc":"2.0"}', -32700),
+        (with_version("2099-01-01", 11), -32022),
+        (with_version("", 12), -32022),
+    ]
+    call = execute("return 1")
+    del call["id"]
+    notifications = [ping(), ping(method="no/such"), ping(method="notifications/x", params=[]), [ping()], call]
+    bad_response = {"jsonrpc": "2.0", "id": 13, "error": "no"}
+    with start() as process:
+        sent = lines(*(message for message, _ in bad), *notifications, bad_response, with_version(LEGACY, 13))
+        stdout, stderr = process.communicate(sent)
+    replies = list(map(json.loads, stdout.splitlines()))
+    answers = {reply["id"]: reply for reply in replies}
+    ids = [1, 2, 3, 4, 5, 6, 7, "eight", 9, 10, 11, 12]
+    assert Counter(reply["id"] for reply in replies) == Counter([*ids, None, 13])
+    assert [answers[each]["error"]["code"] for each in ids] == [code for _, code in bad]
+    assert answers[11]["error"]["data"] == {"supported": [MODERN], "requested": "2099-01-01"}
+    assert tool_reply(answers[13]).data == {"result": 1}
+    assert len(audited(stderr, "execution")) == 1
+
+
+@pytest.mark.parametrize(("asked", "cap"), [("30000", 30_000), ("900000", 100_000)])
+def test_a_flag_can_only_lower_the_cap_on_results(start, asked, cap):
+    fits = cap - len('{"result":""}')
+    calls = [execute(f"return 'x'.repeat({fits + extra})", extra) for extra in (0, 1)]
+    with start("--max-result-bytes", asked, "--result-dir", "off") as process:
+        stdout, stderr = process.communicate(lines(*calls, rpc("tools/list", id=2)[0]))
+    answers = {answer["id"]: answer for answer in map(json.loads, stdout.splitlines())}
+    assert ["truncated" in tool_reply(answers[n]).data for n in (0, 1)] == [False, True]
+    assert f"{cap} bytes of output" in json.dumps(answers[2])
+    assert (b"can only lower" in stderr) == (int(asked) > cap)
+
+
+def test_with_no_node_the_catalog_is_served_and_code_is_told_what_to_install(start, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    calls = {"search": {"query": "purge"}, "inspect": {"method": "purgeAll"}, "changes": {}}
+    calls |= {name: {"code": "return 1"} for name in ("execute", "execute_read_only", "plan")}
+    with start() as process:
+        requests = [tool_call(name, id=name, **arguments)[0] for name, arguments in calls.items()]
+        stdout, stderr = process.communicate(lines(*HANDSHAKE, *requests))
+    replies = {answer["id"]: tool_reply(answer) for answer in map(json.loads, stdout.splitlines()) if answer["id"]}
+    assert [replies[name].is_error for name in calls] == [False] * 3 + [True] * 3
+    assert all("Install Node 20.12 or newer" in reply.data["error"] for reply in replies.values() if reply.is_error)
+    assert (process.returncode, b"warning: no code can run" in stderr) == (0, True)
 
 
 def test_a_cancel_notification_ends_the_execution_unanswered(start, api, token):

@@ -17,7 +17,7 @@ def node_path(name):
         return name
     if name == PACKAGED:
         return with_snapshot(node_path("node26"))
-    path = CACHE / name / "bin" / "node"
+    path = CACHE / name / "bin" / name.rstrip("0123456789")
     if not path.exists():
         message = f"{name} is not in .cache; `make other-nodes` fetches it where micromamba is installed"
         pytest.fail(message) if os.environ.get("CI") else pytest.skip(message)

@@ -9,21 +9,14 @@ from functools import partial
 import mcp_types as types
 from aiohttp import web
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
-from mcp.shared.inbound import (
-    MCP_METHOD_HEADER,
-    MCP_NAME_HEADER,
-    MCP_PROTOCOL_VERSION_HEADER,
-    encode_header_value,
-)
-from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS, MODERN_PROTOCOL_VERSIONS
 from starlette.types import Message as AsgiMessage
 
 from fastlymcpd.auth.callers import RequestContext
 from fastlymcpd.auth.headers import Headers
-from fastlymcpd.auth.refusal import Category, Refusal
 from fastlymcpd.config.http import HttpSettings
 from fastlymcpd.listener.elicitation import SEND_FORM
 from fastlymcpd.listener.http.connection import SEND_SECONDS
+from fastlymcpd.listener.http.mcp_headers import check_routing, max_result_bytes, sdk_headers
 from fastlymcpd.listener.http.sessions import SESSION_HEADER, Client, InFlight, new_session_id
 from fastlymcpd.listener.mcp_server import CallResult, Context, McpServer
 from fastlymcpd.listener.message import Message
@@ -31,9 +24,8 @@ from fastlymcpd.listener.tool_calls import ToolCalls
 from fastlymcpd.tools.tool import ToolDefinition
 
 _REQUEST_CONTEXT = "fastlymcpd.request_context"
+_MAX_RESULT_BYTES = "fastlymcpd.max_result_bytes"
 _STREAM_HEADERS = {"Content-Type": "text/event-stream", "X-Accel-Buffering": "no"}
-_REVISIONS = (*HANDSHAKE_PROTOCOL_VERSIONS, *MODERN_PROTOCOL_VERSIONS)
-_IGNORED_VERSIONS = ("", "2024-10-07")  # the TypeScript SDK still accepts that draft revision
 _ASKING_TOOL = "apply"
 _CANCELLED = -32800  # the Language Server Protocol's code; MCP has none
 _DECLINED = re.compile(r";\s*q=0(\.0*)?\s*(;|$)")
@@ -42,7 +34,10 @@ _DECLINED = re.compile(r";\s*q=0(\.0*)?\s*(;|$)")
 class Bridge:
     def __init__(self, tools: Sequence[ToolDefinition], calls: ToolCalls, settings: HttpSettings) -> None:
         async def call_tool(context: Context, params: types.CallToolRequestParams) -> CallResult:
-            return await calls.run(context, params, context.request[_REQUEST_CONTEXT])  # type: ignore[index]
+            assert context.request
+            return await calls.run(
+                context, params, context.request[_REQUEST_CONTEXT], context.request[_MAX_RESULT_BYTES]
+            )
 
         server = McpServer(tools, call_tool)
         self._mode = settings.response_mode
@@ -63,6 +58,7 @@ class Bridge:
         self, request: web.BaseRequest, message: Message, context: RequestContext, headers: Mapping[str, str]
     ) -> web.StreamResponse:
         """Adds `headers` itself, because a stream's headers are sent before this returns. Raises Refusal."""
+        check_routing(request.headers, message)
         accepted = _accepted_types(request.headers)
         may_stream = "text/event-stream" in accepted
         takes_json = not accepted.isdisjoint({"application/json", "application/*", "*/*"})
@@ -76,8 +72,9 @@ class Bridge:
             "method": "POST",
             "path": "/",
             "query_string": b"",
-            "headers": _sdk_headers(request.headers, message),
+            "headers": sdk_headers(request.headers, message),
             _REQUEST_CONTEXT: context,
+            _MAX_RESULT_BYTES: max_result_bytes(request.headers),
         }
         if message.method == "initialize":
             headers = {**headers, SESSION_HEADER: new_session_id(message)}
@@ -158,39 +155,3 @@ def _unanswered(message: Message, *, may_stream: bool) -> web.Response:
 def _accepted_types(headers: Headers) -> set[str]:
     ranges = ",".join(headers.getall("Accept", ())).lower().split(",")
     return {entry.partition(";")[0].strip() for entry in ranges if not _DECLINED.search(entry)}
-
-
-def _sdk_headers(headers: Headers, message: Message) -> list[tuple[bytes, bytes]]:
-    """Only the protocol's headers, normalised, because the SDK refuses many headers that real clients send."""
-    routing = [
-        (name, value)
-        for name in (MCP_PROTOCOL_VERSION_HEADER, MCP_METHOD_HEADER, MCP_NAME_HEADER)
-        for value in headers.getall(name, ())
-    ]
-    if _header_misleads(headers.get(MCP_PROTOCOL_VERSION_HEADER), message):
-        # Fill in the headers that the body's revision needs. Those that the client sent must still match the body.
-        routing = [pair for pair in routing if pair[0] != MCP_PROTOCOL_VERSION_HEADER]
-        implied = {
-            MCP_PROTOCOL_VERSION_HEADER: message.revision,
-            MCP_METHOD_HEADER: message.method,
-            MCP_NAME_HEADER: message.tool,
-        }
-        routing += [
-            (name, encode_header_value(text)) for name, text in implied.items() if text and name not in dict(routing)
-        ]
-    fixed = [("accept", "application/json, text/event-stream"), ("content-type", "application/json")]
-    return [(name.encode(), value.encode(errors="surrogateescape")) for name, value in fixed + routing]
-
-
-def _header_misleads(header: str | None, message: Message) -> bool:
-    """The SDK picks the era by the header alone, and would run the tool and then answer in the wrong shape."""
-    header_is_legacy = header is None or header in HANDSHAKE_PROTOCOL_VERSIONS
-    if message.revision is not None:
-        return message.revision != header and (message.revision in _REVISIONS or header_is_legacy)
-    if message.method == "initialize" or header in _IGNORED_VERSIONS:
-        return not header_is_legacy
-    if header is not None and header not in _REVISIONS:
-        # The SDK's own error would blame a missing 2026 envelope, not the unknown version.
-        advice = f"MCP-Protocol-Version must be one of {', '.join(_REVISIONS)}. Send the one that `initialize` gave."
-        raise Refusal(Category.REVISION_UNSUPPORTED, advice)
-    return False

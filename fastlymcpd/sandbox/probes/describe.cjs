@@ -1,6 +1,9 @@
 // Run once, unconfined: tells what this build of Node needs from the jail, and which flags it knows.
 "use strict";
 
+// These pose as Node, and take its confining flags without obeying them.
+if (process.versions.bun || process.versions.deno) process.exit(1);
+
 const fs = require("node:fs");
 
 const mapped = fs.readFileSync("/proc/self/maps", "utf8").match(/ \/.*$/gm) ?? [];

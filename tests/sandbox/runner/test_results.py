@@ -53,9 +53,9 @@ async def test_the_depth_limit(sandbox, depth, innermost):
 @pytest.mark.parametrize(
     ("size", "has_body", "has_preview"),
     [
-        (SETUP.preview_over_bytes, True, False),
-        (SETUP.result_bytes, True, True),
-        (SETUP.result_bytes + 1, False, True),
+        (SETUP.results.preview_over_bytes, True, False),
+        (SETUP.results.result_bytes, True, True),
+        (SETUP.results.result_bytes + 1, False, True),
     ],
 )
 async def test_what_is_sent_at_each_size(sandbox, size, has_body, has_preview):
@@ -63,7 +63,7 @@ async def test_what_is_sent_at_each_size(sandbox, size, has_body, has_preview):
     assert (ending.head.size, bool(ending.json), ending.head.preview is not None) == (size, has_body, has_preview)
 
 
-async def preview_of(sandbox, value, room=SETUP.preview_bytes):
+async def preview_of(sandbox, value, room=SETUP.results.preview_bytes):
     preview = (await run(sandbox, f"return {value}")).ending.head.preview
     assert len(json.dumps(preview, ensure_ascii=False, separators=(",", ":")).encode()) <= room
     return preview
@@ -84,7 +84,7 @@ async def test_whole_first_records_where_they_fit(sandbox):
 @pytest.mark.parametrize("wrapped", [False, True])
 async def test_a_large_first_record_is_whole_if_it_can_be(sandbox, wrapped):
     value = f"{{ data: {services(100, 400)}, meta: {{}} }}" if wrapped else services(100, 400)
-    preview = await preview_of(sandbox, value, SETUP.max_preview_bytes)
+    preview = await preview_of(sandbox, value, SETUP.results.max_preview_bytes)
     listing = preview["preview"]["data"] if wrapped else preview
     assert (listing["_total"], listing["items"]) == (100, (await run(sandbox, f"return {services(1, 400)}")).value)
 
@@ -99,7 +99,7 @@ async def test_larger_records_keep_their_scalars_and_the_start_of_their_lists(sa
 
 async def test_a_list_inside_an_object_is_opened_and_the_advice_works(sandbox):
     value = f"{{ data: {services(100, 400)}, meta: {{ total: 100 }} }}"
-    preview = await preview_of(sandbox, value, SETUP.max_preview_bytes)
+    preview = await preview_of(sandbox, value, SETUP.results.max_preview_bytes)
     assert preview["preview"]["meta"] == {"total": 100}
     assert preview["preview"]["data"]["items"][0]["id"] == "id0"
     narrower = re.findall("`(.*?)`", preview["_hint"])[0]
