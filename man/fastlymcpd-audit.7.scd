@@ -164,7 +164,8 @@ MESSAGE_ID=6208e4b4abc75473b75061f4237aad96, info, or notice for a write.
 
 *serviceId*, *resources*
 	The ids and names in the path, but no item key, surrogate key or purged URL.
-	One that looks like a secret is "[withheld]".
+	One that looks like a secret is "[withheld]". _input_files_ names the input
+	files that the call sends, or that the operation fastly.file reads.
 
 *decision*, *rule*
 	allowed or refused, and what refused it: a setting, such as policy.deny,

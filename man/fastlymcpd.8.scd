@@ -45,11 +45,13 @@ _/healthz_ and _/readyz_ answer health checks.
 *stdio*
 	Serve one user on standard input and output, with that user's token.
 
-*exec* _code_
+*exec* [*--inputs* _json_] _code_
 	Run the body of an async JavaScript function, and print the tool's JSON. A
 	_code_ of *-* is read from standard input. Only API calls need a token.
+	_json_ is an object for the global _inputs_, or *@*_file_ for a file of up to
+	1 MiB that holds one.
 
-*plan* [*--reason* _text_] _code_
+*plan* [*--inputs* _json_] [*--reason* _text_] _code_
 	Run the code as *exec* does, but hold its writes, and show what they would
 	change. The plan is kept under an id.
 
@@ -158,6 +160,10 @@ command's *--help*.
 *--max-result-bytes* _n_
 	For *stdio*, or with no command: lower results.max_bytes to _n_, which is at
 	least 20000. It can't raise it.
+
+*--input-dir* _directory_
+	Let snippets read and send the files in it (inputs.directory). *apply* needs it
+	too, if the plan used a file.
 
 # HTTP OPTIONS
 

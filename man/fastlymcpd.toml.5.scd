@@ -506,6 +506,21 @@ See *fastlymcpd-audit*(7).
 	Serve Prometheus metrics at http://127.0.0.1:_port_/metrics, without
 	authentication. Restart.
 
+# [inputs]
+
+*directory*
+	In the one-token modes, a snippet may name the files below it with
+	_fastly.file(name)_: to read one, up to api.max_response_bytes, or to have it
+	sent as an option's value without seeing it. That is how a Compute package, of
+	up to 100 MB, is uploaded. Remote mode ignores it.
+
+	No symbolic link is followed, and only regular files with one hard link are
+	opened. The server's own config, credentials, audit file and store are refused,
+	as is any file that holds its token or encryption key.
+
+*exclude* = []
+	More files and directories that are refused, such as ["~/site/.git"].
+
 # [results]
 
 *max_bytes* = 100000

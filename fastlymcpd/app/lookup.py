@@ -13,5 +13,5 @@ from fastlymcpd.tools.tool import ToolCall, ToolDefinition
 
 async def look_up(settings: Settings, tool: ToolDefinition, arguments: Mapping[str, object]) -> ToolResult:
     catalog = load_catalog()
-    finder = Finder(catalog, Policy(settings.policy, catalog))
+    finder = Finder(catalog, Policy(settings.policy, catalog), uploads=bool(settings.inputs.directory))
     return await finder.handlers[tool](ToolCall(arguments, token_caller("", None), settings.results.max_bytes))

@@ -6,7 +6,7 @@ Each gives the whole view with its secrets masked, where a tool would give a sam
 import asyncio
 import json
 import os
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
 
 from fastlymcpd.app.command_audit import with_command_audit
@@ -24,11 +24,11 @@ from fastlymcpd.tools.tool import Progress
 _FROM_THE_SNIPPET = ("result", "resultFile", "console", "writes")
 
 
-def plan(settings: Settings, credentials: Credentials, code: str, reason: str) -> View:
+def plan(settings: Settings, credentials: Credentials, arguments: Mapping[str, object]) -> View:
     """Has no `change` if the snippet failed or makes no writes."""
 
     async def work(parts: Parts, caller: Caller) -> View:
-        answer: View = json.loads((await parts.toolbox.call("plan", {"code": code, "reason": reason}, caller)).text)
+        answer: View = json.loads((await parts.toolbox.call("plan", arguments, caller)).text)
         change = await parts.changes.store.get(answer["change"]) if "change" in answer else None
         if change is None:
             return answer

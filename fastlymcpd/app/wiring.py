@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fastlymcpd import __version__
+from fastlymcpd.app.input_directory import open_input_directory
 from fastlymcpd.app.options import RunOptions
 from fastlymcpd.audit.events import Startup
 from fastlymcpd.audit.log import AuditLog
@@ -70,6 +71,7 @@ async def assemble(
     raise_file_limit()  # a child takes three descriptors, and its caller and its calls more
     catalog = load_catalog()
     policy = Policy(settings.policy, catalog)
+    input_directory = open_input_directory(settings, credentials, options, os.environ)
     wants_files = options.result_files or (settings.results.directory and not options.multi_user)
     files = ResultFiles.from_settings(settings.results) if wants_files else None
     setup = child_setup(catalog.classes, settings.results.max_bytes, files, settings.api.max_request_bytes)
@@ -94,7 +96,7 @@ async def assemble(
             hardening.enforce(settings.hardening, protections, expected=protections if options.multi_user else found)
 
         admission = Admission(capacity)
-        broker = Broker(settings, catalog, policy, client, audit, resources)
+        broker = Broker(settings, catalog, policy, client, audit, resources, input_directory)
         store = await stack.enter_async_context(open_store(settings.changes, os.environ, credentials.store))
         if options.serves_http:
             stack.callback(asyncio.create_task(store.check()).cancel)
@@ -118,13 +120,13 @@ async def assemble(
             seal_fields=settings.secrets.seal_fields,
         )
         stack.push_async_callback(executor.close)
-        finder = Finder(catalog, policy)
+        finder = Finder(catalog, policy, uploads=input_directory is not None)
         if options.long_running:
             finder.prepare()
         if files:
             stack.callback(asyncio.create_task(files.keep_swept()).cancel)
         toolbox = Toolbox(
-            listed_tools(settings),
+            listed_tools(settings, remote=options.multi_user),
             finder.handlers | change_tools.handlers | SnippetTools(executor, changes, change_tools).handlers,
             admission,
             sandbox.pool,

@@ -6,6 +6,8 @@ from fastlymcpd.audit.log import AuditLog
 from fastlymcpd.broker.call_log import CallLog
 from fastlymcpd.broker.caller import Caller
 from fastlymcpd.broker.client import FastlyClient
+from fastlymcpd.broker.files.access import FileAccess
+from fastlymcpd.broker.files.directory import InputDirectory
 from fastlymcpd.broker.link import Link
 from fastlymcpd.broker.locks import WriteLocks
 from fastlymcpd.broker.policy import Policy
@@ -14,10 +16,15 @@ from fastlymcpd.broker.secrets.compare import Comparer, GuessLedger, charge_held
 from fastlymcpd.broker.sender import FastlySender, Sender
 from fastlymcpd.broker.session import Session
 from fastlymcpd.catalog.catalog import Catalog
+from fastlymcpd.config.base import MIB
 from fastlymcpd.config.settings import Settings
+from fastlymcpd.resources.budget import Budget
 from fastlymcpd.resources.share import Resources
 from fastlymcpd.sandbox.deadline import Deadline
 from fastlymcpd.shield.fields import FieldCipher
+
+# For the input files that calls are sending. It is apart from the budget of requests, which such a call holds already.
+FILE_MEMORY_BYTES = 192 * MIB
 
 
 class Broker:
@@ -29,7 +36,10 @@ class Broker:
         client: FastlyClient,
         audit: AuditLog,
         resources: Resources,
+        input_directory: InputDirectory | None = None,
     ) -> None:
+        self.input_directory = input_directory
+        self._file_memory = Budget(FILE_MEMORY_BYTES)
         self._settings = settings
         self._catalog = catalog
         self._policy = policy
@@ -46,13 +56,26 @@ class Broker:
     def link(self, caller: Caller, deadline: Deadline) -> Link:
         log = CallLog(self._audit, caller, required=self._settings.audit.required)
         share = self._resources.share(caller.principal.customer_id or caller.principal.id, caller.principal.id)
-        sender = FastlySender(self._settings.api, self._client, self._locks, caller, log, deadline, share.replies)
-        return Link(self._policy, caller, log, sender, share)
+        memory = self._file_memory.account(share.principal_id, share.principal_id)
+        files = FileAccess(self.input_directory, self._settings.api, share, memory)
+        sender = FastlySender(
+            self._settings.api, self._client, self._locks, caller, log, deadline, share.replies, files
+        )
+        return Link(self._policy, caller, log, sender, share, files)
 
     def session(self, link: Link, *, fields: FieldCipher | None, sender: Sender | None = None) -> Session:
         """One for each execution. With no `fields`, nothing is sealed or opened. `sender` replaces the link's own."""
         caller, api = link.caller, self._settings.api
         comparer = Comparer(self._guesses, caller.principal.id, fields)
         return Session(
-            api, self._catalog, self._policy, caller, link.log, sender or link.sender, fields, comparer, link.share
+            api,
+            self._catalog,
+            self._policy,
+            caller,
+            link.log,
+            sender or link.sender,
+            fields,
+            comparer,
+            link.share,
+            link.files,
         )

@@ -3,7 +3,7 @@
 import asyncio
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal
 from urllib.parse import unquote
@@ -13,6 +13,7 @@ from fastlymcpd.audit.log import AuditLog
 from fastlymcpd.broker.caller import Caller
 from fastlymcpd.broker.client import Response
 from fastlymcpd.broker.errors import CallError, Refused
+from fastlymcpd.broker.files.echoes import Echoes, sent_values
 from fastlymcpd.broker.request.call import Call
 from fastlymcpd.broker.request.fields import all_fields, short_urlencoded_fields
 from fastlymcpd.broker.request.intent import Intent
@@ -95,6 +96,10 @@ class CallLog:
         if isinstance(known, Call):
             record.verb = known.request.verb
             record.resources = {name: self._loggable(value) for name, value in _resources(known).items()}
+            upload = known.request.upload
+            self.note_files(
+                record, [upload["file"]["name"]] if upload else [each["name"] for each in known.request.files]
+            )
         else:
             record.verb = known.verb
         if not known.writes:
@@ -103,6 +108,10 @@ class CallLog:
             self._describe_write(record, known)
         else:
             self._writes[record.id] = record, Write(known.name, record.status)
+
+    def note_files(self, record: CallRecord, names: Iterable[str]) -> None:
+        if listed := ",".join(sorted(set(names))):
+            record.resources["input_files"] = self._loggable(listed)
 
     def note_reply(self, record: CallRecord, call: Call, response: Response) -> None:
         """Keeps the id or version that a write made."""
@@ -130,6 +139,8 @@ class CallLog:
         record.raw_path = None if call.operation else self._loggable(unquote(call.path))
         name = fields.get("name") or fields.get("item_key") if call.request.verb == "POST" else None
         named = name if isinstance(name, str) and len(name) <= MAX_VALUE_CHARS else None
+        if named and call.request.files:
+            named = Echoes(sent_values(call.request)).in_data(named)
         write = Write(call.name, record.status, unquote(call.path), named, path_values=call.path_values)
         self._writes[record.id] = record, write
 

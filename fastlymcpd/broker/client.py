@@ -4,7 +4,7 @@ import asyncio
 import io
 import os
 import ssl
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from types import SimpleNamespace
@@ -15,6 +15,7 @@ import aiohttp
 from yarl import URL
 
 from fastlymcpd import __version__
+from fastlymcpd.broker.files.upload import UploadBody
 from fastlymcpd.broker.request.call import Request
 from fastlymcpd.catalog.model import Origin
 from fastlymcpd.config.api import ApiSettings
@@ -69,7 +70,7 @@ class _Clock:
         self.timeout = asyncio.timeout(min(seconds, self._stall_seconds))
 
     def restart(self) -> None:
-        """Something has arrived."""
+        """Something has arrived, or a piece of an upload has left."""
         self._expire_at(min(self._end, self._now() + self._stall_seconds))
 
     @contextmanager
@@ -124,24 +125,32 @@ class FastlyClient:
         stall_seconds: float | None = None,
         on_sent: Callable[[], None] | None = None,
         hold: Hold | None = None,
+        upload: UploadBody | None = None,
     ) -> Response:
         """Raises TransportError. Until `on_sent` is called, no byte of the request has left.
 
         The body is read once `hold` has room for it. That wait does not count towards `timeout_seconds`.
+        With an `upload`, whose time depends on its size, `timeout_seconds` limits each silence.
         """
         if not (token.isascii() and token.isprintable()):
             raise TransportError("the API token has a character that no header can carry", transient=False)
         status = None
-        clock = _Clock(timeout_seconds, stall_seconds)
-        # aiohttp sends a stream in pieces, and bytes in one go.
-        body = io.BytesIO(request.body) if request.body and len(request.body) > SMALL_BYTES else request.body
+        headers = {**request.headers, "Fastly-Key": token}
+        body: AsyncIterator[bytes] | io.BytesIO | bytes | None
+        if upload:
+            clock = _Clock(timeout_seconds + upload.seconds, timeout_seconds)
+            body, headers["Content-Length"] = _with_progress(upload, clock), str(upload.size)
+        else:
+            clock = _Clock(timeout_seconds, stall_seconds)
+            # aiohttp sends a stream in pieces, and bytes in one go.
+            body = io.BytesIO(request.body) if request.body and len(request.body) > SMALL_BYTES else request.body
         try:
             async with (
                 clock.timeout,
                 self._http.request(
                     request.verb,
                     URL(self._origins[request.origin] + request.target, encoded=True),
-                    headers={**request.headers, "Fastly-Key": token},
+                    headers=headers,
                     data=body,
                     allow_redirects=False,
                     timeout=aiohttp.ClientTimeout(connect=CONNECT_SECONDS),
@@ -155,6 +164,12 @@ class FastlyClient:
                 return Response(status, response.reason or "", _headers(response), content)
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
             raise _explain(error, status) from None
+
+
+async def _with_progress(upload: UploadBody, clock: _Clock) -> AsyncIterator[bytes]:
+    async for chunk in upload:
+        yield chunk
+        clock.restart()
 
 
 async def _only_once(request: aiohttp.ClientRequest, handler: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:

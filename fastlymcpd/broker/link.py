@@ -7,6 +7,7 @@ from fastlymcpd.broker.call_log import CallLog, CallRecord
 from fastlymcpd.broker.caller import Caller
 from fastlymcpd.broker.client import Response
 from fastlymcpd.broker.errors import no_token
+from fastlymcpd.broker.files.access import FileAccess
 from fastlymcpd.broker.policy import Policy
 from fastlymcpd.broker.request.call import Call
 from fastlymcpd.broker.sender import FastlySender, Prepare
@@ -19,13 +20,16 @@ FIRST_OWN_CALL_ID = 1_000_001
 class Link:
     """A session sends a snippet's calls through `sender`. The server's own calls, judged alike, go through `send`."""
 
-    def __init__(self, policy: Policy, caller: Caller, log: CallLog, sender: FastlySender, share: Share) -> None:
+    def __init__(
+        self, policy: Policy, caller: Caller, log: CallLog, sender: FastlySender, share: Share, files: FileAccess
+    ) -> None:
         self._policy = policy
         self._ids = itertools.count(FIRST_OWN_CALL_ID)
         self.caller = caller
         self.log = log
         self.sender = sender
         self.share = share
+        self.files = files
 
     def new_record(self) -> CallRecord:
         return CallRecord(next(self._ids), asyncio.get_running_loop().time())

@@ -10,7 +10,8 @@ from fastlymcpd.broker import failures
 from fastlymcpd.broker.call_log import CallLog, CallRecord
 from fastlymcpd.broker.caller import Caller
 from fastlymcpd.broker.client import FastlyClient, Response, TransportError
-from fastlymcpd.broker.errors import Refused
+from fastlymcpd.broker.errors import CallError, Refused
+from fastlymcpd.broker.files.access import FileAccess
 from fastlymcpd.broker.locks import WriteLocks
 from fastlymcpd.broker.request.call import Call
 from fastlymcpd.broker.retries import read_with_retries
@@ -39,6 +40,7 @@ class FastlySender:
         log: CallLog,
         deadline: Deadline,
         replies: Account,
+        files: FileAccess,
     ) -> None:
         self._settings = settings
         self._client = client
@@ -47,6 +49,7 @@ class FastlySender:
         self._log = log
         self._deadline = deadline
         self._replies = replies
+        self._files = files
         self._slots = _Slots(settings.max_concurrent_calls)
 
     async def send(self, call: Call, record: CallRecord, prepare: Prepare | None = None) -> Response:
@@ -96,6 +99,7 @@ class FastlySender:
         self, call: Call, record: CallRecord, seconds: float, stall_seconds: float | None = None
     ) -> Response:
         assert self._caller.credential, "a call with no token is refused before it gets here"
+        upload = self._files.upload_body(call)
         try:
             # The hold ends with the download, so nothing can leak it. Whoever keeps the body then counts it again.
             with self._replies.hold() as hold:
@@ -107,8 +111,12 @@ class FastlySender:
                     max_bytes=self._settings.max_response_bytes,
                     on_sent=record.mark_sent,
                     hold=hold,
+                    upload=upload,
                 )
         except TransportError as error:
+            if upload and upload.error:
+                record.status = "not_sent"  # its body was never finished
+                raise CallError(f"{call.name} was not sent. {upload.error}", hint=upload.error.hint) from None
             record.status = error.status or record.status
             raise
         record.status = response.status

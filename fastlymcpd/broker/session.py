@@ -10,6 +10,7 @@ from fastlymcpd.broker.call_log import CallLog, CallRecord, Write
 from fastlymcpd.broker.caller import Caller
 from fastlymcpd.broker.client import Response, TransportError
 from fastlymcpd.broker.errors import CallError, Refused
+from fastlymcpd.broker.files import access
 from fastlymcpd.broker.listings import Listings
 from fastlymcpd.broker.policy import Policy
 from fastlymcpd.broker.request.call import Call
@@ -44,7 +45,9 @@ class Session:
         fields: FieldCipher | None,
         comparer: compare.Comparer,
         share: Share,
+        files: access.FileAccess,
     ) -> None:
+        self._files = files
         self._settings = settings
         self._catalog = catalog
         self._builder = RequestBuilder(catalog, policy, caller, fields)
@@ -100,6 +103,8 @@ class Session:
         if (api_class, method) == (RAW_CLASS, compare.METHOD):
             return self._compare(record, options_json)
         with self._share.replies.hold() as hold:
+            if (api_class, method) == (RAW_CLASS, access.METHOD):
+                return await self._read_file(record, options_json, hold)
             task = self._start(record, api_class, method, options_json, hold)
             try:
                 await asyncio.wait([task])
@@ -142,7 +147,11 @@ class Session:
             self._log.end(record)
             raise
         parse = partial(read_intent, self._names, api_class, method, options_json)
-        task = asyncio.create_task(self._perform(record, size, parse if size > ON_LOOP_BYTES else lambda: intent, hold))
+        if self._files.concerns(intent, options_json):
+            work = self._perform_with_files(record, size, intent, parse, hold)
+        else:
+            work = self._perform(record, size, parse if size > ON_LOOP_BYTES else lambda: intent, hold)
+        task = asyncio.create_task(work)
         self._running[task] = record
         task.add_done_callback(finished)
         return task
@@ -160,12 +169,45 @@ class Session:
             self._log.end(record)
         return Reply("json", b"true" if record.matched else b"false")
 
+    async def _read_file(self, record: CallRecord, arguments_json: bytes, hold: Hold) -> Reply:
+        record.name = access.NAME
+        try:
+            if record.id > self._settings.max_calls:
+                raise self._too_many()
+            name, reply = await self._files.read(arguments_json, hold)
+            record.refused_by = None
+            self._log.note_files(record, [name])
+        except CallError as error:
+            record.refuse(error)
+            raise
+        finally:
+            self._log.end(record)
+        return reply
+
     def _too_many(self) -> Refused:
         why = f"one execution may make {self._settings.max_calls} calls"
         return Refused("The call", "api.max_calls", why, "Use batch methods or larger pages, or split the work.")
 
     async def _perform(self, record: CallRecord, size: int, parse: Callable[[], Intent], hold: Hold) -> Reply:
-        permitted = await self._build(record, size, parse)
+        # A small call must not overtake a large one that is still being built.
+        async with self._in_order:
+            permitted = await self._build(record, size, parse)
+        return await self._send(record, permitted, hold)
+
+    async def _perform_with_files(
+        self, record: CallRecord, size: int, known: Intent, parse: Callable[[], Intent], hold: Hold
+    ) -> Reply:
+        with self._files.memory.hold() as contents:
+            async with self._in_order:
+                try:
+                    intent, added = await self._files.load(known.name, parse, contents)
+                except CallError as problem:
+                    record.refuse(error := self._builder.first_error(known, problem))
+                    raise error from None
+                permitted = await self._build(record, size + added, partial(replace, intent))
+            return await self._send(record, permitted, hold)
+
+    async def _send(self, record: CallRecord, permitted: Permitted, hold: Hold) -> Reply:
         call, opened = permitted.call, permitted.opened
         record.refused_by = None
         unsealed = replace(call, request=opened.request)
@@ -178,12 +220,10 @@ class Session:
         return await self._read(permitted, response)
 
     async def _build(self, record: CallRecord, size: int, parse: Callable[[], Intent]) -> Permitted:
-        # A small call must not overtake a large one that is still being built.
-        async with self._in_order:
-            try:
-                built = await self._share.run(size, partial(self._builder.build, parse))
-            except WorkerError as error:
-                built = Rejected(None, CallError(f"{record.name} was not sent: {error}.", hint="Try it again."))
+        try:
+            built = await self._share.run(size, partial(self._builder.build, parse))
+        except WorkerError as error:
+            built = Rejected(None, CallError(f"{record.name} was not sent: {error}.", hint="Try it again."))
         if isinstance(built, Permitted):
             self._log.describe(record, built.call)
             return built
@@ -194,8 +234,11 @@ class Session:
 
     async def _read(self, permitted: Permitted, response: Response) -> Reply:
         call, size = permitted.call, len(response.body)
-        reader = ResponseReader(self._catalog, self._redactor, call, permitted.opened.wrappers)
+        files = self._files.unseen
+        reader = ResponseReader(self._catalog, self._redactor, call, permitted.opened.wrappers, files)
+        size += sum(len(text) for file in files for text in file["texts"])
         if response.status >= 300:
+            size += len(call.request.body or b"") if call.request.files else 0
             job = partial(reader.failure, response, just_cloned=self._write_hints.just_cloned(call))
         else:
             lists = self._listings.reader(call)

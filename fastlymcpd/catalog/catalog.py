@@ -3,6 +3,7 @@
 import json
 import tomllib
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
@@ -34,6 +35,11 @@ class Catalog:
     def __reduce__(self) -> tuple[object, ...]:
         """A worker process loads the installed catalog once, rather than being sent it with each job."""
         return load_catalog, ()
+
+    def with_uploads(self) -> "Catalog":
+        """A copy for `search` and `inspect` on a server that has an input directory."""
+        operations = (replace(each, unavailable="") if each.uploads else each for each in self.operations)
+        return Catalog(operations, self._read_models, self._record_tables)
 
     def get(self, api_class: str, method: str) -> Operation | None:
         return self._by_name.get((api_class, method))

@@ -1,4 +1,4 @@
-"""What `inspect` says of the global `fastly`: its `request`, `paginate` and `secretEquals`."""
+"""What `inspect` says of the global `fastly`: its `request`, `paginate`, `file` and `secretEquals`."""
 
 from collections.abc import Mapping
 
@@ -54,6 +54,17 @@ FASTLY_FUNCTIONS: Mapping[str, Json] = {
             _param("options", "Object", "That method's options."),
         ],
         "example": _loop("serviceApi.listServices", "{}"),
+    },
+    "file": {
+        "apiClass": "fastly",
+        "method": "file",
+        "description": "Names a file in the directory that a local server was given with --input-dir. Read it with "
+        "text(), bytes() or csv(...columns), which gives an object for each row. Or pass it unread as the value of a "
+        "body or of any field in one, such as a package, a KV value, a private key or a password: it is sent, and its "
+        "contents are shown to nobody. A one-line file is sent to a field without its line ending.",
+        "returnType": "InputFile",
+        "params": [_param("name", "String", "Its path inside that directory.", required=True)],
+        "example": "return (await fastly.file('redirects.csv').csv('from', 'to')).length;",
     },
     "secretEquals": {
         "apiClass": "fastly",

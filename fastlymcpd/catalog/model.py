@@ -91,6 +91,10 @@ class Param:
     reset: Reset | None = None  # None if no way to reset it with a null is known
     strict: bool = False  # enforce the type and allowed values; off where the spec may lag behind the API
 
+    @property
+    def is_file(self) -> bool:
+        return self.type == "File"
+
 
 @dataclass(frozen=True, slots=True)
 class Case:
@@ -114,7 +118,7 @@ class Operation:
     return_type: str  # as Field.type, or "null"
     writes: bool
     paging: Paging | None = None
-    unavailable: str = ""  # why it can't be called from a snippet, and what to use
+    unavailable: str = ""  # why it can't be called on a server with no input directory, and what to use
     page_option: str = ""  # the option that picks a page: a number, a cursor or a time
     page_size_option: str = ""
     page_size: int | None = None  # what `fastly.paginate` asks for, unless the snippet chooses
@@ -129,6 +133,10 @@ class Operation:
     @property
     def name(self) -> str:
         return f"{self.api_class}.{self.method}"
+
+    @property
+    def uploads(self) -> bool:
+        return self.content_type == "multipart/form-data"
 
     @property
     def global_name(self) -> str:

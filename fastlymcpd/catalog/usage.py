@@ -15,7 +15,13 @@ DATA = Path(__file__).with_name("usage.toml")
 MAX_DEPTH = 6
 MAX_OPTIONAL_FIELDS = 4  # of a model that has no required or essential field, all are shown up to this many
 
-_PLACEHOLDERS: dict[str, object] = {"String": "...", "Number": 1, "Boolean": True, "Date": "2025-01-01T00:00:00Z"}
+_PLACEHOLDERS: dict[str, object] = {
+    "String": "...",
+    "Number": 1,
+    "Boolean": True,
+    "Date": "2025-01-01T00:00:00Z",
+    "File": Path("package.tar.gz"),
+}
 
 
 class Usage:
@@ -36,6 +42,7 @@ class Usage:
         essentials = set(self._essentials[operation.method])
         if "create" in words(operation.method):
             essentials.add("name")
+        essentials.update(param.name for param in operation.params if param.is_file)
         return {
             param.name: values[param.name] if param.name in values else self._value(param, essentials, MAX_DEPTH)
             for param in operation.params
@@ -78,6 +85,8 @@ def javascript(value: object) -> str:
         return f"{{ {', '.join(pairs)} }}" if value else "{}"
     if isinstance(value, list):
         return f"[{', '.join(map(javascript, value))}]"
+    if isinstance(value, Path):
+        return f"fastly.file({str(value)!r})"
     if isinstance(value, str) and "\\" in value:
         return f"String.raw`{value}`"
     # Single quotes need no escaping inside the JSON of a tool's result.

@@ -17,6 +17,7 @@ from fastlymcpd.catalog.catalog import Catalog
 from fastlymcpd.catalog.model import Effect
 from fastlymcpd.changes import edits, ordering
 from fastlymcpd.changes.checks import Checks, gather_all, is_version_edit
+from fastlymcpd.changes.files import changed_files
 from fastlymcpd.changes.markers import resolve
 from fastlymcpd.changes.model import Change, Status, Step, StepState
 from fastlymcpd.changes.services import Address, document_of, draft_key
@@ -79,6 +80,8 @@ class Applier:
             if step.state in (StepState.FAILED, StepState.UNKNOWN) or step.error:
                 self._fail(step)
         self._go_on()
+        if self.change.files:
+            self._go_on(Status.STALE, await asyncio.to_thread(changed_files, self.change, self._link.files.directory))
         # Reserved first, so that a draft can't be edited between its check and its activation.
         await self._reserve_existing_drafts()
         self._go_on(Status.STALE, await self._checks.what_moved())

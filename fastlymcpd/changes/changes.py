@@ -16,6 +16,7 @@ from fastlymcpd.catalog.catalog import Catalog
 from fastlymcpd.catalog.model import Effect
 from fastlymcpd.changes.applies import STARTABLE, Applies, Progress
 from fastlymcpd.changes.approval import Approvals, Ask
+from fastlymcpd.changes.files import inherit_files, pins_to_check
 from fastlymcpd.changes.history import ChangeError, actor_of, audit_change
 from fastlymcpd.changes.model import Change, Status, StepState
 from fastlymcpd.changes.planner import Planner
@@ -138,6 +139,7 @@ class Changes:
             raise ChangeError(f"The undo could not be planned: {error}", error.hint or "") from None
         finally:
             deadline.close()
+        await asyncio.to_thread(inherit_files, plan, original)
         if plan.steps:
             self._judge(plan, caller)
             await self.keep(plan, caller)
@@ -169,6 +171,11 @@ class Changes:
         begun = any(step.state is not StepState.PENDING for step in change.steps)
         if not begun and time.time() > since + self._settings.changes.plan_seconds:
             return await self._expire(change, caller)
+        if pins_to_check(change) and self._broker.input_directory is None:
+            raise ChangeError(
+                "This plan uses input files, which can't be checked here, so nothing was sent.",
+                "Apply it with the --input-dir that it was planned with.",
+            )
         change.needs_approval = change.needs_approval or await asyncio.to_thread(self._approval_needed, change, caller)
         if not change.needs_approval or self.approvals.is_approved(change):
             return change

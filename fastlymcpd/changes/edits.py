@@ -83,7 +83,7 @@ def completed(catalog: Catalog, call: Call, edits: Sequence[Edit], reply: JsonVa
     `call` is as it was sent, with real ids. The edits may have been completed before, with a reply that was made up.
     """
     every, write = asked_by(catalog, call), catalog.records.write(call.operation)
-    if not write or len(every) != len(edits):
+    if not write or not every or len(every) != len(edits):
         return list(edits)
     replies = _item_replies(len(edits), reply) if write.batch else [reply]
     has_json_body = call.operation is not None and any(p.location is Location.BODY for p in call.operation.params)

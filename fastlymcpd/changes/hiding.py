@@ -10,6 +10,7 @@ from urllib.parse import unquote
 
 from pydantic import JsonValue
 
+from fastlymcpd.broker.files.echoes import is_placeholder
 from fastlymcpd.broker.secrets import credential_fields
 from fastlymcpd.broker.secrets.embedded import (
     PartSealer,
@@ -83,6 +84,8 @@ class Hider:
         """The value of a field of a step's request, reply or edit."""
         if value is None or isinstance(value, bool) or value in ("", [], {}):
             return value
+        if isinstance(value, str) and is_placeholder(value):
+            return self.name(value)  # sealed, it could be passed on as if it were the credential
         if depth > MAX_DEPTH:
             return "[nested too deeply to show]"
         secret = self.is_secret(step, edit, name)
@@ -96,6 +99,19 @@ class Hider:
         if secret:
             return self._cipher.seal(str(value)) if self._cipher else MASK
         return "\n".join(self.lines(name, value)) if isinstance(value, str) else value
+
+    def input(self, name: str, value: JsonValue) -> JsonValue:
+        """A member of the snippet's `inputs`, whose name says what it is as a field's does."""
+        is_secret = _names_secret("", name)
+        if isinstance(value, list):
+            return [self.input(name, item) for item in value]
+        if isinstance(value, dict):
+            return {self.prose(key): self.input(name if is_secret else key, item) for key, item in value.items()}
+        if value is None or isinstance(value, bool) or value == "":
+            return value
+        if is_secret or str(value) in self._known:
+            return self._cipher.seal(str(value)) if self._cipher else MASK
+        return self.prose(value) if isinstance(value, str) else value
 
     def lines(self, name: str, text: str) -> list[str]:
         """The lines of a field that is not a credential, though it may hold some."""

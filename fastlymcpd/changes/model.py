@@ -15,7 +15,7 @@ from typing import Literal
 from pydantic import BaseModel, Field, JsonValue
 
 from fastlymcpd.broker.client import Response
-from fastlymcpd.broker.request.call import Call, StoredCall
+from fastlymcpd.broker.request.call import Call, FilePin, FileValue, StoredCall
 from fastlymcpd.catalog.model import Effect
 
 Values = dict[str, JsonValue]
@@ -131,6 +131,7 @@ class Step(BaseModel):
     new_version: NewVersion | None = None
     markers: dict[str, list[str | int]] = Field(default_factory=dict)  # each one that it gives, and where in the reply
     undoes: list[int] = Field(default_factory=list)  # steps of the change that `Change.undoes` names
+    replaces_files: list[FileValue] = Field(default_factory=list)  # the input files that those steps sent
 
     draft_digest: str = ""  # for an activation: of its version's diff, once the apply has built that version
     state: StepState = StepState.PENDING
@@ -193,6 +194,8 @@ class Change(BaseModel):
     author: Actor
     created: float = Field(default_factory=time.time)
     code: str = ""  # as it was sent
+    inputs: str = ""  # the snippet's, as JSON
+    files: list[FilePin] = Field(default_factory=list)  # the input files that a plan read or sends
     reason: str = ""
     summary: str = ""
     services: dict[str, ServiceState] = Field(default_factory=dict)

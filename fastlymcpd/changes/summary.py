@@ -13,6 +13,7 @@ from pydantic import JsonValue
 
 from fastlymcpd.broker.request.call import RAW_NAME
 from fastlymcpd.catalog.model import Effect
+from fastlymcpd.changes.files import without_file_values
 from fastlymcpd.changes.hiding import MASK, Hider
 from fastlymcpd.changes.line_diff import changed_sections, count_changes, diff_lines
 from fastlymcpd.changes.model import Activation, Change, Edit, Step, StepState
@@ -79,7 +80,8 @@ def summarize(change: Change) -> str:
 
 class _Summary:
     def __init__(self, change: Change) -> None:
-        self._change = change
+        self._change = without_file_values(change)
+        self._real_steps = change.steps
         self._hider = Hider(change, None)
         self._name_counts = Counter(service.name for service in change.services.values())
 
@@ -93,7 +95,7 @@ class _Summary:
         if rest := others[MAX_LINES:]:
             subjects = self._subjects([each for line in rest for each in line.service_ids], MAX_NAMES)
             lines.append(f"Not listed: {_tally([step for line in rest for step in line.steps])} on {subjects}.")
-        if unchecked := self._without_certificate_checks(steps):
+        if unchecked := self._without_certificate_checks():
             lines.append(
                 f"WARNING: this turns off TLS or its certificate checks on {self._subjects(unchecked, MAX_NAMES)}."
             )
@@ -107,8 +109,9 @@ class _Summary:
             lines.append(f"This undoes {change.undoes}{f', except for {left:,} of its steps' if left else ''}.")
         return "\n".join(lines)
 
-    def _without_certificate_checks(self, steps: list[Step]) -> list[str | None]:
+    def _without_certificate_checks(self) -> list[str | None]:
         """It has a line of its own, since the field could be among those that a short summary leaves out."""
+        steps = [step for step in self._real_steps if step.state is not StepState.FAILED]
         found = [step.service_id for step in steps if any(map(_weakens_tls, step.edits))]
         found += [diff.service_id for diff in self._change.diffs if _CHECKS_OFF_IN_DIFF.search(diff.text)]
         return list(dict.fromkeys(found))
@@ -303,7 +306,9 @@ class _Summary:
             return "purge everything from the cache"
         if method == "lockServiceVersion":
             return f"lock version {_listed([str(step.version) for step in steps], limit)}"
-        if method == "purgeSingleUrl":
+        if uploads := [upload["file"]["name"] for step in steps if (upload := step.request.get("upload"))]:
+            verb, noun, names = "upload", "package", uploads
+        elif method == "purgeSingleUrl":
             verb, noun, names = "purge", "URL", [request_path(step).removeprefix("/purge/") for step in steps]
         elif method in ("purgeTag", "bulkPurgeTag"):
             verb, noun, names = "purge", "key", [key for step in steps for key in _purged_keys(step)]

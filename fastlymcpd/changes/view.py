@@ -17,6 +17,7 @@ from pydantic import JsonValue
 from fastlymcpd.broker.request.call import RAW_NAME
 from fastlymcpd.broker.secrets import credential_fields
 from fastlymcpd.catalog.model import Effect
+from fastlymcpd.changes.files import describe_pin, without_file_values
 from fastlymcpd.changes.hiding import Hider
 from fastlymcpd.changes.line_diff import condensed, diff_lines
 from fastlymcpd.changes.model import Change, Container, Edit, PinnedDiff, Step, StepState
@@ -91,8 +92,8 @@ class _Hidden:
     """The parts of a change with their secrets hidden. Each is worked out once, and only if a sample shows it."""
 
     def __init__(self, change: Change, cipher: FieldCipher | None) -> None:
-        self.change = change
         self.hider = Hider(change, cipher)
+        self.change = change = without_file_values(change)
         self.by_importance = sorted(change.steps, key=_importance, reverse=True)
         # Fastly may have given a draft another number than the plan forecast.
         self.real_versions: dict[tuple[str | None, int | None], int] = {
@@ -106,6 +107,12 @@ class _Hidden:
     @cached_property
     def code(self) -> str:
         return self.hider.prose(self.change.code)
+
+    @cached_property
+    def inputs(self) -> JsonValue:
+        """A lone surrogate, which a snippet may be given, can't be printed."""
+        text = json.dumps(json.loads(self.change.inputs or "null"), ensure_ascii=False)
+        return self.hider.input("", json.loads(text.encode(errors="replace")))
 
     def diff(self, diff: PinnedDiff) -> list[str]:
         if id(diff) not in self._diffs:
@@ -153,6 +160,7 @@ class _Sample:
         diffs, other_diffs = self._split(change.diffs)
         problems, other_problems = self._split(change.problems, STEPS)
         not_reversed, other_not_reversed = self._split(change.not_reversed, STEPS)
+        files, other_files = self._split(change.files, STEPS)
         was_started = any(step.state is not StepState.PENDING for step in change.steps)
         named = {step.service_id for step in steps} | {diff.service_id for diff in diffs}
         return brief_view(change) | {
@@ -180,7 +188,10 @@ class _Sample:
                     for each in not_reversed
                 ],
                 notReversedLeftOut=len(other_not_reversed),
+                files=[describe_pin(pin) | {"name": self._name(pin["name"])} for pin in files],
+                filesLeftOut=len(other_files),
                 code=self._text(self._hidden.code),
+                inputs=self._value(self._hidden.inputs),
             ),
         }
 

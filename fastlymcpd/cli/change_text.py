@@ -114,6 +114,9 @@ def _heading(view: View) -> Iterator[Line]:
     yield Line(f"{view['created']}, {people}", Style.FAINT)
     if "reason" in view:
         yield Line(f"Reason: {quoted(view['reason'])}")
+    for file in view.get("files", ()):
+        details = f" ({file['size']:,} bytes, SHA-256 {file['sha256']})" if "sha256" in file else ""
+        yield Line(f"Input file: {quoted(file['name'])}{details}")
 
 
 def _status(view: View) -> str:

@@ -31,6 +31,9 @@ def configure(args: Namespace) -> tuple[Settings, Credentials]:
     for warning in loaded.warnings:
         log.warning("%s", warning)
     settings = loaded.settings
+    if settings.inputs.directory:
+        exclude = [*settings.inputs.exclude, *(path.absolute() for path in loaded.files)]
+        settings = settings.model_copy(update={"inputs": settings.inputs.model_copy(update={"exclude": exclude})})
     if options.multi_user:
         _check_remote(settings, inline)
     for name, given in inline.items():

@@ -38,6 +38,7 @@ COMMON_FLAGS = (
     Flag("--encrypt-secrets", "secrets.encrypt", "encrypt secrets in results (the default)"),
     Flag("--no-encrypt-secrets", "secrets.encrypt", "show secrets to the model; not in remote mode", value="false"),
     Flag("--result-dir", "results.directory", "where oversized results go, or `off`; not in remote mode", "DIR"),
+    Flag("--input-dir", "inputs.directory", "let snippets read and send its files; not in remote mode", "DIR"),
 )
 HTTP_FLAGS = (
     Flag("--http-host", "http.host", "address to listen on, default 127.0.0.1", "HOST"),

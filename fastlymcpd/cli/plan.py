@@ -20,7 +20,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 @shared.reports_errors
 def run(args: Namespace) -> int:
     settings, credentials = configure(args)
-    view = plan(settings, credentials, exec_command.read_code(args), args.reason)
+    view = plan(settings, credentials, exec_command.read_arguments(args) | {"reason": args.reason})
     shared.print_view(args, view, _lines(view))
     return int("error" in view)
 

@@ -8,6 +8,7 @@ from fastlymcpd.config.changes import ChangesSettings
 from fastlymcpd.config.hardening import HardeningSettings
 from fastlymcpd.config.http import HttpSettings, MetricsSettings
 from fastlymcpd.config.identity import IdentitySettings
+from fastlymcpd.config.inputs import InputsSettings
 from fastlymcpd.config.output import ResultsSettings, SecretsSettings
 from fastlymcpd.config.policy import PolicySettings
 from fastlymcpd.config.sandbox import AdmissionSettings, SandboxSettings
@@ -20,6 +21,7 @@ class Settings(Section):
     identity: IdentitySettings = IdentitySettings()
     admission: AdmissionSettings = AdmissionSettings()
     sandbox: SandboxSettings = SandboxSettings()
+    inputs: InputsSettings = InputsSettings()
     results: ResultsSettings = ResultsSettings()
     secrets: SecretsSettings = SecretsSettings()
     policy: PolicySettings = PolicySettings()

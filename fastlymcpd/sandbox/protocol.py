@@ -7,7 +7,8 @@ are passed on unparsed where they can be, so a large reply costs the listener li
 
 To the child:
     setup    The API's class names, the limits of `Setup`, and whether this is the trial child. Always first.
-    run      The body is the snippet, in UTF-8. `limits` has this caller's `ResultLimits`.
+    run      The body is the snippet, in UTF-8. `limits` has this caller's `ResultLimits`, and `inputs` is JSON text,
+             or empty.
     reply    The answer to the call with that `id`: the head of `Reply`, and its data as the body.
     failure  The same for a failed call. The body is JSON: {message, hint?, status?, body?, rateLimit?}.
     proceed  There is room for the call that `reserve` announced.
@@ -15,7 +16,8 @@ To the child:
 From the child, with the heads that the classes below describe:
     ready    It waits for `run`.
     call     The body is the options as JSON, or null. A binary option is {"$bytes": BASE64}. If they hold text from
-             a literal that lost a backslash, they also have "$lostBackslash": {line, escape}.
+             a literal that lost a backslash, they also have "$lostBackslash": {line, escape}. If they hold a
+             `fastly.file(name)`, it is {KEY: name} with a random KEY, and they also have "$fileKey": KEY.
     reserve  Announces the size of a call that does not fit the window of `Setup`. That call follows `proceed`, and
              no other comes before it. The child keeps reading replies meanwhile.
     console  One line, of at most 8,192 characters.
@@ -27,8 +29,9 @@ its stdin ends. If the snippet last waited for a timer, a read is still open, an
 listener closes stdin or kills the child.
 
 The class `fastly` stands for the global of that name. Its methods are `request`, `requestWithHttpInfo`, `secretEquals`
-({sealed, candidate}) and `page`. `page` takes {class, method, options} and answers {items, next}, where `next` is the
-options for the next page or null. `$loop` in those options tells the broker which `fastly.paginate` loop is asking.
+({sealed, candidate}), `file` and `page`. `page` takes {class, method, options} and answers {items, next}, where `next`
+is the options for the next page or null. `$loop` in them tells the broker which `fastly.paginate` loop is asking.
+`file` reads an input file, and takes {name, as, columns?}, where `as` is "text", "bytes" or "csv".
 """
 
 import asyncio
@@ -220,8 +223,9 @@ def setup_frame(setup: Setup, *, trial: bool = False) -> bytes:
     return _frame({"kind": "setup", "classes": setup.classes, "limits": limits, "trial": trial})
 
 
-def run_frame(code: str, *, limits: ResultLimits | None = None) -> bytes:
-    return _frame({"kind": "run", "limits": limits.as_json if limits else {}}, code.encode(errors="replace"))
+def run_frame(code: str, inputs: str = "", *, limits: ResultLimits | None = None) -> bytes:
+    head: dict[str, object] = {"kind": "run", "limits": limits.as_json if limits else {}, "inputs": inputs}
+    return _frame(head, code.encode(errors="replace"))
 
 
 def proceed_frame() -> bytes:

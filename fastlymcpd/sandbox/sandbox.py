@@ -94,10 +94,11 @@ class Sandbox:
         share: Share,
         *,
         limits: ResultLimits | None = None,
+        inputs: str = "",
     ) -> Ending:
-        """Runs a snippet in a child from the pool, which is then killed."""
+        """Runs a snippet in a child from the pool, which is then killed. `inputs` is JSON, or empty."""
         setup = replace(self._setup, results=limits) if limits else self._setup
-        return await SnippetRun(child, self.settings, setup, console, share).run(code, answer, deadline)
+        return await SnippetRun(child, self.settings, setup, console, share).run(code, answer, deadline, inputs)
 
     async def _start_child(self) -> Child:
         child, _ = await self._boot(self._setup_frame)

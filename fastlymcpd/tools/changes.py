@@ -57,7 +57,7 @@ class ChangeTools:
         # Whoever has a wrapper's key can reveal it, so anyone but the author gets masks.
         is_author = actor_of(call.caller).id == change.author.id
         cipher = call.shield.fields if call.shield and self._seal_fields and is_author else None
-        shown = change if with_code else change.model_copy(update={"code": ""})
+        shown = change if with_code else change.model_copy(update={"code": "", "inputs": ""})
         view = await asyncio.to_thread(change_view, shown, max_bytes=call.max_bytes * 2 // 5, cipher=cipher)
         approval = self._changes.approvals.describe(change)
         return {**view, **({"approval": approval} if approval else {})}

@@ -23,6 +23,7 @@ from fastlymcpd.sandbox.protocol import Failure, Reply
 from fastlymcpd.sandbox.sandbox import Sandbox
 from fastlymcpd.tools.admission import Admission, NotAdmitted
 from fastlymcpd.tools.definitions import TIMEOUT
+from fastlymcpd.tools.inputs import open_wrappers
 from fastlymcpd.tools.result import ToolResult, refusal
 from fastlymcpd.tools.result_files import ResultFiles
 from fastlymcpd.tools.shaping import Report, Shaper
@@ -60,6 +61,7 @@ class _Run:
     """What is known so far of one execution."""
 
     code: str  # with its wrappers opened
+    inputs: str  # as JSON, likewise
     call: ToolCall
     writes: WriteHandler
     seconds: float
@@ -94,7 +96,8 @@ class Executor:
         self._loop = asyncio.get_running_loop()
         self._background: set[asyncio.Task[None]] = set()
 
-    async def run(self, call: ToolCall, writes: WriteHandler) -> ToolResult:
+    async def run(self, call: ToolCall, writes: WriteHandler, inputs: str) -> ToolResult:
+        """`inputs` is JSON, or empty."""
         limits = self._sandbox.settings
         seconds = call.number(TIMEOUT.name, limits.timeout_seconds)
         if not 0 < seconds <= limits.longest_seconds:
@@ -102,7 +105,8 @@ class Executor:
             return refusal(error, "Split the work, or ask the server's operator to raise sandbox.max_timeout_seconds.")
         code, shield, progress = await call.opened("code"), call.shield, call.progress
         shaper = Shaper(call.max_bytes, self._files)
-        run = _Run(code, call, writes, seconds, shaper, ConsoleLog(call.max_bytes), self._loop.time())
+        inputs = await open_wrappers(inputs, shield)
+        run = _Run(code, inputs, call, writes, seconds, shaper, ConsoleLog(call.max_bytes), self._loop.time())
         reporter = asyncio.create_task(self._report_progress(run, progress)) if progress else None
         try:
             ending = await self._admit_and_execute(run)
@@ -156,6 +160,7 @@ class Executor:
                 deadline,
                 link.share,
                 limits=run.shaper.limits,
+                inputs=run.inputs,
             )
             failed = ending.outcome is not Outcome.OK
             if isinstance(ending, Stopped) and ending.outcome is Outcome.TIMEOUT:

@@ -14,8 +14,8 @@ from fastlymcpd.tools.tool import Handler, ToolCall, ToolDefinition
 
 
 class Finder:
-    def __init__(self, catalog: Catalog, policy: Policy) -> None:
-        self._catalog = catalog
+    def __init__(self, catalog: Catalog, policy: Policy, *, uploads: bool = False) -> None:
+        self._catalog = catalog.with_uploads() if uploads else catalog
         self._policy = policy
 
     @cached_property

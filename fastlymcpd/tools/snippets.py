@@ -3,6 +3,8 @@
 from dataclasses import replace
 
 from fastlymcpd.broker.caller import Caller
+from fastlymcpd.broker.errors import shown
+from fastlymcpd.broker.files.access import FileAccess
 from fastlymcpd.broker.link import Link
 from fastlymcpd.broker.sender import Sender
 from fastlymcpd.changes.changes import Changes
@@ -13,11 +15,13 @@ from fastlymcpd.changes.recorder import Recorder
 from fastlymcpd.changes.store import StoreError
 from fastlymcpd.sandbox.outcome import Outcome, Returned, Stopped
 from fastlymcpd.tools.changes import ChangeTools
-from fastlymcpd.tools.definitions import EXECUTE, EXECUTE_READ_ONLY, PLAN, REASON
-from fastlymcpd.tools.execute import Executor
+from fastlymcpd.tools.definitions import EXECUTE, EXECUTE_READ_ONLY, INPUTS, PLAN, REASON
+from fastlymcpd.tools.execute import Executor, WriteHandler
+from fastlymcpd.tools.inputs import BadInputs, inputs_json, unread_safety_switch
 from fastlymcpd.tools.result import ToolResult, refusal
 from fastlymcpd.tools.shaping import Report
 from fastlymcpd.tools.tool import Handler, ToolCall, ToolDefinition
+from fastlymcpd.tools.toolbox import SAFETY_SWITCH_HINT
 
 MAX_REASON_CHARS = 1000
 NO_PLAN = "No plan was kept, and nothing was sent."
@@ -36,14 +40,25 @@ class SnippetTools:
 
     async def _execute(self, call: ToolCall) -> ToolResult:
         change = self._changes.new("execute", call.caller, call.text("code"), call.text(REASON.name))
-        return _bad_reason(change) or await self._executor.run(call, _Recording(self._changes, change, call.caller))
+        return await self._run(call, change, _Recording(self._changes, change, call.caller))
 
     async def _execute_read_only(self, call: ToolCall) -> ToolResult:
         return await self._execute(replace(call, caller=replace(call.caller, read_only=True)))
 
     async def _plan(self, call: ToolCall) -> ToolResult:
         plan = self._changes.new("plan", call.caller, call.text("code"), call.text(REASON.name))
-        return _bad_reason(plan) or await self._executor.run(call, _Planning(self._changes, self._views, plan, call))
+        return await self._run(call, plan, _Planning(self._changes, self._views, plan, call))
+
+    async def _run(self, call: ToolCall, change: Change, writes: WriteHandler) -> ToolResult:
+        try:
+            change.inputs = inputs_json(call.arguments.get(INPUTS.name))
+        except BadInputs as error:
+            return refusal(str(error), error.hint)
+        sends_writes = change.origin == "execute" and not call.caller.read_only
+        if sends_writes and (switch := unread_safety_switch(change.inputs, change.code)):
+            error_text = f"The code never reads {shown(switch)} in `inputs`, and would write anyway, so nothing ran."
+            return refusal(error_text, SAFETY_SWITCH_HINT)
+        return _bad_reason(change) or await self._executor.run(call, writes, change.inputs)
 
 
 def _bad_reason(change: Change) -> ToolResult | None:
@@ -83,8 +98,10 @@ class _Planning:
         self._plan = plan
         self._call = call
         self._planner: Planner | None = None
+        self._files: FileAccess | None = None
 
     def attach(self, link: Link) -> Sender:
+        self._files = link.files
         self._planner = self._changes.planner(self._plan, link)
         return self._planner
 
@@ -102,6 +119,7 @@ class _Planning:
             return _failed(report, str(planner.failure), planner.failure.hint or "")
         if not self._plan.steps:
             return replace(report, hints=["The snippet made no write, so there is nothing to apply.", *report.hints])
+        self._plan.files = self._files.pins if self._files else []
         try:
             await self._changes.keep(self._plan, self._call.caller)
         except (ChangeError, StoreError) as error:

@@ -13,14 +13,14 @@ if TYPE_CHECKING:  # `stdio` lists the tools before it loads these
 
 Progress = Callable[[float, str], Awaitable[None]]
 
-_PYTHON_TYPES: Mapping[str, tuple[type, ...]] = {"string": (str,), "number": (int, float)}
+_PYTHON_TYPES: Mapping[str, tuple[type, ...]] = {"string": (str,), "number": (int, float), "object": (dict, str)}
 
 
 @dataclass(frozen=True, slots=True)
 class Argument:
     name: str
     description: str
-    type: Literal["string", "number"] = "string"
+    type: Literal["string", "number", "object"] = "string"
     required: bool = True
 
 
@@ -49,7 +49,8 @@ class ToolDefinition:
             value = given.get(argument.name)
             if type(value) not in _PYTHON_TYPES[argument.type] and (argument.required or value is not None):
                 verb = "needs" if argument.required else "takes"
-                return f"Input validation error: {self.name} {verb} `{argument.name}`, a {argument.type}."
+                article = "an" if argument.type == "object" else "a"
+                return f"Input validation error: {self.name} {verb} `{argument.name}`, {article} {argument.type}."
         return None
 
 

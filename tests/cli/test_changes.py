@@ -258,3 +258,24 @@ def test_bad_input(shell, monkeypatch, caplog, capfd, arguments, status, said):
     except UsageError as error:
         outcome = 2, str(error)
     assert (outcome[0], capfd.readouterr().out, said in outcome[1]) == (status, "", True), outcome
+
+
+@pytest.mark.slow
+def test_inputs_and_files_from_a_shell(shell, fastly, tmp_path):
+    shop, files = fastly.add_service("shop"), ("--input-dir", tmp_path)
+    (tmp_path / "inputs.json").write_text(f'\ufeff{{"id": "{shop.id}"}}\r\n')
+    (tmp_path / "comment").write_text("from a file\n")
+    code = "await serviceApi.updateService({service_id: inputs.id, comment: fastly.file('comment')})"
+    planned = shell.with_token("plan", *files, "--inputs", f"@{tmp_path}/inputs.json", code)
+    assert 'Input file: "comment"' in planned.stdout
+    applied = shell.with_token("apply", *files, "--yes", id_in(planned))
+    assert fastly.received("PUT")[0].form == {"comment": "from a file"}
+    assert "from a file" not in planned.stdout + applied.stdout + shell.audit.read_text()
+
+    (tmp_path / "conf.d").mkdir()
+    (tmp_path / "conf.d/more.toml").write_text("")
+    own = ["config.toml", "conf.d/more.toml", "token", "audit", "state/changes.db", "state/store-key"]
+    code = "return await Promise.all(inputs.names.map((name) => fastly.file(name).bytes().catch((e) => e.message)))"
+    read = json.loads(shell.with_token("exec", *files, "--inputs", json.dumps({"names": own}), code).stdout)
+    assert ["is one of the server's own" in message for message in read["result"]] == [True] * len(own)
+    assert shell("exec", "--inputs", "[1]", "return 1").returncode == 2

@@ -5,8 +5,16 @@ import re
 from collections.abc import Mapping
 
 from fastlymcpd.broker.errors import CallError
-from fastlymcpd.broker.request.call import Call, Request
-from fastlymcpd.broker.request.encoding import BYTES, Pairs, json_bytes, option_pairs, urlencoded, utf8
+from fastlymcpd.broker.request.call import Call, Request, Upload
+from fastlymcpd.broker.request.encoding import (
+    BYTES,
+    Pairs,
+    json_bytes,
+    multipart_boundary,
+    option_pairs,
+    urlencoded,
+    utf8,
+)
 from fastlymcpd.broker.request.kv_batch import kv_batch
 from fastlymcpd.broker.request.nulls import apply_nulls, method_fields
 from fastlymcpd.broker.request.options import checked_options
@@ -62,8 +70,10 @@ def join_target(path: str, query: str) -> str:
     return target
 
 
-def build_method_call(catalog: Catalog, operation: Operation, options: Mapping[str, object]) -> Call:
-    if operation.unavailable:
+def build_method_call(
+    catalog: Catalog, operation: Operation, options: Mapping[str, object], upload: Upload | None = None
+) -> Call:
+    if operation.unavailable and not upload:
         raise CallError(operation.unavailable)
     path_values: dict[str, object] = {}
     pairs: dict[Location, Pairs] = {Location.QUERY: [], Location.HEADER: [], Location.FORM: []}
@@ -81,7 +91,11 @@ def build_method_call(catalog: Catalog, operation: Operation, options: Mapping[s
     headers.update(_header(name, value) for name, value in pairs[Location.HEADER])
     if pairs[Location.FORM]:
         body = urlencoded(pairs[Location.FORM]).encode()
-    call = routed(catalog, operation, Request(operation.verb, operation.origin, target, headers, body))
+    if upload:
+        if body:
+            raise CallError(f"{operation.name} takes its file under one name, and no other field.")
+        headers["Content-Type"] += f"; boundary={multipart_boundary(upload)}"
+    call = routed(catalog, operation, Request(operation.verb, operation.origin, target, headers, body, upload=upload))
     return apply_nulls(call, method_fields(operation, options))
 
 

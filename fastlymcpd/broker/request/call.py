@@ -4,7 +4,7 @@ import base64
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import Self
+from typing import NotRequired, Self
 
 from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
@@ -24,6 +24,29 @@ class Wants(Enum):
     PAGE = auto()
 
 
+class FilePin(TypedDict):
+    """An input file, as it was at one moment."""
+
+    name: str
+    size: int
+    sha256: str
+
+
+class FileValue(TypedDict):
+    """Something in a body that came from an input file, and so is never shown."""
+
+    name: str
+    texts: list[str]  # the values that it gave; none for a KV value, which may be very large
+    is_body: bool
+
+
+class Upload(TypedDict):
+    """A file that is streamed as a multipart body."""
+
+    field: str
+    file: FilePin
+
+
 @dataclass(frozen=True, slots=True)
 class Request:
     verb: str
@@ -31,6 +54,8 @@ class Request:
     target: str  # the path and query, already percent-encoded
     headers: dict[str, str]
     body: bytes | None = field(repr=False)
+    files: tuple[FileValue, ...] = field(default=(), repr=False)
+    upload: Upload | None = None  # in place of `body`
 
     @property
     def path(self) -> str:
@@ -49,6 +74,8 @@ class StoredCall(TypedDict):
     target: str
     headers: dict[str, str]
     body: str | None  # Base64
+    files: NotRequired[list[FileValue]]
+    upload: NotRequired[Upload]
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,13 +112,19 @@ class Call:
     def stored(self) -> StoredCall:
         request = self.request
         body = None if request.body is None else base64.b64encode(request.body).decode()
-        return StoredCall(
+        stored = StoredCall(
             verb=request.verb, origin=request.origin.value, target=request.target, headers=request.headers, body=body
         )
+        if request.files:
+            stored["files"] = list(request.files)
+        if request.upload:
+            stored["upload"] = request.upload
+        return stored
 
     @classmethod
     def restore(cls, catalog: Catalog, stored: StoredCall) -> Self:
         body = None if stored["body"] is None else base64.b64decode(stored["body"])
+        origin, files, upload = Origin(stored["origin"]), tuple(stored.get("files", ())), stored.get("upload")
         return cls.of(
-            catalog, Request(stored["verb"], Origin(stored["origin"]), stored["target"], stored["headers"], body)
+            catalog, Request(stored["verb"], origin, stored["target"], stored["headers"], body, files, upload)
         )

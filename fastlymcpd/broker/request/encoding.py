@@ -11,6 +11,7 @@ from decimal import Decimal
 from urllib.parse import quote
 
 from fastlymcpd.broker.errors import CallError
+from fastlymcpd.broker.request.call import Upload
 from fastlymcpd.catalog.model import Encoding, Param
 
 Pairs = list[tuple[str, str]]
@@ -201,6 +202,11 @@ def option_pairs(param: Param, value: object) -> Pairs:
     if param.encoding is not Encoding.PLAIN and len(json_bytes(param.name, value)) > MAX_LIST_BYTES:
         raise CallError(f"`{param.name}` is over {MAX_LIST_BYTES} bytes.", hint="Send less in each call.")
     return _WRITERS[param.encoding](param, value)
+
+
+def multipart_boundary(upload: Upload) -> str:
+    """No file holds its own digest."""
+    return upload["file"]["sha256"]
 
 
 def escape(text: str) -> str:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from fastlymcpd.broker.errors import CallError, shown
 from fastlymcpd.broker.request.backslashes import LOST_BACKSLASH, lost_backslash_error
 from fastlymcpd.broker.request.build import build_method_call
-from fastlymcpd.broker.request.call import LOOP_OPTION, RAW_NAME, READ_VERBS, Call, Wants
+from fastlymcpd.broker.request.call import LOOP_OPTION, RAW_NAME, READ_VERBS, Call, FileValue, Upload, Wants
 from fastlymcpd.broker.request.fields import count_form_fields
 from fastlymcpd.broker.request.names import RAW_CLASS, Names, unknown_raw_method
 from fastlymcpd.broker.request.raw import VERBS, build_raw_call
@@ -17,6 +17,7 @@ from fastlymcpd.catalog.catalog import Catalog
 from fastlymcpd.catalog.model import HTTP_INFO_SUFFIX, Operation
 
 RAW_OPTIONS = ("method", "path", "params", "body")
+FILE_KEY = "$fileKey"  # among the options if they refer to a file; sandbox/protocol.py says how
 MAX_FORM_FIELDS = 4096
 PAGINATE_USAGE = "Use it as in: for await (const service of fastly.paginate(serviceApi.listServices, {})) { ... }"
 
@@ -29,6 +30,8 @@ class Intent:
     verb: str | None
     wants: Wants
     options: object = field(repr=False)  # as parsed, and not yet checked
+    files: tuple[FileValue, ...] = field(default=(), repr=False)  # those whose contents are now in the options
+    upload: Upload | None = None
 
     @property
     def name(self) -> str:
@@ -69,11 +72,15 @@ def build_call(catalog: Catalog, intent: Intent) -> Call:
     if page_options and not isinstance(options.pop(LOOP_OPTION, 0), int):
         del page_options[LOOP_OPTION]
     try:
-        call = build_method_call(catalog, operation, options) if operation else _raw_call(catalog, options)
+        call = (
+            build_method_call(catalog, operation, options, intent.upload) if operation else _raw_call(catalog, options)
+        )
     except RecursionError:
         raise CallError(f"The options of {intent.name} are nested too deeply.") from None
     if count_form_fields(call.request) > MAX_FORM_FIELDS:
         raise CallError(f"The body of {intent.name} has more than {MAX_FORM_FIELDS} fields.")
+    if intent.files:
+        call = replace(call, request=replace(call.request, files=intent.files))
     return replace(call, wants=intent.wants, page_options=page_options)
 
 
@@ -88,6 +95,8 @@ def _raw_call(catalog: Catalog, options: Mapping[str, object]) -> Call:
 
 def _page_intent(names: Names, options_json: bytes) -> Intent:
     match _parse(options_json):
+        case dict(arguments) if FILE_KEY in arguments:
+            raise CallError("An option of fastly.paginate can't be a file.", hint="Pass `await file.text()`.")
         case {"class": str(api_class), "method": str(method), **rest} if api_class != RAW_CLASS:
             operation = names.find(api_class, method)
             return Intent(operation, operation.verb, Wants.PAGE, rest.get("options"))

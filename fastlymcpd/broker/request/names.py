@@ -36,7 +36,8 @@ class Names:
 def unknown_raw_method(method: str) -> CallError:
     return CallError(
         f"{RAW_CLASS}.{_shown(method)} is not a method.",
-        hint="There are fastly.request, fastly.requestWithHttpInfo, fastly.paginate and fastly.secretEquals.",
+        hint="There are fastly.request, fastly.requestWithHttpInfo, fastly.paginate, fastly.file "
+        "and fastly.secretEquals.",
     )
 
 

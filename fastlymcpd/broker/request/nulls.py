@@ -35,7 +35,7 @@ def raw_fields(operation: Operation, body: Mapping[str, object]) -> list[FormFie
 
 def apply_nulls(call: Call, fields: list[FormField]) -> Call:
     """`call` has a form that was built from `fields` with every null left out. Raises CallError."""
-    if call.operation is None or not _is_update(call.operation):
+    if call.operation is None or call.request.upload or not _is_update(call.operation):
         return call
     resets = {each.param.wire_name: each.param.reset for each in fields if each.param and each.value is None}
     request = call.request
@@ -61,7 +61,7 @@ def apply_nulls(call: Call, fields: list[FormField]) -> Call:
 
 def is_empty_update(call: Call) -> bool:
     operation = call.operation
-    if operation is None or call.request.body or not _is_update(operation):
+    if operation is None or call.request.body or call.request.upload or not _is_update(operation):
         return False
     return any(param.location is Location.FORM for param in operation.params)
 

@@ -40,6 +40,10 @@ class Redactor:
         self.token_was_echoed |= copy.token_was_echoed
         self.sealed_any |= copy.sealed_any
 
+    def sealed_fields(self, call: Call) -> frozenset[str]:
+        """Those of the call's reply whose whole values become wrappers."""
+        return credential_fields.reply_rules(call.operation, call.path).names if self._cipher else frozenset()
+
     def response(self, call: Call, response: Response, wrappers: Mapping[str, str]) -> Response:
         """`wrappers` has the wrapper of each value that was opened for the request."""
         failed = response.status >= 300

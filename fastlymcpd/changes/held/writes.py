@@ -92,6 +92,8 @@ class HeldWrite:
         step.markers = shaper.markers
         if self._asked:
             self._keep(shaper, self._asked)
+        elif call.request.upload:
+            self._records.put(key, Unknown(call.name))
         for asked in self._batch:
             if asked.target.key:
                 held = NOT_FOUND if asked.action is Action.DELETE else Unknown(call.name)

@@ -48,7 +48,7 @@ class Asked:
 def asked_by(catalog: Catalog, call: Call) -> list[Asked]:
     """Empty unless the call writes records and its body can be understood."""
     write, operation = catalog.records.write(call.operation), call.operation
-    if not write or not operation:
+    if not write or not operation or call.request.upload:
         return []
     kind = write.kind
     ids = tuple(call.path_values[part.name] for part in template(operation) if isinstance(part, Param))

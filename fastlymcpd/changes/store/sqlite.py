@@ -21,7 +21,7 @@ from fastlymcpd.config.credentials import STORE_KEY, RawCredential, StoreSecrets
 from fastlymcpd.linux.fsuid import access_files_as
 
 DATABASE_NAME = "changes.db"
-_FILES = (STORE_KEY, *(DATABASE_NAME + suffix for suffix in ("", "-wal", "-shm", "-journal")))
+STORE_FILES = (STORE_KEY, *(DATABASE_NAME + suffix for suffix in ("", "-wal", "-shm", "-journal")))
 _PRAGMAS = (
     "trusted_schema = OFF",
     "synchronous = FULL",
@@ -150,7 +150,7 @@ def _enter(directory: Path) -> None:
         if found.st_uid:
             access_files_as(found.st_uid, found.st_gid)
     directory.mkdir(0o700, parents=True, exist_ok=True)
-    for name in _FILES:
+    for name in STORE_FILES:
         with suppress(FileNotFoundError):
             if not stat.S_ISREG((directory / name).lstat().st_mode):
                 raise Unusable(f"{directory / name} is a link or a special file; remove it")

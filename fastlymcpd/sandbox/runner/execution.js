@@ -66,6 +66,7 @@ class SnippetDriver {
   /** @param {import("./frames.js").Frame} frame */
   receive({ head, body }) {
     Object.assign(this.limits, head.limits);
+    if (head.inputs) this.realm.inside.setInputs(head.inputs);
     if (head.kind === "run") this.#run(body.toString());
     else if (head.kind === "proceed") this.outbox.proceed();
     else this.#answer(head, body);

@@ -28,6 +28,7 @@ interface Services {
 /** All that the runner can ask of the context. None of these throws. */
 interface Inside {
   defineApi(classes: string): void;
+  setInputs(json: string): void;
   isSealed(): boolean;
   run(compiled: Function): void;
   /** Settles a call, and tells whether its value has a `data` field. */

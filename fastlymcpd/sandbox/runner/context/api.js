@@ -22,6 +22,8 @@ const unanswered = create(null);
 const methods = new WeakMap();
 let lastId = 0;
 let closed = false;
+/** @type {typeof import("./files.js") | undefined} Loaded by the first `fastly.file()`. */
+let files;
 
 /**
  * @param {string} apiClass
@@ -41,7 +43,7 @@ function call(apiClass, method, args) {
       throw withHint(new TypeError(`${name} takes one options object, not ${args.length} arguments`), hint);
     }
     const id = ++lastId;
-    const problem = host("call", id, apiClass, method, require("./options.js").optionsJson(args[0]));
+    const problem = host("call", id, apiClass, method, (files ?? require("./options.js")).optionsJson(args[0]));
     if (problem) throw withHint(new Error(`The options of ${name} ${problem}`), SEND_LESS);
     unanswered[id] = { name, error, resolve, reject };
   });
@@ -113,6 +115,10 @@ const fastly = {
   requestWithHttpInfo: (/** @type {unknown[]} */ ...args) => call("fastly", "requestWithHttpInfo", args),
   secretEquals: (/** @type {unknown} */ sealed, /** @type {unknown} */ candidate) =>
     call("fastly", "secretEquals", [{ sealed, candidate }]),
+  file(/** @type {unknown} */ name) {
+    files ??= require("./files.js");
+    return new files.InputFile(name, (options) => call("fastly", "file", [options]));
+  },
   /**
    * @param {unknown} method
    * @param {unknown} [options]
@@ -165,6 +171,12 @@ function define(classes) {
   }
   global.Fastly = Fastly;
   global.fastly = fastly;
+  setInputs("{}");
 }
 
-module.exports = { define, resolve, reject, close: () => void (closed = true) };
+/** @type {Inside["setInputs"]} A global, so that a snippet may still declare or assign an `inputs` of its own. */
+function setInputs(json) {
+  put(globalThis, "inputs", parse(json), false);
+}
+
+module.exports = { define, setInputs, resolve, reject, close: () => void (closed = true) };

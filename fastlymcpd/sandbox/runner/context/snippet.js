@@ -70,6 +70,7 @@ function isSealed() {
 /** @type {Inside} */
 module.exports = {
   defineApi: api.define,
+  setInputs: api.setInputs,
   isSealed,
   run: (compiled) => void run(compiled),
   resolve: api.resolve,

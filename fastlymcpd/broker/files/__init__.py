@@ -1,0 +1,1 @@
+"""The files of `--input-dir`: opening them safely, sending them, and keeping their contents from the snippet."""
