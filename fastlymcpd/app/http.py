@@ -50,7 +50,9 @@ async def listening(
             client=parts.client,
             audit=parts.audit,
             policy=parts.policy,
-            approvals=parts.changes.approvals,
+            changes=parts.changes,
+            controls=parts.controls,
+            jobs=parts.jobs,
             protections=parts.protections,
             wrapper_key=parts.wrapper_key,
         )

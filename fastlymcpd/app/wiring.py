@@ -24,9 +24,13 @@ from fastlymcpd.broker.policy import Policy
 from fastlymcpd.catalog.catalog import load_catalog
 from fastlymcpd.changes.changes import Changes
 from fastlymcpd.changes.store import Store, StoreError, open_store, read_wrapper_key
+from fastlymcpd.changes.store.location import state_directory
 from fastlymcpd.config.credentials import Credentials
 from fastlymcpd.config.hardening import Layer, Protection
 from fastlymcpd.config.settings import Settings
+from fastlymcpd.incident.controls import Controls
+from fastlymcpd.incident.job_socket import serve_jobs
+from fastlymcpd.incident.jobs import Jobs
 from fastlymcpd.linux import yama
 from fastlymcpd.linux.rlimit import file_limit, raise_file_limit
 from fastlymcpd.resources.share import Resources
@@ -57,6 +61,8 @@ class Parts:
     own_token: OwnToken | None  # None where each request brings its token
     protections: list[Protection]
     wrapper_key: bytes | None  # for callers who sign in
+    controls: Controls
+    jobs: Jobs
 
 
 @asynccontextmanager
@@ -96,11 +102,16 @@ async def assemble(
             hardening.enforce(settings.hardening, protections, expected=protections if options.multi_user else found)
 
         admission = Admission(capacity)
-        broker = Broker(settings, catalog, policy, client, audit, resources, input_directory)
+        state = _state_directory()
+        controls, jobs = Controls(state), Jobs()
+        broker = Broker(settings, catalog, policy, client, audit, resources, controls, input_directory)
         store = await stack.enter_async_context(open_store(settings.changes, os.environ, credentials.store))
+        # These two are closed last, so that an operator can still stop what is draining.
+        await stack.enter_async_context(store.control_sync(controls).following(eagerly=options.serves_http))
         if options.serves_http:
+            await stack.enter_async_context(serve_jobs(state, jobs))
             stack.callback(asyncio.create_task(store.check()).cancel)
-        changes = Changes(settings, catalog, policy, broker, store, audit)
+        changes = Changes(settings, catalog, policy, broker, store, audit, jobs)
         # A server gives an apply as long as a snippet, to answer and to end at a stop. A command waits for its end.
         patience = settings.sandbox.timeout_seconds if options.long_running else None
         stack.push_async_callback(changes.applies.close, patience or 0)
@@ -116,6 +127,7 @@ async def assemble(
             admission,
             files,
             audit,
+            jobs,
             needs_customer=options.multi_user,
             seal_fields=settings.secrets.seal_fields,
         )
@@ -132,13 +144,15 @@ async def assemble(
             sandbox.pool,
             _shields(settings, credentials, options),
             settings.results.max_bytes,
+            controls,
+            audit,
         )
         audit.emit(_startup(settings, credentials, sandbox.node_version, protections, capacity.total.running))
         own_token = None if options.multi_user else OwnToken(client, credentials.api_token)
         if own_token:
             stack.push_async_callback(own_token.close)
         wrapper_key = await _wrapper_key(store, settings, credentials) if credentials.held_tokens else None
-        yield Parts(toolbox, changes, client, audit, policy, own_token, protections, wrapper_key)
+        yield Parts(toolbox, changes, client, audit, policy, own_token, protections, wrapper_key, controls, jobs)
 
 
 async def _wrapper_key(store: Store, settings: Settings, credentials: Credentials) -> bytes | None:
@@ -146,6 +160,13 @@ async def _wrapper_key(store: Store, settings: Settings, credentials: Credential
         return await read_wrapper_key(store, settings.changes, os.environ, credentials.store)
     except StoreError:
         log.warning("without the store's key, wrappers are made with the held tokens, and end when those are rotated")
+        return None
+
+
+def _state_directory() -> Path | None:
+    try:
+        return state_directory(os.environ)
+    except StoreError:
         return None
 
 

@@ -146,6 +146,43 @@ class ChangeEvent(Event):
 
 
 @dataclass(frozen=True, kw_only=True)
+class ControlEvent(Event):
+    """An operator ran `freeze`, `unfreeze`, `block` or `unblock`."""
+
+    event = "control"
+    action: str
+    control_id: str
+    target: str | None
+    operator: str
+    uid: int
+    reason: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cancelled(Event):
+    """An operator ran `cancel`."""
+
+    event = "cancel"
+    change_id: str
+    request_id: str
+    kind: str
+    operator: str
+    uid: int
+    reason: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class CallerBlocked(Event):
+    """A blocked caller's tool call was refused."""
+
+    event = "caller_blocked"
+    request_id: str
+    control_id: str
+    target: str
+    tool: str
+
+
+@dataclass(frozen=True, kw_only=True)
 class InternalError(Event):
     event = "internal_error"
     request_id: str | None

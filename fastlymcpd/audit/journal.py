@@ -28,6 +28,8 @@ F_SEAL_SEAL, F_SEAL_SHRINK, F_SEAL_GROW, F_SEAL_WRITE = 1, 2, 4, 8
 _ID_NAMESPACE = uuid.UUID("6f1d3c0e-8a47-4b52-9d16-2c7be5a09f84")
 _PRIORITIES = {
     "change": syslog.LOG_NOTICE,
+    "control": syslog.LOG_WARNING,
+    "cancel": syslog.LOG_WARNING,
     "probe": syslog.LOG_WARNING,
     "audit_records_dropped": syslog.LOG_WARNING,
     "internal_error": syslog.LOG_ERR,

@@ -8,6 +8,7 @@ from fastlymcpd.broker.caller import Caller
 from fastlymcpd.broker.client import FastlyClient
 from fastlymcpd.broker.files.access import FileAccess
 from fastlymcpd.broker.files.directory import InputDirectory
+from fastlymcpd.broker.gate import Gate
 from fastlymcpd.broker.link import Link
 from fastlymcpd.broker.locks import WriteLocks
 from fastlymcpd.broker.policy import Policy
@@ -18,6 +19,7 @@ from fastlymcpd.broker.session import Session
 from fastlymcpd.catalog.catalog import Catalog
 from fastlymcpd.config.base import MIB
 from fastlymcpd.config.settings import Settings
+from fastlymcpd.incident.controls import Controls
 from fastlymcpd.resources.budget import Budget
 from fastlymcpd.resources.share import Resources
 from fastlymcpd.sandbox.deadline import Deadline
@@ -36,6 +38,7 @@ class Broker:
         client: FastlyClient,
         audit: AuditLog,
         resources: Resources,
+        controls: Controls,
         input_directory: InputDirectory | None = None,
     ) -> None:
         self.input_directory = input_directory
@@ -46,6 +49,7 @@ class Broker:
         self._client = client
         self._audit = audit
         self._resources = resources
+        self._controls = controls
         self._locks = WriteLocks()
         self._guesses = GuessLedger(time.monotonic)
 
@@ -53,15 +57,20 @@ class Broker:
         """Raises Refused if the caller's plans have held too many different credentials."""
         charge_held_write(self._guesses, caller.principal.id, call)
 
-    def link(self, caller: Caller, deadline: Deadline) -> Link:
+    def gate(self, caller: Caller, *, is_undo: bool) -> Gate:
+        return Gate(self._controls, self._policy, caller, is_undo=is_undo)
+
+    def link(self, caller: Caller, deadline: Deadline, *, is_undo: bool = False) -> Link:
+        """Root's undo is not stopped by a freeze or a block."""
+        gate = self.gate(caller, is_undo=is_undo)
         log = CallLog(self._audit, caller, required=self._settings.audit.required)
         share = self._resources.share(caller.principal.customer_id or caller.principal.id, caller.principal.id)
         memory = self._file_memory.account(share.principal_id, share.principal_id)
         files = FileAccess(self.input_directory, self._settings.api, share, memory)
         sender = FastlySender(
-            self._settings.api, self._client, self._locks, caller, log, deadline, share.replies, files
+            self._settings.api, self._client, self._locks, caller, log, deadline, share.replies, files, gate
         )
-        return Link(self._policy, caller, log, sender, share, files)
+        return Link(self._policy, caller, log, sender, share, files, gate)
 
     def session(self, link: Link, *, fields: FieldCipher | None, sender: Sender | None = None) -> Session:
         """One for each execution. With no `fields`, nothing is sealed or opened. `sender` replaces the link's own."""

@@ -91,6 +91,10 @@ class CallLog:
             for _, (record, write) in sorted(self._writes.items())
         ]
 
+    @property
+    def writes_sent(self) -> int:
+        return sum(record.status not in ("not_sent", "held") for record, _ in self._writes.values())
+
     def describe(self, record: CallRecord, known: Intent | Call) -> None:
         record.name, record.writes = known.name, known.writes
         if isinstance(known, Call):

@@ -38,6 +38,14 @@ class Principal:
         named = {f"{kind}:{value}" for kind, value in ids.items() if value}
         return frozenset(named | {f"group:{group}" for group in self.groups})
 
+    @property
+    def label(self) -> str:
+        """What `ps` calls it, in a form that `block` takes; "" if nothing is known of it."""
+        if self.login:
+            return f"login:{self.login}" if ":" in self.login else self.login
+        ids = {"key": self.key, "subject": self.subject, "user": self.user_id, "token": self.token_id}
+        return next((f"{kind}:{value}" for kind, value in ids.items() if value), "")
+
 
 @dataclass(frozen=True, slots=True)
 class Credential:

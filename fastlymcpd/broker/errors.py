@@ -33,10 +33,14 @@ class Refused(CallError):
     def __init__(self, name: str, rule: str, why: str, hint: str = OPERATOR_HINT) -> None:
         super().__init__(f"{name} is refused by {rule}: {why}.", hint=hint)
         self.rule = rule
-        self._parts = name, rule, why, hint
+        self.parts = name, rule, why, hint
 
     def __reduce__(self) -> tuple[object, ...]:
-        return type(self), self._parts
+        return type(self), self.parts
+
+
+class Halted(Refused):
+    """The operator stopped it after its execution began, or for a while. An apply takes this as an outage."""
 
 
 def no_token(name: str) -> Refused:

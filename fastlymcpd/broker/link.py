@@ -8,6 +8,7 @@ from fastlymcpd.broker.caller import Caller
 from fastlymcpd.broker.client import Response
 from fastlymcpd.broker.errors import no_token
 from fastlymcpd.broker.files.access import FileAccess
+from fastlymcpd.broker.gate import Gate
 from fastlymcpd.broker.policy import Policy
 from fastlymcpd.broker.request.call import Call
 from fastlymcpd.broker.sender import FastlySender, Prepare
@@ -21,7 +22,14 @@ class Link:
     """A session sends a snippet's calls through `sender`. The server's own calls, judged alike, go through `send`."""
 
     def __init__(
-        self, policy: Policy, caller: Caller, log: CallLog, sender: FastlySender, share: Share, files: FileAccess
+        self,
+        policy: Policy,
+        caller: Caller,
+        log: CallLog,
+        sender: FastlySender,
+        share: Share,
+        files: FileAccess,
+        gate: Gate,
     ) -> None:
         self._policy = policy
         self._ids = itertools.count(FIRST_OWN_CALL_ID)
@@ -30,6 +38,7 @@ class Link:
         self.sender = sender
         self.share = share
         self.files = files
+        self.gate = gate
 
     def new_record(self) -> CallRecord:
         return CallRecord(next(self._ids), asyncio.get_running_loop().time())

@@ -116,6 +116,7 @@ class Policy:
             (rule, _compile(f"policy.rules[{index}]", rule, catalog)) for index, rule in enumerate(settings.rules)
         ]
         self.needs_identity = bool(settings.rules)
+        self.successor: Policy | None = None  # a reload's, which binds a draining listener as well as its own
 
     def refusal(self, operation: Operation, caller: Caller) -> str | None:
         """Why this caller can never use the operation, whatever its options."""
@@ -145,7 +146,9 @@ class Policy:
     def _rules(self, caller: Caller) -> Iterator[_Rule]:
         yield self._for_everyone
         yield from (rule for settings, rule in self._for_some if _may_name(settings, caller))
-        if caller.read_only:
+        if self.successor:
+            yield from self.successor._rules(caller)
+        elif caller.read_only:
             yield _CALLER_READ_ONLY
 
 

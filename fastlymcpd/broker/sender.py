@@ -12,6 +12,7 @@ from fastlymcpd.broker.caller import Caller
 from fastlymcpd.broker.client import FastlyClient, Response, TransportError
 from fastlymcpd.broker.errors import CallError, Refused
 from fastlymcpd.broker.files.access import FileAccess
+from fastlymcpd.broker.gate import Gate
 from fastlymcpd.broker.locks import WriteLocks
 from fastlymcpd.broker.request.call import Call
 from fastlymcpd.broker.retries import read_with_retries
@@ -41,6 +42,7 @@ class FastlySender:
         deadline: Deadline,
         replies: Account,
         files: FileAccess,
+        gate: Gate,
     ) -> None:
         self._settings = settings
         self._client = client
@@ -50,10 +52,12 @@ class FastlySender:
         self._deadline = deadline
         self._replies = replies
         self._files = files
+        self._gate = gate
         self._slots = _Slots(settings.max_concurrent_calls)
 
     async def send(self, call: Call, record: CallRecord, prepare: Prepare | None = None) -> Response:
         """A write takes its place in the queue before anything is awaited. `prepare` costs the snippet no time."""
+        self._check_gate(call, record)
         try:
             return await (self._write(call, record, prepare) if call.writes else self._read(call, record))
         except TransportError as error:
@@ -76,12 +80,14 @@ class FastlySender:
             if not turn.granted.done():
                 await asyncio.wait([turn.granted, self._deadline.passed], return_when=asyncio.FIRST_COMPLETED)
             self._check_deadline()
+            self._check_gate(call, record)
             if prepare:
                 with self._deadline.paused():
                     await prepare(turn.overtaken_by)
             # Other executions may be waiting behind a write that holds a whole resource, so it gets the next slot.
             async with self._slots.taken(urgent=not turn.items):
                 self._check_deadline()
+                self._check_gate(call, record)
                 if not await self._log.begin(record):
                     record.refused_by = "audit.required"
                     why = "the audit trail can't be written, so the write was not sent"
@@ -90,6 +96,11 @@ class FastlySender:
                 response = await self._attempt(call, record, self._settings.write_timeout_seconds)
         self._log.note_reply(record, call, response)
         return response
+
+    def _check_gate(self, call: Call, record: CallRecord) -> None:
+        if refusal := self._gate.refusal(call):
+            record.refuse(refusal)
+            raise refusal
 
     def _check_deadline(self) -> None:
         if self._deadline.passed.done() or self._deadline.remaining <= 0:
@@ -100,6 +111,11 @@ class FastlySender:
     ) -> Response:
         assert self._caller.credential, "a call with no token is refused before it gets here"
         upload = self._files.upload_body(call)
+
+        def on_sent() -> None:
+            self._check_gate(call, record)  # making a connection can take seconds
+            record.mark_sent()
+
         try:
             # The hold ends with the download, so nothing can leak it. Whoever keeps the body then counts it again.
             with self._replies.hold() as hold:
@@ -109,7 +125,7 @@ class FastlySender:
                     timeout_seconds=seconds,
                     stall_seconds=stall_seconds,
                     max_bytes=self._settings.max_response_bytes,
-                    on_sent=record.mark_sent,
+                    on_sent=on_sent,
                     hold=hold,
                     upload=upload,
                 )

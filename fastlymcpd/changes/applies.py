@@ -7,16 +7,19 @@ from collections import Counter
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 from fastlymcpd.audit.log import AuditLog
 from fastlymcpd.broker.broker import Broker
 from fastlymcpd.broker.caller import Caller
+from fastlymcpd.broker.link import Link
 from fastlymcpd.catalog.catalog import Catalog
 from fastlymcpd.changes.apply import Applier
 from fastlymcpd.changes.history import Action, ChangeError, actor_of, audit_change
 from fastlymcpd.changes.model import Change, Status, Step, StepState
 from fastlymcpd.changes.store import Lease, Store, StoreError
 from fastlymcpd.config.api import ApiSettings
+from fastlymcpd.incident.jobs import Job, Jobs
 from fastlymcpd.sandbox.deadline import Deadline
 
 MAX_APPLIES = 64
@@ -34,15 +37,19 @@ log = logging.getLogger(__name__)
 class _Running:
     applier: Applier
     task: asyncio.Task[None]
+    link: Link
 
 
 class Applies:
-    def __init__(self, settings: ApiSettings, catalog: Catalog, broker: Broker, store: Store, audit: AuditLog) -> None:
+    def __init__(
+        self, settings: ApiSettings, catalog: Catalog, broker: Broker, store: Store, audit: AuditLog, jobs: Jobs
+    ) -> None:
         self._settings = settings
         self._catalog = catalog
         self._broker = broker
         self._store = store
         self._audit = audit
+        self._jobs = jobs
         self._running: dict[str, _Running] = {}
         self._counts: Counter[str] = Counter()
         self._unsaved: dict[str, list[Step]] = {}  # by change: Fastly's answers that the store did not take
@@ -74,6 +81,12 @@ class Applies:
             if progress and not running.task.done():
                 await progress(round(time.time() - started, 1), _state(applier))
         return applier.change
+
+    def halt_where(self, objection: Callable[[Change, Caller], str]) -> None:
+        """Interrupts each apply to which there is an objection, which is a sentence."""
+        for each in self._running.values():
+            if why := objection(each.applier.change, each.link.caller):
+                _halt(each.applier, each.link, "policy", why)
 
     async def close(self, patience_seconds: float) -> None:
         """Applies that take longer are interrupted, to be resumed by their callers."""
@@ -110,12 +123,28 @@ class Applies:
         action: Action = "resumed" if found[-1] is Status.INTERRUPTED else "started"
         audit_change(self._audit, change, action, actor_of(caller), caller.request_id)
         deadline = Deadline(LONGEST_APPLY_SECONDS)
-        link = self._broker.link(caller, deadline)
+        link = self._broker.link(caller, deadline, is_undo=bool(change.undoes))
         link.log.change_id = change.id
         applier = Applier(self._catalog, change, link, self._store, lease, self._settings.max_concurrent_calls)
-        running = self._running[change_id] = _Running(applier, asyncio.create_task(self._apply(applier, lease, caller)))
+        running = self._running[change_id] = _Running(
+            applier, asyncio.create_task(self._run(applier, lease, link)), link
+        )
         running.task.add_done_callback(lambda _: deadline.close())
         return running
+
+    async def _run(self, applier: Applier, lease: Lease, link: Link) -> None:
+        caller = link.caller
+        job = Job(
+            id=applier.change.id,
+            kind="apply",
+            who=caller.principal.label,
+            names=caller.principal.names,
+            request_id=caller.request_id,
+            writes=lambda: link.log.writes_sent,
+            stop=partial(_halt, applier, link, "cancel"),
+        )
+        with self._jobs.running(job):
+            await self._apply(applier, lease, caller)
 
     async def _apply(self, applier: Applier, lease: Lease, caller: Caller) -> None:
         change = applier.change
@@ -191,6 +220,12 @@ class Applies:
     def _forget(self, change_id: str, principal: str) -> None:
         del self._running[change_id]
         self._counts -= Counter([principal])
+
+
+def _halt(applier: Applier, link: Link, rule: str, why: str) -> None:
+    """Also stops the writes that are past the applier's last check, and wait for a slot or a connection."""
+    applier.interrupt(why)
+    link.gate.close(rule)
 
 
 def _state(applier: Applier) -> str:

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from fastlymcpd.broker.call_log import CallRecord
 from fastlymcpd.broker.client import Response
-from fastlymcpd.broker.errors import CallError, Refused
+from fastlymcpd.broker.errors import CallError
 from fastlymcpd.broker.failures import http_failure, rate_limit_of
 from fastlymcpd.broker.link import Link
 from fastlymcpd.broker.request.call import Call
@@ -16,7 +16,7 @@ from fastlymcpd.broker.write_hints import failed_items
 from fastlymcpd.catalog.catalog import Catalog
 from fastlymcpd.catalog.model import Effect
 from fastlymcpd.changes import edits, ordering
-from fastlymcpd.changes.checks import Checks, gather_all, is_version_edit
+from fastlymcpd.changes.checks import Checks, gather_all, is_verdict, is_version_edit
 from fastlymcpd.changes.files import changed_files
 from fastlymcpd.changes.markers import resolve
 from fastlymcpd.changes.model import Change, Status, Step, StepState
@@ -182,8 +182,11 @@ class Applier:
         async def pin(step: Step) -> list[str]:
             if not step.draft_digest:
                 # The plan needed no diff of its own clone, so a policy that denies diffs must not stop it.
-                with suppress(Refused):
+                try:
                     step.draft_digest = self._checks.pinned_digest(step) or await self._checks.draft_digest(step)
+                except CallError as error:
+                    if not is_verdict(error):
+                        raise
             return []
 
         found = await gather_all([*map(self._checks.invalid, versions.values()), *map(pin, activations)])
@@ -305,7 +308,9 @@ class Applier:
         call = resolve(self._catalog, self.change, step)
         try:
             took_effect = await self._checks.took_effect(step, call)
-        except Refused:
+        except CallError as error:
+            if not is_verdict(error):
+                raise
             took_effect = None
         if took_effect:
             self._complete(step, call)

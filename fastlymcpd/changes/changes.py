@@ -25,6 +25,7 @@ from fastlymcpd.changes.store import Store
 from fastlymcpd.changes.summary import summarize
 from fastlymcpd.changes.undo import reverse
 from fastlymcpd.config.settings import Settings
+from fastlymcpd.incident.jobs import Jobs
 from fastlymcpd.sandbox.deadline import Deadline
 
 MAX_LISTED = 20
@@ -32,6 +33,7 @@ MAX_SCANNED = 200  # of an account's changes, for those that an approver may see
 POLL_SECONDS = 0.25
 PLAN_HINT = "Run what is left to do with the plan tool, then apply that plan. `writes` lists what was sent already."
 
+_GOES_LIVE = (Effect.LIVE, Effect.IRREVERSIBLE)
 _UNSTARTED = (Status.PLANNED, Status.AWAITING_APPROVAL)
 
 
@@ -39,11 +41,18 @@ class Changes:
     """Methods raise ChangeError and StoreError."""
 
     def __init__(
-        self, settings: Settings, catalog: Catalog, policy: Policy, broker: Broker, store: Store, audit: AuditLog
+        self,
+        settings: Settings,
+        catalog: Catalog,
+        policy: Policy,
+        broker: Broker,
+        store: Store,
+        audit: AuditLog,
+        jobs: Jobs,
     ) -> None:
         self.store = store
         self.approvals = Approvals(settings.approval, store, audit)
-        self.applies = Applies(settings.api, catalog, broker, store, audit)
+        self.applies = Applies(settings.api, catalog, broker, store, audit, jobs)
         self._settings = settings
         self._catalog = catalog
         self._policy = policy
@@ -60,11 +69,13 @@ class Changes:
         gone_live: dict[frozenset[str], tuple[Call, Effect]] = {}  # one write for each service, which is what counts
 
         def check(call: Call, effect: Effect) -> None:
-            if not has_rules:
+            if not (has_rules or self._policy.successor):
+                if call.service_id and effect in _GOES_LIVE:  # a reload may bring a limit
+                    gone_live.setdefault(frozenset([call.service_id]), (call, effect))
                 return
             if why := self._policy.approval_needed(caller, [*gone_live.values(), (call, effect)]):
                 raise Refused(call.name, why.partition(" ")[0], f"it needs approval, as {why}", PLAN_HINT)
-            if effect in (Effect.LIVE, Effect.IRREVERSIBLE):
+            if effect in _GOES_LIVE:
                 gone_live.setdefault(frozenset(named_services(call)), (call, effect))
 
         link.log.change_id = change.id if record else None
@@ -114,7 +125,9 @@ class Changes:
             change = await self._admit(change, caller, ask)
         if change.status in STARTABLE:
             # Use a separate task: a hang-up must not leave the change stored as running with nobody applying it.
-            await asyncio.shield(self.applies.start(change.id, caller, lambda stored: self._check(stored, change)))
+            await asyncio.shield(
+                self.applies.start(change.id, caller, lambda stored: self._check(stored, change, caller))
+            )
         elif change.status is not Status.RUNNING:
             return change
         return await self.applies.wait(change.id, wait_seconds, progress) or await self._follow(change, wait_seconds)
@@ -131,7 +144,7 @@ class Changes:
         plan = self.new("undo", caller, "", f"Undo {original.id}")
         plan.undoes = original.id
         deadline = Deadline(self._settings.sandbox.longest_seconds)
-        planner = self.planner(plan, self._broker.link(caller, deadline))
+        planner = self.planner(plan, self._broker.link(caller, deadline, is_undo=True))
         try:
             undone = await self.store.undone(original.id)
             plan.not_reversed = await reverse(self._catalog, original, undone, planner.read, planner.hold)
@@ -144,6 +157,16 @@ class Changes:
             self._judge(plan, caller)
             await self.keep(plan, caller)
         return plan
+
+    def adopt(self, policy: Policy) -> None:
+        """A reload's policy binds what still runs here, on top of the one that it began under."""
+        self._policy.successor = policy
+
+        def objection(change: Change, caller: Caller) -> str:
+            why = "" if self.approvals.is_approved(change) else self._approval_needed(change, caller)
+            return why and f"Since a reload it needs approval: {why}."
+
+        self.applies.halt_where(objection)
 
     async def recent(self, caller: Caller, service: str | None, since: float | None) -> tuple[list[Change], bool]:
         """The caller's own and those that they may approve, newest first; and whether there are more."""
@@ -167,6 +190,7 @@ class Changes:
     async def _admit(self, change: Change, caller: Caller, ask: Ask | None) -> Change:
         """Checks policy, age and approval again. The change is returned in a state from which it can start, or not."""
         await asyncio.to_thread(self._judge, change, caller)
+        self._check_gate(change, caller)
         since = change.approval.at if change.approval else change.created
         begun = any(step.state is not StepState.PENDING for step in change.steps)
         if not begun and time.time() > since + self._settings.changes.plan_seconds:
@@ -186,9 +210,12 @@ class Changes:
             )
         return await self.approvals.obtain(change, caller, ask)
 
-    def _check(self, stored: Change, admitted: Change) -> None:
+    def _check(self, stored: Change, admitted: Change, caller: Caller) -> None:
         """The last look, in the transaction that starts it."""
-        if (stored.needs_approval or admitted.needs_approval) and not self.approvals.is_approved(stored):
+        needs_approval = stored.needs_approval or admitted.needs_approval
+        if self._policy.successor and not needs_approval:
+            needs_approval = self._approval_needed(stored, caller)
+        if needs_approval and not self.approvals.is_approved(stored):
             raise ChangeError("This change has not been approved, so nothing was sent.")
 
     async def _expire(self, change: Change, caller: Caller) -> Change:
@@ -220,6 +247,13 @@ class Changes:
         for step in unsent:
             if refusal := self._policy.judge(Call.restore(self._catalog, step.request), caller).refusal:
                 raise ChangeError(f"{refusal} Nothing was sent.", refusal.hint or "")
+
+    def _check_gate(self, change: Change, caller: Caller) -> None:
+        """An apply that a freeze would stop half way is not begun."""
+        gate = self._broker.gate(caller, is_undo=bool(change.undoes))
+        unsent = (Call.restore(self._catalog, step.request) for step in change.steps if step.state is StepState.PENDING)
+        if gate.has_controls and (refusal := next(filter(None, map(gate.refusal, unsent)), None)):
+            raise ChangeError(f"{refusal} Nothing was sent.", refusal.hint or "")
 
     def _approval_needed(self, change: Change, caller: Caller) -> str:
         writes = ((Call.restore(self._catalog, step.request), step.effect) for step in change.steps)

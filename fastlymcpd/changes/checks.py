@@ -11,7 +11,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from typing import TypeVar
 
 from fastlymcpd.broker.client import Response
-from fastlymcpd.broker.errors import CallError, Refused
+from fastlymcpd.broker.errors import CallError, Halted, Refused
 from fastlymcpd.broker.request.call import Call
 from fastlymcpd.catalog.catalog import Catalog
 from fastlymcpd.changes import edits
@@ -138,7 +138,7 @@ class Checks:
             try:
                 response = await self._read(call)
             except CallError as error:
-                outages.extend([] if isinstance(error, Refused) else [error])
+                outages.extend([] if is_verdict(error) else [error])
                 raise
             if response.status in (401, 429) or response.status // 100 in (3, 5):
                 outages.append(CallError(f"{call.name} could not be read: Fastly answered HTTP {response.status}."))
@@ -218,6 +218,11 @@ class Checks:
             and step.version in (diff.base, diff.version)
             and is_version_edit(step)
         ]
+
+
+def is_verdict(error: CallError) -> bool:
+    """Whether a read was refused for good. Any other failure may pass, so it only interrupts an apply."""
+    return isinstance(error, Refused) and not isinstance(error, Halted)
 
 
 def is_version_edit(step: Step) -> bool:

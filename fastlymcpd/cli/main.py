@@ -51,6 +51,12 @@ COMMANDS = {
     "changes": Command("list recent changes, or show one", SHELL, all_but("--token-file")),
     "approve": Command("show a plan, and approve it", SHELL, all_but("--token-file", "--audit-log")),
     "reject": Command("reject a plan", SHELL, all_but("--token-file", "--audit-log")),
+    "freeze": Command("refuse every write from now on, or those to some services", None),
+    "unfreeze": Command("lift a freeze", None),
+    "block": Command("refuse one caller from now on", None),
+    "unblock": Command("lift a block", None),
+    "ps": Command("list the snippets and applies that run, and what is frozen or blocked", None),
+    "cancel": Command("stop a running snippet or apply", None),
     "search": Command("find API methods", SHELL, all_but("--read-only")),
     "inspect": Command("describe one API method", SHELL, all_but("--read-only")),
     "supervise": Command(

@@ -44,8 +44,6 @@ class Metrics:
             self._changes.labels(status.value)
         self._violations = self._counter("sandbox_violations", "Children that seccomp killed")
         self._errors = self._counter("internal_errors", "Faults of the daemon")
-        self.watch("executions_running", "Executions that run now", lambda: toolbox.load().running)
-        self.watch("executions_waiting", "Executions that wait for a slot", lambda: toolbox.load().waiting)
         self.watch("ready_children", "Children that wait for code", lambda: toolbox.load().ready_children)
         self.watch("audit_records_dropped", "Audit records lost since the start", lambda: audit.dropped)
         layers = Gauge(f"{_PREFIX}_protection", "1 if the layer is on", ["layer"], registry=self._registry)

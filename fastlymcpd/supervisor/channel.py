@@ -12,7 +12,9 @@ from pydantic import BaseModel, Field, TypeAdapter
 from fastlymcpd.config.credentials import Credentials
 from fastlymcpd.config.hardening import Protection
 from fastlymcpd.config.identity import Finding
+from fastlymcpd.config.policy import PolicySettings
 from fastlymcpd.config.settings import Settings
+from fastlymcpd.incident.workload import Workload
 
 DRAIN = signal.SIGTERM  # The service is stopping.
 HAND_OVER = signal.SIGUSR2  # A newer listener is serving.
@@ -23,7 +25,7 @@ MAX_REASON_CHARACTERS = 8000
 
 
 class ListenerConfig(BaseModel, frozen=True, ser_json_bytes="hex", val_json_bytes="hex", hide_input_in_errors=True):
-    """The supervisor's only message. A listener reads no config file, so a replacement gets the last good one."""
+    """The supervisor's first message. A listener reads no config file, so a replacement gets the last good one."""
 
     settings: Settings
     credentials: Credentials
@@ -31,6 +33,13 @@ class ListenerConfig(BaseModel, frozen=True, ser_json_bytes="hex", val_json_byte
     metrics_descriptor: int | None
     cgroup: Path | None
     host_protections: list[Protection]
+
+
+class Update(BaseModel, frozen=True):
+    """The supervisor's later messages, which it sends only to a listener that has been ready."""
+
+    policy: PolicySettings | None = None  # for an old listener: that of the latest reload
+    draining: Workload | None = None  # for the one that serves: that of all the old ones
 
 
 class Ready(BaseModel, frozen=True):
@@ -48,6 +57,7 @@ class Heartbeat(BaseModel, frozen=True):
     kind: Literal["beat"] = "beat"
     findings: list[Finding] = []
     status: str
+    workload: Workload = Workload(listeners=1)
 
 
 class StartFailed(BaseModel, frozen=True):

@@ -17,6 +17,7 @@ from fastlymcpd.config.credentials import Credentials
 from fastlymcpd.config.hardening import Layer, Protection
 from fastlymcpd.config.identity import Finding
 from fastlymcpd.config.settings import Settings
+from fastlymcpd.incident.workload import Workload
 from fastlymcpd.linux import yama
 from fastlymcpd.linux.cgroup import Cgroup
 from fastlymcpd.supervisor import channel
@@ -24,6 +25,7 @@ from fastlymcpd.supervisor.root import cgroups
 from fastlymcpd.supervisor.root.prepare import PreparedHost
 
 LISTENER_COMMAND = (sys.executable, "-I", "-m", "fastlymcpd.cli.listen")
+UPDATE_SECONDS = 5
 # NODE_OPTIONS is here only so that the listener refuses a debugger in it, as `serve` does.
 INHERITED_VARIABLES = (
     *("PATH", "JOURNAL_STREAM", "NODE_OPTIONS", "SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS"),
@@ -40,6 +42,8 @@ class ListenerProcess:
         self.protections: list[Protection] | None = None  # Known once it is ready.
         self.status = ""
         self.findings: list[Finding] = []
+        self.workload = Workload(listeners=1)
+        self._told_draining = Workload()
         self.start_error: str | None = None
         self.kill_reason: str | None = None
         self._partial_line = b""
@@ -98,10 +102,26 @@ class ListenerProcess:
                 case channel.Ready():
                     self.protections, self.status = report.protections, report.status
                 case channel.Heartbeat():
-                    self.status = report.status
+                    self.status, self.workload = report.status, report.workload
                 case channel.StartFailed():
                     self.start_error = report.reason
         return bool(reports)
+
+    def tell_draining(self, draining: Workload) -> None:
+        if draining != self._told_draining:
+            self._told_draining = draining
+            self.tell(channel.Update(draining=draining))
+
+    def tell(self, update: channel.Update) -> None:
+        """One that does not read is killed, since it would go on under a policy that is no longer the operator's."""
+        with suppress(OSError):  # It has died already, and will be reaped.
+            self.socket.settimeout(UPDATE_SECONDS)
+            try:
+                self.socket.sendall(update.model_dump_json(exclude_unset=True).encode() + b"\n")
+            except TimeoutError:
+                self._kill("did not read the supervisor's messages")
+            finally:
+                self.socket.setblocking(False)
 
     def signal(self, number: signal.Signals) -> None:
         # Not Popen.send_signal, which may reap the process.

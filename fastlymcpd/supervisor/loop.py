@@ -12,6 +12,7 @@ from collections.abc import Callable
 
 from fastlymcpd.config.base import ConfigError
 from fastlymcpd.config.settings import Settings
+from fastlymcpd.incident.workload import Workload
 from fastlymcpd.supervisor import channel
 from fastlymcpd.supervisor.control import ServiceRecord
 from fastlymcpd.supervisor.listeners import ListenerProcess, Listeners
@@ -81,6 +82,8 @@ class Supervisor:
                 self._watch(listener)
             for listener, how in self._listeners.reap():
                 self._ended(listener, how)
+            if self._serving:
+                self._serving.tell_draining(self._draining_workload())
 
     def _wait(self, signals: int) -> None:
         control = self._host.runtime.control if self._host.runtime and not self._stopping else None
@@ -122,6 +125,10 @@ class Supervisor:
         listener.enforce_deadline(self._clock())
 
     def _promote(self, listener: ListenerProcess) -> None:
+        # Before the reload is reported as done, so that nothing writes under the old policy alone after that.
+        for old in self._listeners.alive.values():
+            if old is not listener:
+                old.tell(channel.Update(policy=listener.settings.policy))
         if self._serving:
             self._drain(self._serving, channel.HAND_OVER)
         self._booting, self._serving, self._settings = None, listener, listener.settings
@@ -175,11 +182,16 @@ class Supervisor:
         for each in filter(None, (*self._host.http_sockets, self._host.metrics_socket)):
             each.close()
 
+    def _draining_workload(self) -> Workload:
+        old = (each for each in self._listeners.alive.values() if each not in (self._booting, self._serving))
+        return sum((each.workload for each in old), Workload())
+
     def _status(self) -> str:
         if self._stopping:
-            return "Draining"
+            return f"Draining: {self._draining_workload()}"
         if not self._serving:
-            return "Starting a listener"
+            old = self._draining_workload()
+            return "Starting a listener" + (f"; in old listeners that are draining: {old}" if old.listeners else "")
         parts = [f"Serving: {self._serving.status}"]
         if off := [each.layer for each in self._serving.protections or () if not each.on]:
             parts.append(f"off: {', '.join(off)}")

@@ -15,6 +15,8 @@ from fastlymcpd.broker.errors import CallError
 from fastlymcpd.broker.link import Link
 from fastlymcpd.broker.sender import Sender
 from fastlymcpd.broker.session import Session
+from fastlymcpd.changes.model import Change
+from fastlymcpd.incident.jobs import Job, Jobs
 from fastlymcpd.sandbox.child import Child, LaunchError
 from fastlymcpd.sandbox.console import ConsoleLog
 from fastlymcpd.sandbox.deadline import Deadline
@@ -34,6 +36,7 @@ IDLE_SECONDS = 2.0  # a snippet that has made no call for this long at its deadl
 MAX_PENDING_KINDS = 5
 LAST_WRITE_SECONDS = 10.0  # how long a result waits for a write that outlives its snippet; then its status is "unknown"
 
+_CANCELLED_HINT = "Do not run it again unless the user asks. `writes` lists anything that it had sent."
 _BLANK = Stopped(Outcome.ERROR, "The code is empty.", "Send JavaScript such as: return await serviceApi.listServices()")
 _NO_NODE_HINT = "Nothing ran. Tell the user; the server must be restarted afterwards. search and inspect still work."
 _NO_CUSTOMER = Stopped(
@@ -70,7 +73,9 @@ class _Run:
     arrived: float
     admitted: float | None = None
     child: Child | None = None
+    link: Link | None = None
     session: Session | None = None
+    closing: asyncio.Task[None] | None = None
     outcome: Outcome = Outcome.CANCELLED
 
 
@@ -82,6 +87,7 @@ class Executor:
         admission: Admission,
         files: ResultFiles | None,
         audit: AuditLog,
+        jobs: Jobs,
         *,
         needs_customer: bool,
         seal_fields: bool,
@@ -91,13 +97,13 @@ class Executor:
         self._admission = admission
         self._files = files
         self._audit = audit
+        self._jobs = jobs
         self._needs_customer = needs_customer
         self._seal_fields = seal_fields
         self._loop = asyncio.get_running_loop()
         self._background: set[asyncio.Task[None]] = set()
 
-    async def run(self, call: ToolCall, writes: WriteHandler, inputs: str) -> ToolResult:
-        """`inputs` is JSON, or empty."""
+    async def run(self, call: ToolCall, change: Change, writes: WriteHandler) -> ToolResult:
         limits = self._sandbox.settings
         seconds = call.number(TIMEOUT.name, limits.timeout_seconds)
         if not 0 < seconds <= limits.longest_seconds:
@@ -105,11 +111,11 @@ class Executor:
             return refusal(error, "Split the work, or ask the server's operator to raise sandbox.max_timeout_seconds.")
         code, shield, progress = await call.opened("code"), call.shield, call.progress
         shaper = Shaper(call.max_bytes, self._files)
-        inputs = await open_wrappers(inputs, shield)
+        inputs = await open_wrappers(change.inputs, shield)
         run = _Run(code, inputs, call, writes, seconds, shaper, ConsoleLog(call.max_bytes), self._loop.time())
         reporter = asyncio.create_task(self._report_progress(run, progress)) if progress else None
         try:
-            ending = await self._admit_and_execute(run)
+            ending = await self._run_as_job(run, change)
             run.outcome = ending.outcome
             session = run.session
             hints = [*session.hints, *session.hints_about(code)] if session else []
@@ -128,6 +134,39 @@ class Executor:
         """Waits for writes that are still on their way, and for the last audit records."""
         while self._background:
             await asyncio.wait(self._background)
+
+    async def _run_as_job(self, run: _Run, change: Change) -> Ending:
+        """The operator's cancel takes the same way as a hang-up, but the caller still gets a result."""
+        caller, cancellation, message = run.call.caller, asyncio.timeout(None), ""
+
+        def stop(why: str) -> None:
+            nonlocal message
+            if run.link:
+                run.link.gate.close("cancel")
+            if not (run.closing or message):  # else the snippet has ended already
+                message = why
+                cancellation.reschedule(self._loop.time())
+
+        job = Job(
+            id=change.id,
+            kind="plan" if change.origin == "plan" else "execute",
+            who=caller.principal.label,
+            names=caller.principal.names,
+            request_id=caller.request_id,
+            writes=lambda: run.link.log.writes_sent if run.link else 0,
+            stop=stop,
+            is_waiting=lambda: run.admitted is None,
+        )
+        with self._jobs.running(job):
+            try:
+                async with cancellation:
+                    return await self._admit_and_execute(run)
+            except TimeoutError:
+                if not cancellation.expired():
+                    raise
+            if run.closing:
+                await asyncio.wait([run.closing], timeout=LAST_WRITE_SECONDS)
+            return Stopped(Outcome.CANCELLED, message, _CANCELLED_HINT)
 
     async def _admit_and_execute(self, run: _Run) -> Ending:
         if self._needs_customer and run.call.caller.principal.customer_id is None:
@@ -148,7 +187,7 @@ class Executor:
         run.child = await self._sandbox.pool.take()
         deadline = Deadline(run.seconds)
         fields = run.call.shield.fields if run.call.shield and self._seal_fields else None
-        link = self._broker.link(run.call.caller, deadline)
+        link = run.link = self._broker.link(run.call.caller, deadline)
         session = run.session = self._broker.session(link, fields=fields, sender=run.writes.attach(link))
         failed = True
         try:
@@ -166,7 +205,7 @@ class Executor:
             if isinstance(ending, Stopped) and ending.outcome is Outcome.TIMEOUT:
                 ending = self._explain_timeout(ending, session, run.seconds)
         finally:
-            closing = self._detach(_close(session, run.writes, failed=failed))
+            closing = run.closing = self._detach(_close(session, run.writes, failed=failed))
         if session.writes:
             await asyncio.wait([closing], timeout=LAST_WRITE_SECONDS)
         return ending

@@ -58,7 +58,7 @@ class SnippetTools:
         if sends_writes and (switch := unread_safety_switch(change.inputs, change.code)):
             error_text = f"The code never reads {shown(switch)} in `inputs`, and would write anyway, so nothing ran."
             return refusal(error_text, SAFETY_SWITCH_HINT)
-        return _bad_reason(change) or await self._executor.run(call, writes, change.inputs)
+        return _bad_reason(change) or await self._executor.run(call, change, writes)
 
 
 def _bad_reason(change: Change) -> ToolResult | None:

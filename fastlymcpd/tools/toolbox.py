@@ -3,9 +3,13 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
+from fastlymcpd.audit.events import CallerBlocked
+from fastlymcpd.audit.log import AuditLog
 from fastlymcpd.broker.caller import Caller
 from fastlymcpd.broker.errors import shown
+from fastlymcpd.broker.gate import BLOCK_HINT, find_block
 from fastlymcpd.changes.approval import Ask
+from fastlymcpd.incident.controls import Controls
 from fastlymcpd.sandbox.pool import Pool
 from fastlymcpd.shield.errors import WrapperError
 from fastlymcpd.shield.shield import Shield
@@ -40,6 +44,8 @@ class Toolbox:
         pool: Pool,
         shield_for: Callable[[Caller], Shield | None],
         max_bytes: int,
+        controls: Controls,
+        audit: AuditLog,
     ) -> None:
         self.listed = listed
         self._table = {tool.name: (tool, handlers[tool]) for tool in TOOLS}
@@ -47,6 +53,8 @@ class Toolbox:
         self._pool = pool
         self._shield_for = shield_for
         self._max_bytes = max_bytes
+        self._controls = controls
+        self._audit = audit
 
     @property
     def ready(self) -> bool:
@@ -68,6 +76,11 @@ class Toolbox:
         if name not in self._table:
             raise UnknownTool
         tool, handler = self._table[name]
+        if block := find_block(self._controls, caller.principal):
+            self._audit.emit(
+                CallerBlocked(request_id=caller.request_id, control_id=block.id, target=block.target, tool=name)
+            )
+            return refusal(f"Nothing ran: there is a {block}.", BLOCK_HINT)
         if problem := tool.invalid(arguments):
             return ToolResult(problem, is_error=True)
         known = {argument.name for argument in tool.arguments}

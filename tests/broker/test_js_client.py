@@ -16,6 +16,7 @@ from fastlymcpd.broker.client import FastlyClient
 from fastlymcpd.broker.policy import Policy
 from fastlymcpd.config.api import ApiSettings
 from fastlymcpd.config.settings import Settings
+from fastlymcpd.incident.controls import Controls
 from fastlymcpd.sandbox.deadline import Deadline
 from tests.support.audit import AuditTrail
 from tests.support.calls import ample_resources, make_caller
@@ -83,7 +84,9 @@ def through_broker(calls, api_url, realtime_url, directory):
 
     async def make_calls(audit):
         async with FastlyClient(settings.api) as client:
-            broker = Broker(settings, CATALOG, Policy(settings.policy, CATALOG), client, audit, ample_resources())
+            broker = Broker(
+                settings, CATALOG, Policy(settings.policy, CATALOG), client, audit, ample_resources(), Controls(None)
+            )
             session = broker.session(broker.link(make_caller("r", TOKEN), Deadline(250)), fields=None)
             for name, options in calls:
                 await session.call(*name.split("."), json.dumps(options).encode())

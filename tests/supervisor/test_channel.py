@@ -31,6 +31,12 @@ def test_a_listener_writes_the_released_reports():
     ]
     assert [json.loads(report.model_dump_json()) for report in reports] == [
         {"kind": "ready", "protections": [YAMA], "status": "idle", "findings": []},
-        {"kind": "beat", "status": "idle", "findings": []},
+        # That supervisor ignores a field that it does not know.
+        {
+            "kind": "beat",
+            "status": "idle",
+            "findings": [],
+            "workload": {"listeners": 1, "running": 0, "waiting": 0, "applying": 0},
+        },
         {"kind": "refused", "reason": "why"},
     ]

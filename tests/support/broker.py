@@ -3,6 +3,8 @@
 import asyncio
 import contextlib
 import json
+import os
+from pathlib import Path
 
 import pytest
 
@@ -13,6 +15,7 @@ from fastlymcpd.broker.policy import Policy
 from fastlymcpd.catalog.catalog import load_catalog
 from fastlymcpd.catalog.model import Encoding, Location
 from fastlymcpd.config.settings import Settings
+from fastlymcpd.incident.controls import Controls
 from fastlymcpd.sandbox.deadline import Deadline
 from fastlymcpd.shield.fields import FieldCipher
 from tests.support.calls import ample_resources, make_caller
@@ -77,6 +80,7 @@ class Brokers:
 
     def __init__(self, fastly, audit):
         self.token = fastly.add_token()
+        self.controls = Controls(Path(os.environ["STATE_DIRECTORY"]))
         self._url, self._audit = fastly.url, audit
         self._stack = contextlib.AsyncExitStack()
         self.resources = self._stack.enter_context(contextlib.closing(ample_resources()))
@@ -98,6 +102,7 @@ class Brokers:
             client,
             log or self._audit,
             self.resources,
+            self.controls,
         )
 
     def session(self, broker, token=None, /, *, seconds=AMPLE_SECONDS, seal=True, **caller):

@@ -18,7 +18,8 @@ from fastlymcpd.changes.store.location import state_directory
 from fastlymcpd.config.base import ConfigError
 from fastlymcpd.config.changes import ChangesSettings
 from fastlymcpd.config.credentials import STORE_KEY, RawCredential, StoreSecrets, parse_store_key
-from fastlymcpd.linux.fsuid import access_files_as
+from fastlymcpd.linux.files import sync_directory
+from fastlymcpd.linux.fsuid import access_files_as_owner
 
 DATABASE_NAME = "changes.db"
 STORE_FILES = (STORE_KEY, *(DATABASE_NAME + suffix for suffix in ("", "-wal", "-shm", "-journal")))
@@ -139,16 +140,8 @@ class Sqlite:
 
 
 def _enter(directory: Path) -> None:
-    """Makes the directory if need be. In another user's, root's thread takes that user's access to files for good.
-
-    So all that root makes there is that user's, and a link that is put in after the check below leads only to files
-    that the user could open anyway.
-    """
-    if os.geteuid() == 0:
-        owner = next(place for place in (directory, *directory.parents) if os.path.lexists(place))
-        found = owner.lstat() if owner.lstat().st_uid else owner.stat()
-        if found.st_uid:
-            access_files_as(found.st_uid, found.st_gid)
+    """Makes the directory if need be. In another user's, root's thread takes that user's access to files for good."""
+    access_files_as_owner(directory)
     directory.mkdir(0o700, parents=True, exist_ok=True)
     for name in STORE_FILES:
         with suppress(FileNotFoundError):
@@ -163,11 +156,7 @@ def _create(path: Path, fill: Callable[[Path], object]) -> None:
         os.fsync(new.fileno())
         with suppress(FileExistsError):
             os.link(new.name, path)
-    directory = os.open(path.parent, os.O_RDONLY | os.O_DIRECTORY)
-    try:
-        os.fsync(directory)
-    finally:
-        os.close(directory)
+    sync_directory(path.parent)
 
 
 def _write_empty_database(path: Path) -> None:

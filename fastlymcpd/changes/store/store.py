@@ -7,18 +7,21 @@ from contextlib import suppress
 
 from fastlymcpd.changes.model import Change, Status
 from fastlymcpd.changes.store import lease
+from fastlymcpd.changes.store.controls import ControlSync
 from fastlymcpd.changes.store.database import Database
 from fastlymcpd.changes.store.errors import NoSuchChange, StoreError
 from fastlymcpd.changes.store.lease import Lease
 from fastlymcpd.changes.store.pruning import Pruner
 from fastlymcpd.changes.store.transactions import Transactions
-from fastlymcpd.config.changes import ChangesSettings
+from fastlymcpd.config.changes import SQLITE, ChangesSettings
+from fastlymcpd.incident.controls import Controls
 
 
 class Store:
     def __init__(self, database: Database, settings: ChangesSettings) -> None:
         self._transactions = Transactions(database, settings)
         self._pruner = Pruner(self._transactions, settings)
+        self._shared = settings.store != SQLITE
         self._leases: set[Lease] = set()
         self._lookup: tuple[set[str], asyncio.Task[dict[str, str]]] | None = None
 
@@ -120,6 +123,9 @@ class Store:
         """The steps of a change that an undo has claimed."""
         async with self._transactions.begin(write=False) as tables:
             return set(await tables.undone(original_id))
+
+    def control_sync(self, controls: Controls) -> ControlSync:
+        return ControlSync(self._transactions, controls, shared=self._shared)
 
     async def prune(self) -> None:
         """Removes what is past the limits now. The store also does this by itself as it is used."""

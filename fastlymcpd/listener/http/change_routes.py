@@ -18,6 +18,7 @@ from pydantic import BaseModel, ValidationError
 from fastlymcpd.auth.own_token import OwnToken
 from fastlymcpd.auth.refusal import Category, Refusal
 from fastlymcpd.broker.caller import Caller
+from fastlymcpd.broker.gate import find_block
 from fastlymcpd.broker.policy import Policy
 from fastlymcpd.changes.approval import Approvals, NotAllowed, UnknownChange
 from fastlymcpd.changes.history import ChangeError, actor_of
@@ -25,6 +26,7 @@ from fastlymcpd.changes.model import Change
 from fastlymcpd.changes.store import StoreError
 from fastlymcpd.changes.view import review_view
 from fastlymcpd.config.http import HttpSettings
+from fastlymcpd.incident.controls import Controls
 from fastlymcpd.listener.http.body import read_body
 from fastlymcpd.tools.result import encode
 
@@ -49,12 +51,18 @@ class _ApproveBody(BaseModel):
 
 class ChangeRoutes:
     def __init__(
-        self, approvals: Approvals, policy: Policy, own_token: OwnToken | None, settings: HttpSettings
+        self,
+        approvals: Approvals,
+        policy: Policy,
+        own_token: OwnToken | None,
+        settings: HttpSettings,
+        controls: Controls,
     ) -> None:
         self._approvals = approvals
         self._policy = policy
         self._own_token = own_token
         self._settings = settings
+        self._controls = controls
 
     async def answer(self, request: web.BaseRequest, route: ChangeRoute, caller: Caller) -> web.Response:
         """Raises Refusal."""
@@ -74,12 +82,14 @@ class ChangeRoutes:
         return web.Response(body=body, content_type="application/json")
 
     async def _act(self, request: web.BaseRequest, route: ChangeRoute, caller: Caller) -> Change:
+        digest = await self._digest(request) if route.action == "approve" else ""
+        if block := find_block(self._controls, caller.principal):
+            raise NotAllowed(f"There is a {block}.")
         actor = actor_of(caller)
         if route.action == "show":
             return await self._approvals.find(actor, route.change_id)
         if route.action == "reject":
             return await self._approvals.reject(actor, route.change_id, caller.request_id)
-        digest = await self._digest(request)
         self._refuse_read_only(caller, await self._approvals.find(actor, route.change_id))
         return await self._approvals.approve(actor, route.change_id, digest, caller.request_id)
 

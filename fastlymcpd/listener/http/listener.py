@@ -18,11 +18,15 @@ from fastlymcpd.auth.sign_in import SignInCallers
 from fastlymcpd.auth.token_cache import Identities
 from fastlymcpd.broker.client import FastlyClient
 from fastlymcpd.broker.policy import Policy
-from fastlymcpd.changes.approval import Approvals
+from fastlymcpd.changes.changes import Changes
 from fastlymcpd.config.credentials import Credentials
 from fastlymcpd.config.hardening import Protection
 from fastlymcpd.config.identity import Finding
 from fastlymcpd.config.settings import Settings
+from fastlymcpd.incident.control import summary
+from fastlymcpd.incident.controls import Controls
+from fastlymcpd.incident.jobs import Jobs
+from fastlymcpd.incident.workload import Workload
 from fastlymcpd.listener.faults import silence_libraries
 from fastlymcpd.listener.http.acceptor import Acceptor
 from fastlymcpd.listener.http.bridge import Bridge
@@ -35,6 +39,7 @@ from fastlymcpd.listener.tool_calls import ToolCalls
 from fastlymcpd.tools.toolbox import Toolbox
 
 MAX_METRICS_CONNECTIONS = 32
+_NOT_SHARED = "the store can't be reached, so other replicas are not told of freezes and blocks, nor this one of theirs"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,7 +56,9 @@ class ListenerParts:
     client: FastlyClient
     audit: AuditLog
     policy: Policy
-    approvals: Approvals
+    changes: Changes
+    controls: Controls
+    jobs: Jobs
     protections: Sequence[Protection]
     wrapper_key: bytes | None
 
@@ -60,6 +67,7 @@ class Listener:
     def __init__(self, parts: ListenerParts) -> None:
         settings, clock = parts.settings, time.monotonic
         self.protections = parts.protections
+        self.draining = Workload()  # that of older listeners, as the supervisor reports it
         self._parts = parts
         self._stopping = False
         self._identities = Identities(settings.identity, parts.client, clock)
@@ -82,7 +90,9 @@ class Listener:
             callers=callers,
             identity=settings.identity,
             bridge=Bridge(parts.toolbox.listed, self._calls, settings.http),
-            change_routes=ChangeRoutes(parts.approvals, parts.policy, parts.own_token, settings.http),
+            change_routes=ChangeRoutes(
+                parts.changes.approvals, parts.policy, parts.own_token, settings.http, parts.controls
+            ),
             audit=parts.audit,
             rejections=Rejections(parts.audit, clock),
             clock=clock,
@@ -129,7 +139,7 @@ class Listener:
 
     async def drain(self) -> None:
         """For a stop. The grace lets a proxy see /readyz fail before connections are refused."""
-        self._stopping = self._http.closing = True
+        self._stopping = self._http.closing = self._parts.jobs.draining = True
         await asyncio.sleep(self._parts.settings.http.drain_grace_seconds)
         self._http.stop_accepting(take_backlog=True)
         self._calls.stop_asking()
@@ -137,6 +147,7 @@ class Listener:
 
     async def hand_over(self) -> None:
         """For a reload: a successor accepts on the same sockets, so the service stays ready."""
+        self._parts.jobs.draining = True
         for acceptor in self._acceptors:
             acceptor.stop_accepting(take_backlog=False)
         self._calls.stop_asking()
@@ -146,10 +157,36 @@ class Listener:
     def reopen_audit(self) -> None:
         self._parts.audit.reopen()
 
-    def status(self) -> str:
+    def adopt(self, policy: Policy) -> None:
+        self._parts.changes.adopt(policy)
+
+    def workload(self) -> Workload:
+        """This listener's own."""
         load = self._parts.toolbox.load()
-        executions = f"{load.running} running, {load.waiting} waiting, {load.ready_children} ready children"
-        return f"{executions}, {self._guards.in_flight} requests in flight"
+        return Workload(
+            listeners=1, running=load.running, waiting=load.waiting, applying=self._parts.jobs.count("apply")
+        )
+
+    def status(self) -> str:
+        controls, old, total = self._parts.controls, self.draining, self._total()
+        counts = [
+            f"{total.running} running, {total.waiting} waiting",
+            f"{total.applying} applying" if total.applying else "",
+            f"{self._parts.toolbox.load().ready_children} ready children, {self._guards.in_flight} requests in flight",
+        ]
+        parts = [
+            summary(controls.active()),
+            _NOT_SHARED if controls.store_error else "",
+            ", ".join(filter(None, counts)),
+            f"of these, in old listeners that are draining: {old}" if old.listeners else "",
+        ]
+        return "; ".join(filter(None, parts))
+
+    def _total(self) -> Workload:
+        return self.workload() + self.draining
+
+    def _count_controls(self, kind: str) -> int:
+        return len({control.target for control in self._parts.controls.active() if control.kind == kind})
 
     def _why_not_ready(self) -> str | None:
         if self._stopping:
@@ -164,6 +201,17 @@ class Listener:
         metrics = Metrics(self._parts.toolbox, self._parts.audit, self._parts.protections)
         metrics.watch("ready", "1 if /readyz answers 200", lambda: self._why_not_ready() is None)
         metrics.watch("requests_in_flight", "Requests that are being served", lambda: self._guards.in_flight)
+        metrics.watch("executions_running", "Executions that run now", lambda: self._total().running)
+        metrics.watch("executions_waiting", "Executions that wait for a slot", lambda: self._total().waiting)
+        metrics.watch("applies_running", "Changes that are being applied", lambda: self._total().applying)
+        metrics.watch("listeners_draining", "Old listeners that a reload left", lambda: self.draining.listeners)
+        metrics.watch(
+            "freezes", "Freezes in force: of all writes, or of a service", lambda: self._count_controls("freeze")
+        )
+        metrics.watch("blocks", "Callers that are blocked", lambda: self._count_controls("block"))
+        metrics.watch(
+            "controls_in_sync", "0 while a shared store can't be reached", lambda: not self._parts.controls.store_error
+        )
         metrics.watch("connections", "Open connections", lambda: self._http.connections)
         settings = self._parts.settings.http.model_copy(update={"max_connections": MAX_METRICS_CONNECTIONS})
         return Acceptor([sock], settings, metrics.handle, self._guards.refuse_unparsed)

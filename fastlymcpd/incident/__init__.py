@@ -1,0 +1,1 @@
+"""What an operator stops things with: freezes and blocks, and the list of running jobs."""
