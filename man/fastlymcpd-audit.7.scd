@@ -170,6 +170,7 @@ MESSAGE_ID=6208e4b4abc75473b75061f4237aad96, info, or notice for a write.
 *decision*, *rule*
 	allowed or refused, and what refused it: a setting, such as policy.deny,
 	policy.rules[0].allow, api.max_calls or audit.required; caller.read_only;
+	freeze, block or cancel; policy, for an apply that a reload made need approval;
 	invalid_call, for an unknown name, bad options or a damaged wrapper;
 	secret_guesses; or execution_ended, if that came before the call was judged.
 
@@ -208,6 +209,38 @@ has ended. MESSAGE_ID=e69c2e690c9850749e10ccb6f201ab96, notice.
 *steps*, *effect*
 	How many writes it has, and the worst effect among them.
 
+## control
+
+An operator set or lifted a freeze or a block. The command writes this record, so
+the journal does not have it under the unit.
+MESSAGE_ID=0789fe79176d5de686427076bbd06ac4, warning.
+
+*action*, *controlId*, *target*
+	freeze, unfreeze, block or unblock; an id that joins a lift to what it lifted;
+	and the caller or the service, if there is one.
+
+*operator*, *uid*, *reason*
+	The login that ran the command, the user id that it ran as, and its *--reason*.
+
+## cancel
+
+An operator stopped a snippet or an apply. The command writes this record.
+MESSAGE_ID=df14afe05d1e57ae9966d8f32beb6f8e, warning.
+
+*changeId*, *requestId*, *kind*
+	What was stopped. kind is execute, plan or apply.
+
+*operator*, *uid*, *reason*
+	As above.
+
+## caller_blocked
+
+A blocked caller's tool call was refused.
+MESSAGE_ID=315c549235c156f7ac541e6820cbb648, info.
+
+*requestId*, *tool*, *controlId*, *target*
+	The request and its tool; the block, and the name that it was set with.
+
 ## internal_error
 
 The server met a bug of its own.
@@ -234,7 +267,7 @@ MESSAGE_ID=8ddf8756c504557081deb0e7ab13a305, warning.
 	settle.
 
 *timeout*, *cancelled*
-	The deadline passed; the client hung up or cancelled the call.
+	The deadline passed; the client hung up, or it or an operator cancelled the call.
 
 *oom*
 	The child passed its memory limit, or something outside sent it SIGKILL.

@@ -35,7 +35,8 @@ _/healthz_ and _/readyz_ answer health checks.
 	Have the running supervisor read its config again, and wait for the outcome.
 	A new listener starts before the old one drains. If the config is wrong, or
 	the change needs a restart, the command fails and the old listener goes on.
-	It also reads the files of deployment tokens and held tokens again, which SIGHUP
+	What still runs in the old one must pass both the old policy and the new.
+	A reload also reads the files of deployment tokens and held tokens again, which SIGHUP
 	can't do.
 
 *serve*
@@ -70,6 +71,26 @@ _/healthz_ and _/readyz_ answer health checks.
 
 *reject* _id_
 	End a plan, so that it can never be applied.
+
+*freeze* [*--service* _id_]
+	Refuse every write from the next call on. See *INCIDENT OPTIONS*.
+
+*unfreeze* [*--service* _id_]
+	Lift every freeze, or only those of the services named.
+
+*block* _caller_...
+	Refuse these callers' tool calls, approvals and Fastly calls, reads included.
+
+*unblock* _caller_...
+	Lift the blocks that were set with these names.
+
+*ps* [*--json*]
+	List the snippets and applies that this host's HTTP listeners run, with who
+	asked, for how long and the writes sent so far; and the freezes and blocks.
+
+*cancel* _id_... | *--all*
+	Stop a snippet, or interrupt an apply, by its id in *ps*. Its caller is told
+	who did it and why, and may run it again unless a freeze or a block forbids.
 
 *search* _query_...
 	Find API methods by plain words, name or path.
@@ -226,6 +247,39 @@ commands write their audit records to the journal, if the host has one.
 	Narrow the list that *changes* prints, which has the newest 20 by default.
 	_when_ is as for *audit*.
 
+# INCIDENT OPTIONS
+
+A freeze or a block binds running snippets, applies and draining listeners from
+their next call. A write that has been sent runs to its end. An apply is
+interrupted, and can be resumed after the lift. Plans and reads go on under a
+freeze. Neither stops root from making and applying an undo.
+
+Each is a file in the state directory, which is written before the config is read,
+and a row in the store. Replicas ask a shared store four times a second. If the
+config is broken or the store can't be reached, the command binds this host, says
+that other replicas were not told, and exits 3. This host's service tells them
+once it reaches the store. A replica that can't reach the store goes by what it
+last knew. A file that can't be read counts as a freeze, until *unfreeze*.
+
+The commands need root and no running service. For a server that another user
+runs, including *stdio*, set STATE_DIRECTORY to its state directory.
+
+A _caller_ is user:_ID_ or token:_ID_, by Fastly's ids; subject:_NAME_,
+group:_NAME_ or key:_NAME_; or login:_NAME_, in any case. A name without a kind
+stands for all of them. A Fastly token whose ids are unknown could be any, so a
+block of a user or a token also refuses its Fastly calls.
+
+*--reason* _text_
+	Goes into the audit trail, the status and each refusal, so callers see it. So
+	does the operator's name, which is that of the login behind *sudo*(8).
+
+*--service* _id_
+	Freeze only this service. Repeatable. Writes that could be any service's, such
+	as a purge by URL or an item in a KV store, are refused too.
+
+*--all*
+	Have *cancel* stop all that runs or waits on this host.
+
 # AUDIT OPTIONS
 
 *--since* _when_, *--until* _when_
@@ -344,7 +398,15 @@ counters. The usual process metrics describe the listener without its children.
 	ran and waited.
 
 *executions_running*, *executions_waiting*, *ready_children*
-	Slots in use, the queue, and children that wait for code.
+	Slots in use, the queue, and children that wait for code. The first two include
+	old listeners that are draining.
+
+*applies_running*, *listeners_draining*
+	Changes that are being applied, and old listeners that a reload left.
+
+*freezes*, *blocks*, *controls_in_sync*
+	The freezes and blocks in force; 0 while a shared store can't be reached, so
+	that this replica does not learn of new ones.
 
 *api_calls_total* {kind, result}, *api_call_seconds* {kind}
 	Fastly calls, and a histogram of their time. kind is read or write. result is
@@ -444,7 +506,8 @@ counters. The usual process metrics describe the listener without its children.
 	A mistake on the command line.
 
 *3*
-	*apply* sent nothing, because the plan awaits approval.
+	*apply* sent nothing, because the plan awaits approval. Or a freeze, a block or a
+	lift binds this host, but other replicas were not told.
 
 *75*
 	A failure that may pass, such as a busy address. systemd tries again.
@@ -476,7 +539,8 @@ _/usr/share/doc/fastlymcpd_
 
 _/var/lib/fastlymcpd_
 	The store of changes, _changes.db_, and the key made for it, _store-key_. Back
-	up both. A purge of the package keeps them.
+	up both. A purge of the package keeps them. Freezes and blocks are in
+	_controls_, and the sockets for *ps* and *cancel* in _listeners_.
 
 _/run/fastlymcpd_, _/var/log/fastlymcpd_
 	The other places where the service may write.

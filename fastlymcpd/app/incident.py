@@ -1,4 +1,4 @@
-"""What `freeze`, `block`, their opposites, `ps` and `cancel` do. None of it needs a running service or a good config."""
+"""What the commands for an incident do. None of it needs a running service or a good config."""
 
 import asyncio
 import logging
@@ -22,6 +22,7 @@ from fastlymcpd.config.changes import SERVICE_STATE_DIRECTORY, SQLITE
 from fastlymcpd.config.settings import Settings
 from fastlymcpd.incident.control import Act, Control, Kind
 from fastlymcpd.incident.controls import Controls
+from fastlymcpd.incident.job_socket import DIRECTORY as SOCKETS_DIRECTORY
 from fastlymcpd.incident.job_socket import Answers, JobRequest, ask_listeners
 from fastlymcpd.incident.operator import operator_name
 from fastlymcpd.linux.fsuid import as_owner
@@ -93,6 +94,14 @@ class Incident:
         except OSError as error:
             log.warning("what the store holds can't be saved in %s: %s", self._state, error.strerror)
         return Delivery(shared)
+
+    def warn_if_unused(self) -> None:
+        """A server that runs as another user has another state directory, which this command knows nothing of."""
+        if not os.path.lexists(self._state / SOCKETS_DIRECTORY):
+            log.warning(
+                "No HTTP server has used %s, and only what uses it is bound. For another, set STATE_DIRECTORY.",
+                self._state,
+            )
 
     def jobs(self) -> Answers:
         return self._ask(JobRequest())

@@ -61,12 +61,12 @@ def find_block(controls: Controls, principal: Principal) -> Control | None:
 
 
 def is_named(principal: Principal, name: str) -> bool:
-    """A name with no kind is a login, or any of the caller's own ids."""
+    """A name with no kind is a login, or a name of any kind."""
     kind, _, value = name.partition(":")
     login = (principal.login or "").casefold()
     if value:
         return login == value.casefold() if kind == "login" else name in principal.names
-    return login == name.casefold() or name in (principal.user_id, principal.token_id, principal.subject, principal.key)
+    return login == name.casefold() or any(name == each.partition(":")[2] for each in principal.names)
 
 
 def _could_be_named(principal: Principal, name: str) -> bool:

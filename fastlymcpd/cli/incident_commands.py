@@ -71,6 +71,7 @@ def with_incident(run: Callable[[Namespace, Incident], int]) -> Callable[[Namesp
 def impose(incident: Incident, kind: Kind, targets: Sequence[str], reason: str) -> int:
     made = incident.impose(kind, list(dict.fromkeys(targets)), reason)
     show(Line(f"In force on this host: {control}") for control in made)
+    incident.warn_if_unused()
     return _report(incident.exchange())
 
 

@@ -25,8 +25,8 @@ MIGRATIONS = [
         "CREATE INDEX reservations_by_change ON reservations (change_id)",
         f"""CREATE TABLE undone (
             change_id {_CHANGE}, step INTEGER NOT NULL, undone_by TEXT NOT NULL, PRIMARY KEY (change_id, step))""",
-        "CREATE TABLE controls (name TEXT PRIMARY KEY, content BYTEA NOT NULL)",  # freezes and blocks, encrypted
     ],
+    ["CREATE TABLE controls (name TEXT PRIMARY KEY, content BYTEA NOT NULL)"],  # freezes and blocks, encrypted
 ]
 
 
