@@ -467,6 +467,10 @@ counters. The usual process metrics describe the listener without its children.
 *STATE_DIRECTORY*, *XDG_STATE_HOME*
 	Where the store of changes is kept; see changes.store in *fastlymcpd.toml*(5).
 
+*SUDO_USER*
+	Names the operator of a freeze, a block or a cancel, if the kernel has no login
+	for the process but root.
+
 *NO_COLOR*, *TERM*
 	Changes are printed in colour on a terminal, unless the first is set or the
 	second is _dumb_.

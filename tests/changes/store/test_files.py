@@ -142,7 +142,7 @@ def test_a_full_disk(tmp_path, pytestconfig):
 @pytest.mark.parametrize("protected", [True, False])
 async def test_root_finds_the_services_store_and_leaves_it_the_services(service, monkeypatch, protected):
     if not protected:
-        monkeypatch.setattr(sqlite, "access_files_as", lambda *_: None)
+        monkeypatch.setattr("fastlymcpd.linux.fsuid.access_files_as", lambda *_: None)
     own = service.with_name("root")
     async with open_store(ChangesSettings(), {"HOME": str(own), "XDG_STATE_HOME": str(own)}) as store:
         await store.add(make_change())
@@ -177,7 +177,7 @@ async def test_root_refuses_a_link_in_the_services_directory(service, name):
 async def test_a_link_that_appears_after_the_check_does_not_reach_roots_files(service, monkeypatch, protected):
     monkeypatch.setattr(sqlite, "_FILES", ())
     if not protected:
-        monkeypatch.setattr(sqlite, "access_files_as", lambda *_: None)
+        monkeypatch.setattr("fastlymcpd.linux.fsuid.access_files_as", lambda *_: None)
     target = service.with_name("root") / "file"
     target.touch()
     (service / "changes.db").symlink_to(target)
