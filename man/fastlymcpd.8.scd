@@ -493,7 +493,10 @@ counters. The usual process metrics describe the listener without its children.
 	them; a write that has been sent still runs to its end.
 
 *SIGHUP*
-	*supervise* reloads. *serve* reopens the audit file.
+	*supervise* reloads, and its listeners and their children carry on. *serve* and
+	*stdio* reopen the audit file. One that comes while they start waits until
+	they can act on it. *exec*, *plan*, *apply* and *undo* stop as for SIGTERM,
+	unless they run under *nohup*(1).
 
 # EXIT STATUS
 
@@ -519,6 +522,9 @@ counters. The usual process metrics describe the listener without its children.
 *78*
 	The settings, or the host that they describe, can't be used. systemd does not
 	try again.
+
+*129*, *143*
+	SIGHUP or SIGTERM stopped *exec*.
 
 # FILES
 

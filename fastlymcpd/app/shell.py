@@ -11,6 +11,7 @@ from fastlymcpd.app.wiring import Parts, assemble
 from fastlymcpd.broker.caller import Caller
 from fastlymcpd.config.credentials import Credentials
 from fastlymcpd.config.settings import Settings
+from fastlymcpd.linux import hangup
 from fastlymcpd.tools.result import ToolResult
 
 
@@ -25,7 +26,11 @@ async def call_tool(
 async def session(settings: Settings, credentials: Credentials) -> AsyncIterator[tuple[Parts, Caller]]:
     if task := asyncio.current_task():
         # Like Ctrl-C: a write that has been sent still runs to its end, and is recorded.
-        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
+        loop = asyncio.get_running_loop()
+        loop.add_signal_handler(signal.SIGTERM, task.cancel, signal.SIGTERM)
+        if not hangup.is_ignored():
+            # Once only: when a terminal closes, both the shell and the kernel send it.
+            loop.add_signal_handler(signal.SIGHUP, lambda: task.cancelling() or task.cancel(signal.SIGHUP))
     async with assemble(settings, credentials, SHELL) as parts:
         assert parts.own_token
         yield parts, await parts.own_token.identify(parts.own_token.caller(str(uuid.uuid4())))

@@ -47,5 +47,5 @@ def run(args: Namespace) -> int:
     arguments = read_arguments(args)
     try:
         return print_result(asyncio.run(call_tool(settings, credentials, EXECUTE.name, arguments)))
-    except asyncio.CancelledError:
-        return 128 + signal.SIGTERM
+    except asyncio.CancelledError as stopped:
+        return 128 + (signal.SIGHUP if signal.SIGHUP in stopped.args else signal.SIGTERM)

@@ -9,11 +9,12 @@ import signal
 import sys
 
 from fastlymcpd import __version__
-from fastlymcpd.linux import prctl
+from fastlymcpd.linux import hangup, prctl
 
 
 def main(supervisor_version: str, parent: str, descriptor: str) -> int:
     prctl.set_dumpable(False)
+    hangup.ignore()  # It is for the supervisor, which reloads. The audit file follows a rotation by itself.
     # The nftables table ends with the supervisor, so there is no draining without it.
     prctl.set_parent_death_signal(signal.SIGKILL)
     if os.getppid() != int(parent):

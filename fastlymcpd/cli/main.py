@@ -16,11 +16,12 @@ from fastlymcpd.app.options import ONE_TOKEN_HTTP, REMOTE, SHELL, STDIO, RunOpti
 from fastlymcpd.cli.flags import HTTP_NAMES, add_flags, add_result_cap, all_but, warn_of_ignored, warn_of_overridden
 from fastlymcpd.cli.streams import open_standard_streams, set_up_logging
 from fastlymcpd.config.base import ConfigError, UsageError
-from fastlymcpd.linux import prctl
+from fastlymcpd.linux import hangup, prctl
 
 EXIT_USAGE = 2
 EXIT_CONFIG = 78
 _EXIT_INTERRUPTED = 130
+_SERVERS = ("serve", "stdio", "supervise")  # SIGHUP stays blocked until they set their handlers
 _REMOTE_ONLY_FLAGS = ("http_trusted_proxy", "audit_log", "remote_max_executions", "remote_execution_memory")
 
 log = logging.getLogger(__name__)
@@ -137,6 +138,8 @@ def _run(argv: list[str]) -> int:
         if name not in COMMANDS:
             nearest = "".join(f" Did you mean `{close}`?" for close in get_close_matches(name, COMMANDS, 1))
             raise UsageError(f"unknown command.{nearest} `fastlymcpd --help` lists them.")
+        if name not in _SERVERS:
+            hangup.unblock()
         return _run_command(name, command_parser(name).parse_args(argv[1:]), COMMANDS[name].ignores)
     args, rest = bare_parser().parse_known_args(argv)
     if rest and rest[0] in COMMANDS:

@@ -4,6 +4,8 @@ import asyncio
 import signal
 from collections.abc import Callable, Coroutine
 
+from fastlymcpd.linux import hangup
+
 
 class Signals:
     """The first SIGTERM or SIGINT asks for a stop and the second insists. SIGHUP never ends the process."""
@@ -13,7 +15,8 @@ class Signals:
         self.stop_now = asyncio.Event()
         self.on_hangup: Callable[[], None] = lambda: None
         loop = asyncio.get_running_loop()
-        loop.add_signal_handler(signal.SIGHUP, lambda: self.on_hangup())
+        # Not add_signal_handler: closing the loop would make the signal fatal again.
+        hangup.handle(lambda: loop.is_closed() or loop.call_soon_threadsafe(self.on_hangup))
         for number in (signal.SIGTERM, signal.SIGINT):
             loop.add_signal_handler(number, lambda: (self.stop_now if self.stop.is_set() else self.stop).set())
 

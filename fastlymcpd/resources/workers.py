@@ -20,6 +20,7 @@ from weakref import WeakValueDictionary
 
 import fastlymcpd
 from fastlymcpd.config.base import KIB
+from fastlymcpd.linux import hangup
 
 ON_LOOP_BYTES = 64 * KIB
 _COSTLY_SECONDS = 0.002
@@ -106,7 +107,7 @@ class _Worker:
         # A socket, since another process of this user could open a pipe through /proc while the worker starts.
         ours, theirs = socket.socketpair()
         paths = [str(Path(fastlymcpd.__file__).parents[1]), *filter(os.path.isabs, sys.path)]
-        with ours, theirs:
+        with ours, theirs, hangup.blocked():
             self._process = subprocess.Popen(
                 [sys.executable, "-S", "-P", "-m", "fastlymcpd.resources.worker", fastlymcpd.__version__],
                 env={"PYTHONPATH": os.pathsep.join(paths)},

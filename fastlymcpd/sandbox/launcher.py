@@ -14,6 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import fastlymcpd
+from fastlymcpd.linux import hangup
 from fastlymcpd.sandbox.child import Child, Exit, LaunchError
 from fastlymcpd.sandbox.jail.jail import Jail
 from fastlymcpd.sandbox.spawner import MAX_MESSAGE_BYTES
@@ -60,7 +61,7 @@ class _SpawnerConnection:
         self._closing = False
         self.dumpable = True
         self._socket, spawner_end = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-        with spawner_end:
+        with spawner_end, hangup.blocked():
             self._process = subprocess.Popen(
                 [sys.executable, "-S", "-P", "-m", "fastlymcpd.sandbox.spawner"],
                 env={"PYTHONPATH": str(Path(fastlymcpd.__file__).parents[1])},

@@ -139,7 +139,7 @@ async def _run(path: str, *arguments: str) -> tuple[bytes, bytes]:
     pipe = asyncio.subprocess.PIPE
     try:
         process = await asyncio.create_subprocess_exec(
-            *argv, env=environment, stdin=asyncio.subprocess.DEVNULL, stdout=pipe, stderr=pipe
+            *argv, env=environment, stdin=asyncio.subprocess.DEVNULL, stdout=pipe, stderr=pipe, start_new_session=True
         )
     except OSError as error:
         raise ConfigError(f"sandbox.node: can't run {path}: {error.strerror}. {_INSTALL}") from None

@@ -18,7 +18,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from fastlymcpd.linux import prctl
+from fastlymcpd.linux import hangup, prctl
 from fastlymcpd.linux.cgroup import Cgroup
 from fastlymcpd.sandbox.jail.jail import Jail, Jailer
 
@@ -45,6 +45,7 @@ class _Spawner:
         signals, wake_up = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(wake_up, warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
+        hangup.ignore()
         signal.pthread_sigmask(signal.SIG_SETMASK, ())  # whatever started the listener may have blocked some
         self._send("hello", prctl.is_dumpable())
         while True:

@@ -18,7 +18,7 @@ from fastlymcpd.config.hardening import Layer, Protection
 from fastlymcpd.config.identity import Finding
 from fastlymcpd.config.settings import Settings
 from fastlymcpd.incident.workload import Workload
-from fastlymcpd.linux import yama
+from fastlymcpd.linux import hangup, yama
 from fastlymcpd.linux.cgroup import Cgroup
 from fastlymcpd.supervisor import channel
 from fastlymcpd.supervisor.root import cgroups
@@ -49,7 +49,7 @@ class ListenerProcess:
         self._partial_line = b""
 
         self.socket, child_end = socket.socketpair()
-        with child_end:
+        with child_end, hangup.blocked():
             descriptors = [child_end.fileno(), *config.http_descriptors, config.metrics_descriptor]
             # Popen closes every other descriptor, including the nftables socket.
             # In its own session, the listener does not get the terminal's Ctrl-C.

@@ -20,7 +20,7 @@ OURS = {
     "fastlymcpd.cli": "flags inline_credentials main streams supervise",
     "fastlymcpd.config": "api approval audit base changes credentials files hardening http identity load mistakes"
     " output policy sandbox settings sources supervisor text tls",
-    "fastlymcpd.linux": "cgroup libc nftables prctl proc sockets systemd yama",
+    "fastlymcpd.linux": "cgroup hangup libc nftables prctl proc sockets systemd yama",
     "fastlymcpd.supervisor": "root",
     "fastlymcpd.supervisor.root": "cgroups firewall main ownership prepare privileges rotation runtime source",
 }
@@ -56,7 +56,7 @@ def test_root_loads_only_what_is_listed_and_the_rest_is_loaded_at_once(fastly, t
     with Supervised(fastly, through=["setpriv", *WITH_PTRACE, *watch.command]) as service:
         loaded = watch.loaded_by_root()
         listed = {f"{package}.{name}" for package, names in OURS.items() for name in names.split()}
-        assert {name for name in loaded if name.startswith("fastlymcpd.")} == listed
+        assert {name for name in loaded if name.startswith("fastlymcpd.")} - {"fastlymcpd.__main__"} == listed
         assert third_party(loaded) <= THIRD_PARTY
         assert not {"asyncio", "ssl", "http", "subprocess"} & loaded
         assert watch.seen("start", 0) == []

@@ -16,6 +16,9 @@ function permissionModelIsOn() {
   }
 }
 
+// `systemctl kill -s HUP` signals every process of the service, and Node does not stay ignoring a signal after exec.
+process.on("SIGHUP", () => {});
+
 const setup = readFrame().head;
 const execution = new SnippetDriver(setup.classes, setup.limits, () => setImmediate(advance));
 let reading = false;

@@ -9,6 +9,7 @@ from pathlib import Path
 from fastlymcpd.config.base import ConfigError
 from fastlymcpd.config.credentials import RawCredential
 from fastlymcpd.config.sources import Override
+from fastlymcpd.linux import hangup
 from fastlymcpd.linux.sockets import AddressBusy
 from fastlymcpd.supervisor.root.prepare import prepare
 from fastlymcpd.supervisor.root.source import UNIT_TOKEN_FILE, ConfigSource
@@ -48,6 +49,7 @@ def _catch_signals() -> int:
     """Returns a descriptor from which each byte read is a signal's number."""
     caught, wake_up = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
     signal.set_wakeup_fd(wake_up, warn_on_full_buffer=False)
-    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGCHLD):
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGCHLD):
         signal.signal(number, lambda *_: None)
+    hangup.handle(lambda: None)
     return caught
