@@ -10,10 +10,10 @@ fastlymcpd-audit - the audit trail of fastlymcpd
 or refused, and over HTTP each request. It never records a token, code, a result, an error's text,
 or an option's value other than the ids and names in a call's path.
 
-The service writes to the journal, or to a file of JSON lines; see [audit] in
+The service writes to the journal, to a file of JSON lines, or to both; see [audit] in
 *fastlymcpd.toml*(5). A sink that can't be opened stops the start. One that fails
 later is tried again each second; meanwhile 10,000 records are held, and newer
-ones are dropped and counted. A stop waits 3 s for the sink. A write waits half a
+ones are dropped and counted. The other sink goes on. A stop waits 3 s for each sink. A write waits half a
 second for its first record, or with audit.required 3 s, and is then refused.
 
 Every record has *event* and *time* (ISO 8601, UTC). A field with no value is
@@ -22,6 +22,10 @@ A word that could be a token is dropped whole rather than cut. Objects keep 32
 keys and 3 levels.
 
 These fields mean the same wherever they appear:
+
+*host*, *instance*, *seq*
+	On every record: the host's name, a random name for the process that wrote it,
+	and its number in that process. See *GAPS*.
 
 *requestId*
 	Joins the records of one request. The response has it in _X-Request-Id_.
@@ -32,8 +36,36 @@ These fields mean the same wherever they appear:
 *tokenId*, *userId*, *customerId*
 	Fastly's ids for the caller.
 
+*subject*, *login*, *key*
+	The person who signed in, or the name of the key that was sent.
+
+*clientName*, *clientVersion*
+	The MCP client's _clientInfo_. A 2025 client gives it once, and over HTTP its
+	_Mcp-Session-Id_ carries it from then on.
+
+*clientRequestId*, *traceId*
+	The request's own _X-Request-Id_; and the trace id of a valid W3C _traceparent_,
+	from _params.\_meta_ or else the header.
+
 *codeSha256*
 	The snippet's digest.
+
+The person's and the client's fields are on mcp_request, execution,
+sandbox_violation, api_call, change and caller_blocked, and on request_rejected and probe as far
+as they were known. The client's are its own words, and prove nothing. One that looks like a secret
+is "[withheld]".
+
+# GAPS
+
+Each listener and each command numbers its records from 1, under its own
+instance. So a reload, a restart, and processes that share a sink leave no gap.
+A record has the same number in the journal and the file. *fastlymcpd audit*
+reports each hole between two records of one instance. It can't see the loss of
+an instance's first or last records. Records of release 0.1.0 have no numbers.
+
+The numbers show accidents, such as a full disk or a deleted file. Whoever can
+write the trail can also renumber it. For tamper evidence, see *Seal=* in
+*journald.conf*(5) and *systemd-journal-upload*(8).
 
 # THE JOURNAL
 
@@ -45,7 +77,7 @@ that journald marks as the unit's and as sent natively.
 
 # THE FILE
 
-Records are appended without *fsync*(2). The mode is forced to 0600, and a
+Records are appended without *fsync*(2). The mode is forced to audit.file_mode, and a
 symbolic link is refused. If a full disk tears a line, the next record starts a
 new one. The server notices a rotation by itself, so *logrotate*(8) needs no
 signal and no copytruncate.
@@ -54,7 +86,7 @@ signal and no copytruncate.
 
 ## startup
 
-A listener is ready. MESSAGE_ID=de1c1e1dd6255ee5aeed744372813ff9, info.
+A listener is ready, after a start or a reload. MESSAGE_ID=de1c1e1dd6255ee5aeed744372813ff9, info.
 
 *version*, *serverRuntime*, *serverRuntimeVersion*, *executionRuntime*, *executionRuntimeVersion*
 	The daemon's version, and the names and versions of Python and Node.
@@ -70,6 +102,10 @@ A listener is ready. MESSAGE_ID=de1c1e1dd6255ee5aeed744372813ff9, info.
 
 *trustedProxies*, *deploymentToken*
 	How many proxies are trusted, and whether callers must send a bearer token.
+
+*policySha256*
+	A digest of the settings in [policy], [approval] and [identity] that differ from
+	their defaults. Comments and the order of keys don't change it.
 
 ## request_rejected
 
@@ -102,7 +138,7 @@ MESSAGE_ID=2482df0435385020aeca54498060488f, warning.
 An identified caller's request ended.
 MESSAGE_ID=c328f01bb1c95c6aa8dc19657f9154f8, info.
 
-*requestId*, *sourceIp*, *tokenId*, *customerId*
+*requestId*, *sourceIp*, *tokenId*, *userId*, *customerId*
 	The request and its caller.
 
 *era*, *method*, *tool*
@@ -125,7 +161,7 @@ MESSAGE_ID=c328f01bb1c95c6aa8dc19657f9154f8, info.
 A snippet ended, or was not admitted.
 MESSAGE_ID=eebf6eb57f2f52f88dbc38245811b592, info.
 
-*requestId*, *tokenId*, *customerId*, *codeSha256*, *executionRuntime*, *executionRuntimeVersion*
+*requestId*, *tokenId*, *userId*, *customerId*, *codeSha256*, *executionRuntime*, *executionRuntimeVersion*
 	Whose snippet it was, and the Node that ran it.
 
 *decision*
@@ -143,7 +179,7 @@ seccomp killed a snippet's process for a system call that Node never makes.
 JavaScript alone can't cause this: revoke the token, and investigate.
 MESSAGE_ID=28f90d9a238256d383f1cdcbbd724095, err.
 
-*requestId*, *tokenId*, *customerId*, *codeSha256*
+*requestId*, *tokenId*, *userId*, *customerId*, *codeSha256*
 	As in the execution record that comes with it.
 
 ## api_call
@@ -251,7 +287,7 @@ MESSAGE_ID=b4c73c0431525205b80e0b58d6958e27, err.
 
 ## audit_records_dropped
 
-The sink has recovered after losing records.
+A sink has recovered after losing records. Only that sink gets this, so it has no seq.
 MESSAGE_ID=8ddf8756c504557081deb0e7ab13a305, warning.
 
 *count*
@@ -410,7 +446,8 @@ and have these of their own:
 
 ```
 fastlymcpd audit --since 1h --writes
-journalctl -u fastlymcpd FASTLYMCPD_REQUEST_ID=ID
+fastlymcpd audit --user ada@example.com
+fastlymcpd audit --request ID
 journalctl -u fastlymcpd -x -p warning
 ```
 

@@ -110,8 +110,9 @@ _/healthz_ and _/readyz_ answer health checks.
 	service of each held token, and whether the provider's keys are loaded.
 
 *audit* [_filters_]
-	List the Fastly calls in the audit trail. See *AUDIT OPTIONS*. Torn lines and
-	lost records are counted on standard error. A large trail is sorted in
+	List the Fastly calls in the audit trail. See *AUDIT OPTIONS*. Standard error
+	says which source was read, whether the other has records too, and what is
+	torn, lost or missing. It goes on if the config has a mistake. A large trail is sorted in
 	_$TMPDIR_.
 
 *new-key* [*--json*] _name_
@@ -292,14 +293,23 @@ block of a user or a token also refuses its Fastly calls.
 *--service* _id_
 	Only calls whose path names this service.
 
-*--token* _id_, *--user* _id_, *--customer* _id_
+*--token* _id_, *--customer* _id_
 	Only this caller's calls, by Fastly's ids. A token's id is not its secret.
+
+*--user* _name_
+	Only this person's calls: a login, in any case; a subject; a key's name; or a
+	Fastly user id. To say which, put _login:_, _subject:_, _key:_ or _user:_ before it.
+
+*--request* _id_
+	Only this request, by its requestId, clientRequestId or traceId. Below the
+	table come up to 100 of its other records, such as a refusal.
 
 *--json*
 	Print a JSON array in place of the table.
 
 *--file* _path_
-	Read this file and its rotations. The default is audit.file, if it is set.
+	Read this file and its rotations. The default is audit.file, if it is set. If
+	the config can't be parsed, it is the newest _/var/log/fastlymcpd/\*.jsonl_.
 
 *--unit* _name_
 	Read this unit's records from the journal, which takes root or the group
@@ -380,6 +390,8 @@ at most once a minute.
 See metrics.port in *fastlymcpd.toml*(5). Each name starts with _fastlymcpd\__. No
 label holds a token, an id, an address or a caller's text. A reload resets the
 counters. The usual process metrics describe the listener without its children.
+Each series that can be foreseen is there from the start, at 0. Alert rules and a
+Grafana dashboard are in _/usr/share/fastlymcpd/monitoring_.
 
 *requests_total* {method, tool, status}, *request_seconds* {tool}
 	Requests of identified callers, and a histogram of their time.
@@ -419,7 +431,11 @@ counters. The usual process metrics describe the listener without its children.
 	Children that seccomp killed, and faults of the daemon.
 
 *audit_records_dropped*
-	Audit records lost since the start.
+	Audit records lost since the start, counted for each sink.
+
+*reloads_failed*, *policy_info* {sha256}
+	Reloads that have failed since the last that worked; always 1, with the
+	policySha256 of *fastlymcpd-audit*(7).
 
 *protection* {layer}, *ready*, *build_info* {version, release}
 	1 if the layer is on; 1 if _/readyz_ answers 200; always 1.

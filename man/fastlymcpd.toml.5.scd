@@ -488,7 +488,7 @@ be used, the server logs a warning and *execute* still works.
 See *fastlymcpd-audit*(7).
 
 *sink* = "auto"
-	"journal", "file", "stdout" or "stderr". "auto" is the file if one is set,
+	"journal", "file", "both" of those, "stdout" or "stderr". "auto" is the file if one is set,
 	else the journal if standard error leads there, else standard output. *stdio*
 	and *exec* use standard error in place of standard output.
 
@@ -496,14 +496,22 @@ See *fastlymcpd-audit*(7).
 	Append JSON lines here. The service can write in _/var/log/fastlymcpd_, where
 	logrotate keeps 52 weeks of each _\*.jsonl_.
 
+*file_mode* = "0600"
+	Or "0640", which lets the file's group read it. In _/var/log/fastlymcpd_ that
+	is _fastlymcpd-audit_.
+
 *required* = false
-	Refuse a write that can't be recorded first, and fail _/readyz_ until the sink
-	recovers.
+	Refuse a write that can't be recorded first in every sink, and fail _/readyz_
+	until the sink recovers.
 
 # [metrics]
 
+*host* = "127.0.0.1"
+	The IP address for the metrics; "::" is every address. Let only the scraper
+	reach it. Restart.
+
 *port*
-	Serve Prometheus metrics at http://127.0.0.1:_port_/metrics, without
+	Serve Prometheus metrics at http://_host_:_port_/metrics, without
 	authentication. Restart.
 
 # [inputs]

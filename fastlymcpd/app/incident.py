@@ -13,8 +13,7 @@ from pathlib import Path
 from fastlymcpd.app.command_audit import with_command_audit
 from fastlymcpd.app.options import SHELL
 from fastlymcpd.audit.events import Cancelled, ControlEvent, Event
-from fastlymcpd.audit.log import AuditLog
-from fastlymcpd.audit.sinks import open_sink
+from fastlymcpd.audit.log import open_audit
 from fastlymcpd.changes.store import StoreError, open_store
 from fastlymcpd.changes.store.location import state_directory
 from fastlymcpd.config.base import ConfigError
@@ -143,7 +142,7 @@ class Incident:
 
 
 def _write(settings: Settings, events: Sequence[Event]) -> None:
-    with closing(AuditLog(open_sink(with_command_audit(settings).audit, SHELL.stdout))) as audit:
+    with closing(open_audit(with_command_audit(settings).audit, SHELL.stdout)) as audit:
         for event in events:
             audit.emit(event)
 

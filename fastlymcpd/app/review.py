@@ -13,8 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from fastlymcpd.app.command_audit import with_command_audit
 from fastlymcpd.app.options import SHELL
-from fastlymcpd.audit.log import AuditLog
-from fastlymcpd.audit.sinks import open_sink
+from fastlymcpd.audit.log import open_audit
 from fastlymcpd.auth.keys import is_sign_in_token
 from fastlymcpd.broker.client import FastlyClient, Response, TransportError
 from fastlymcpd.broker.request.call import Request
@@ -73,7 +72,7 @@ class HostReview:
 
         async def work(store: Store) -> Change:
             actor = ROOT if is_root else (await _find(store, change_id)).author
-            with closing(AuditLog(open_sink(with_command_audit(self._settings).audit, SHELL.stdout))) as audit:
+            with closing(open_audit(with_command_audit(self._settings).audit, SHELL.stdout)) as audit:
                 return await decide(Approvals(self._settings.approval, store, audit), actor)
 
         return review_view(self._with_store(work))

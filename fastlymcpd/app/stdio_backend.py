@@ -3,6 +3,7 @@
 import uuid
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from dataclasses import replace
 
 from mcp_types import CallToolRequestParams
 
@@ -14,7 +15,9 @@ from fastlymcpd.auth.callers import RequestContext
 from fastlymcpd.auth.own_token import OwnToken
 from fastlymcpd.config.credentials import Credentials
 from fastlymcpd.config.settings import Settings
+from fastlymcpd.listener.client_info import client_info
 from fastlymcpd.listener.mcp_server import CallResult, Context
+from fastlymcpd.listener.message import Software
 from fastlymcpd.listener.signals import Signals
 from fastlymcpd.listener.tool_calls import ToolCalls
 
@@ -26,7 +29,12 @@ class StdioBackend:
         self._own_token = own_token
 
     async def call_tool(self, context: Context, params: CallToolRequestParams) -> CallResult:
-        return await self._calls.run(context, params, RequestContext(self._own_token.caller(str(uuid.uuid4()))))
+        caller = self._own_token.caller(str(uuid.uuid4()))
+        named = context.session.client_params
+        software = Software(named.client_info.name, named.client_info.version) if named else None
+        secrets = [caller.credential.token] if caller.credential else []
+        client = client_info(software, [(context.meta or {}).get("traceparent")], None, secrets)
+        return await self._calls.run(context, params, RequestContext(replace(caller, client=client)))
 
     def record_probe(self) -> None:
         self._audit.emit(Probe(request_id=str(uuid.uuid4()), source_ip=None, indicator="fastly_cli_tool"))

@@ -85,6 +85,8 @@ async def _take_updates(supervisor: socket.socket, listener: Listener, updated: 
                     listener.adopt(Policy(update.policy, load_catalog()))
                 if update.draining is not None:
                     listener.draining = update.draining
+                if update.reloads_failed is not None:
+                    listener.reloads_failed = update.reloads_failed
             except (ConfigError, ValidationError):
                 log.error("this old listener can't use the new policy, so it sends no more writes")
                 listener.adopt(Policy(PolicySettings(read_only=True), load_catalog()))

@@ -14,8 +14,8 @@ from fastlymcpd import __version__
 from fastlymcpd.app.input_directory import open_input_directory
 from fastlymcpd.app.options import RunOptions
 from fastlymcpd.audit.events import Startup
-from fastlymcpd.audit.log import AuditLog
-from fastlymcpd.audit.sinks import open_sink
+from fastlymcpd.audit.log import AuditLog, open_audit
+from fastlymcpd.audit.policy_digest import policy_digest
 from fastlymcpd.auth.own_token import OwnToken
 from fastlymcpd.broker.broker import Broker
 from fastlymcpd.broker.caller import Caller
@@ -90,7 +90,7 @@ async def assemble(
     async with AsyncExitStack() as stack:
         resources = Resources(buffers.reply_bytes, buffers.request_bytes, buffers.workers)
         stack.callback(resources.close)
-        audit = AuditLog(open_sink(settings.audit, options.stdout))
+        audit = open_audit(settings.audit, options.stdout)
         stack.callback(audit.close)
         client = await stack.enter_async_context(FastlyClient(settings.api))
         sandbox = await stack.enter_async_context(
@@ -205,4 +205,5 @@ def _startup(
         layers=layers,
         trusted_proxies=len(settings.http.trusted_proxies),
         deployment_token=bool(credentials.deployment_tokens),
+        policy_sha256=policy_digest(settings),
     )

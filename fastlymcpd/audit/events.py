@@ -13,6 +13,20 @@ class Event:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Attribution:
+    """Who asked, and through which client. These are written as fields of the event that holds them."""
+
+    subject: str | None = None
+    login: str | None = None
+    key: str | None = None
+    # The client's own words.
+    client_name: str | None = None
+    client_version: str | None = None
+    client_request_id: str | None = None
+    trace_id: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Startup(Event):
     event = "startup"
     version: str
@@ -25,6 +39,7 @@ class Startup(Event):
     layers: dict[str, bool]
     trusted_proxies: int
     deployment_token: bool
+    policy_sha256: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +50,7 @@ class RequestRejected(Event):
     status: int
     category: str
     count: int | None = None  # Under a flood, one record stands for this many like it.
+    attribution: Attribution | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,6 +63,7 @@ class Probe(Event):
     token_id: str | None = None
     indicator: Literal["path", "command_parameter", "fastly_cli_tool"]
     count: int | None = None  # Under a flood, one record stands for this many like it.
+    attribution: Attribution | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,7 +72,9 @@ class McpRequest(Event):
     request_id: str
     source_ip: str | None
     token_id: str | None
+    user_id: str | None = None
     customer_id: str | None
+    attribution: Attribution | None = None
     era: Literal["legacy", "modern"] | None
     method: str | None
     tool: str | None
@@ -71,7 +90,9 @@ class Execution(Event):
     event = "execution"
     request_id: str
     token_id: str | None
+    user_id: str | None = None
     customer_id: str | None
+    attribution: Attribution | None = None
     execution_runtime: str
     execution_runtime_version: str
     decision: Literal["admitted", "refused"]
@@ -90,7 +111,9 @@ class SandboxViolation(Event):
     event = "sandbox_violation"
     request_id: str
     token_id: str | None
+    user_id: str | None = None
     customer_id: str | None
+    attribution: Attribution | None = None
     code_sha256: str
 
 
@@ -105,6 +128,7 @@ class ApiCall(Event):
     token_id: str | None
     user_id: str | None
     customer_id: str | None
+    attribution: Attribution | None = None
     operation: str
     verb: str | None
     write: bool
@@ -136,6 +160,7 @@ class ChangeEvent(Event):
     token_id: str | None
     user_id: str | None
     customer_id: str | None
+    attribution: Attribution | None = None
     planned_by: str
     approved_by: str | None
     applied_by: str | None
@@ -180,6 +205,7 @@ class CallerBlocked(Event):
     control_id: str
     target: str
     tool: str
+    attribution: Attribution | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

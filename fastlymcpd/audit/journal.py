@@ -12,7 +12,7 @@ import syslog
 import uuid
 from pathlib import Path
 
-from fastlymcpd.audit.record import Record, Value, to_json
+from fastlymcpd.audit.record import Record, summary, to_json
 
 SOCKET_PATH = Path("/run/systemd/journal/socket")
 IDENTIFIER = "fastlymcpd"
@@ -35,7 +35,6 @@ _PRIORITIES = {
     "internal_error": syslog.LOG_ERR,
     "sandbox_violation": syslog.LOG_ERR,
 }
-_PLAIN = re.compile(r"[\w.:/-]+", re.ASCII)
 _WORD_START = re.compile(r"(?=[A-Z])")
 
 
@@ -80,24 +79,19 @@ class JournalSink:
 
 def _fields(record: Record) -> dict[str, str]:
     event = str(record["event"])
-    details = [f"{name}={_quoted(value)}" for name, value in record.items() if name not in ("event", "time")]
     usual_priority = syslog.LOG_NOTICE if record.get("write") else syslog.LOG_INFO
     native = {
         FIELD_PREFIX + _WORD_START.sub("_", name).upper(): value if isinstance(value, str) else to_json(value)
         for name, value in record.items()
     }
     return {
-        "MESSAGE": " ".join([event, *details]),
+        "MESSAGE": summary(record),
         "MESSAGE_ID": message_id(event),
         "PRIORITY": str(_PRIORITIES.get(event, usual_priority)),
         "SYSLOG_IDENTIFIER": IDENTIFIER,
         JSON_FIELD: to_json(record),
         **native,
     }
-
-
-def _quoted(value: Value) -> str:
-    return value if isinstance(value, str) and _PLAIN.fullmatch(value) else to_json(value)
 
 
 def _field(name: str, value: str) -> bytes:

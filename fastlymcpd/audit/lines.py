@@ -47,9 +47,10 @@ class StreamSink:
 class FileSink(StreamSink):
     """Appends to whichever regular file has this name now. Two listeners share it during a reload."""
 
-    def __init__(self, path: Path) -> None:
-        super().__init__(_open_private(path))
+    def __init__(self, path: Path, mode: int = FILE_MODE) -> None:
+        super().__init__(_open_with_mode(path, mode))
         self._path = path
+        self._mode = mode
 
     def write(self, record: Record) -> None:
         self._follow_rotation()
@@ -63,7 +64,7 @@ class FileSink(StreamSink):
             fcntl.flock(self._descriptor, fcntl.LOCK_UN)
 
     def reopen(self) -> None:
-        previous, self._descriptor = self._descriptor, _open_private(self._path)
+        previous, self._descriptor = self._descriptor, _open_with_mode(self._path, self._mode)
         os.close(previous)
 
     def _follow_rotation(self) -> None:
@@ -79,15 +80,15 @@ class FileSink(StreamSink):
                 raise
 
 
-def _open_private(path: Path) -> int:
+def _open_with_mode(path: Path, wanted_mode: int) -> int:
     # O_NOFOLLOW: whoever can write the directory must not be able to aim root's appends and chmod at another file.
     descriptor = os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_NOFOLLOW, FILE_MODE)
     try:
         mode = os.fstat(descriptor).st_mode
         if not stat.S_ISREG(mode):
             raise OSError(errno.EINVAL, "Not a regular file")
-        if stat.S_IMODE(mode) != FILE_MODE:
-            os.fchmod(descriptor, FILE_MODE)
+        if stat.S_IMODE(mode) != wanted_mode:
+            os.fchmod(descriptor, wanted_mode)
     except OSError:
         os.close(descriptor)
         raise

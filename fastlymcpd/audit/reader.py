@@ -10,10 +10,10 @@ from collections.abc import Callable, Iterator
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from fastlymcpd.audit.events import ApiCall, RecordsDropped
-from fastlymcpd.audit.journal import JSON_FIELD, message_id
+from fastlymcpd.audit.journal import IDENTIFIER, JSON_FIELD
 
 UNIT = "fastlymcpd.service"
+LOG_DIRECTORY = Path("/var/log/fastlymcpd")  # where the unit lets the service write
 MAX_LINE_BYTES = 1024 * 1024
 # A write that began before `until` ends after it, and must not look unfinished.
 _END_ALLOWANCE = timedelta(hours=1)
@@ -34,6 +34,22 @@ def file_lines(path: Path, warn: Callable[[str], None]) -> Iterator[bytes]:
             warn(f"{error} Calls may be missing.")
     if path.exists() or not rotated:  # After a rotation there is no file until the next record.
         yield from _lines(path)
+
+
+def files_have_records(path: Path, since: datetime | None) -> bool:
+    """Whether the file or a rotation was written to in the period. It goes by their times, and reads none."""
+    with contextlib.suppress(OSError, TrailError):
+        statuses = [file.stat() for file in (*_rotated_files(path, lambda _: None), path) if file.is_file()]
+        return any(each.st_size and (since is None or each.st_mtime >= since.timestamp()) for each in statuses)
+    return False
+
+
+def service_file() -> Path | None:
+    """The file that the service last wrote, as far as that can be told without its config."""
+    with contextlib.suppress(OSError):
+        if newest := max(LOG_DIRECTORY.glob("*.jsonl*"), key=lambda file: file.stat().st_mtime, default=None):
+            return newest.with_name(newest.name.rpartition(".jsonl")[0] + ".jsonl")
+    return None
 
 
 def _rotated_files(path: Path, warn: Callable[[str], None]) -> list[Path]:
@@ -61,17 +77,19 @@ def _lines(path: Path) -> Iterator[bytes]:
         raise TrailError(f"{path} can't be read: {getattr(error, 'strerror', None) or 'it is damaged'}.") from error
 
 
+def journal_has_records(unit: str, since: datetime | None, until: datetime | None) -> bool:
+    """False too if there is no journal, or this user may not read it."""
+    command = [*_journalctl(_trusted(unit), since, until), "--quiet", "--lines=1"]
+    try:
+        return bool(subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False).stdout)
+    except OSError:
+        return False
+
+
 def journal_lines(unit: str, since: datetime | None, until: datetime | None) -> Iterator[bytes]:
-    """The `api_call` and `audit_records_dropped` records of the unit, and of commands that root ran."""
-    # Anyone can send our fields and ids, but only journald sets these. The transport leaves out stdout and stderr.
-    trusted = [{sender: value, "_TRANSPORT": "journal"} for sender, value in (("_SYSTEMD_UNIT", unit), ("_UID", "0"))]
-    command = ["journalctl", "--output=json", "--all", f"--output-fields={JSON_FIELD},_SYSTEMD_UNIT,_UID,_TRANSPORT"]
-    for option, moment, allowance in (("--since", since, timedelta()), ("--until", until, _END_ALLOWANCE)):
-        if moment is not None:
-            command.append(f"{option}=@{max(0, int(moment.timestamp() + allowance.total_seconds()))}")
-    events = [f"MESSAGE_ID={message_id(event.event)}" for event in (ApiCall, RecordsDropped)]
-    of_unit, of_root = ([*(f"{name}={value}" for name, value in each.items()), *events] for each in trusted)
-    command += [*of_unit, "+", *of_root]
+    """The records of the unit, and of commands that root ran. Every event is read, or its number would be missed."""
+    trusted = _trusted(unit)
+    command = _journalctl(trusted, since, until)
     try:
         # Its stderr is left alone: that is where it says that this user may not see the system's records.
         journalctl = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE)
@@ -82,6 +100,21 @@ def journal_lines(unit: str, since: datetime | None, until: datetime | None) -> 
             yield _trusted_record(line, trusted)
     if journalctl.returncode != 0:
         raise TrailError("journalctl failed. Run this as root, or as a member of the group systemd-journal.")
+
+
+def _trusted(unit: str) -> list[dict[str, str]]:
+    # Anyone can send our fields and ids, but only journald sets these. The transport leaves out stdout and stderr.
+    return [{sender: value, "_TRANSPORT": "journal"} for sender, value in (("_SYSTEMD_UNIT", unit), ("_UID", "0"))]
+
+
+def _journalctl(trusted: list[dict[str, str]], since: datetime | None, until: datetime | None) -> list[str]:
+    command = ["journalctl", "--output=json", "--all", f"--output-fields={JSON_FIELD},_SYSTEMD_UNIT,_UID,_TRANSPORT"]
+    for option, moment, allowance in (("--since", since, timedelta()), ("--until", until, _END_ALLOWANCE)):
+        if moment is not None:
+            command.append(f"{option}=@{max(0, int(moment.timestamp() + allowance.total_seconds()))}")
+    of_unit, of_root = ([f"{name}={value}" for name, value in each.items()] for each in trusted)
+    ours = f"SYSLOG_IDENTIFIER={IDENTIFIER}"
+    return [*command, *of_unit, ours, "+", *of_root, ours]
 
 
 def _trusted_record(line: bytes, trusted: list[dict[str, str]]) -> bytes:

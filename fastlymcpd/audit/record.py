@@ -12,12 +12,13 @@ from typing import TypeAlias
 from fastlymcpd.audit.events import Event
 
 MAX_STRING_CHARS = 128
-# These fields are lists or sentences, and get more room.
+# These fields are lists, sentences or the names that people are found by, and get more room.
 MAX_LONG_CHARS = 1024
-LONG_FIELDS = ("options", "path", "reason")
+LONG_FIELDS = ("options", "path", "reason", "subject", "login")
 MAX_KEYS = 32
 MAX_LEVELS = 3
 CUT_MARK = "..."
+WITHHELD = "[withheld]"  # stands for a value that could be a secret
 
 Value: TypeAlias = "str | int | dict[str, Value] | None"
 Record: TypeAlias = "dict[str, Value]"
@@ -26,11 +27,26 @@ Record: TypeAlias = "dict[str, Value]"
 _UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 _TOKEN_SYMBOLS = string.ascii_letters + string.digits + "+/-_."
 _TOKEN_SIZED_WORD = re.compile(f"[{re.escape(_TOKEN_SYMBOLS)}]{{20}}")
+_PLAIN = re.compile(r"[\w.:/@-]+", re.ASCII)
+_NOT_IN_SUMMARY = ("event", "time", "host", "instance", "seq")
 
 
-def to_record(event: Event, unix_time: float) -> Record:
-    fields = {_camel_case(name): _field(name, value) for name, value in vars(event).items() if value is not None}
+def to_record(event: Event, unix_time: float, origin: Mapping[str, str] | None = None) -> Record:
+    values = vars(event) | dict(origin or {})
+    if attribution := values.pop("attribution", None):
+        values |= vars(attribution)
+    fields = {_camel_case(name): _field(name, value) for name, value in values.items() if value is not None}
     return {"event": event.event, "time": format_time(datetime.fromtimestamp(unix_time, UTC)), **fields}
+
+
+def summary(record: Record) -> str:
+    """The event and its fields as `name=value`, in one line of ASCII."""
+    details = [f"{_quoted(name)}={_quoted(value)}" for name, value in record.items() if name not in _NOT_IN_SUMMARY]
+    return " ".join([_quoted(record["event"]), *details])
+
+
+def _quoted(value: Value) -> str:
+    return value if isinstance(value, str) and _PLAIN.fullmatch(value) else to_json(value)
 
 
 def format_time(time: datetime) -> str:

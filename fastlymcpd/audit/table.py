@@ -8,11 +8,12 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 
 from fastlymcpd.audit.calls import CallRecord
+from fastlymcpd.audit.gaps import Gap
 from fastlymcpd.audit.reader import TrailError
 from fastlymcpd.audit.record import format_time
 
 _HEADINGS = ("TIME", "USER", "TOKEN", "SERVICE", "OPERATION", "RESULT", "RESOURCES")
-_PLAIN = re.compile(r"[\w.:/@*-]+", re.ASCII)
+_PLAIN = re.compile(r"[\w.:/@*+-]+", re.ASCII)
 
 
 def json_lines(calls: Iterable[CallRecord]) -> Iterator[str]:
@@ -40,8 +41,14 @@ def table_lines(calls: Iterable[CallRecord]) -> Iterator[str]:
         raise TrailError(f"The table can't be made: {error.strerror}. Set TMPDIR to a directory with room.") from error
 
 
+def describe_gap(gap: Gap) -> str:
+    records = f"record {gap.first}" if gap.first == gap.last else f"records {gap.first} to {gap.last}"
+    process = f"instance {_cell(gap.instance)} on {_cell(gap.host)}"
+    return f"{records} of {process}, between {format_time(gap.after)} and {format_time(gap.before)}"
+
+
 def _row(call: CallRecord) -> tuple[str, ...]:
-    names = (call.user_id, call.token_id, call.service_id, call.operation)
+    names = (call.who, call.token_id, call.service_id, call.operation)
     resources = [f"{_cell(name)}={_cell(value)}" for name, value in call.resources.items() if name != "service_id"]
     return format_time(call.time), *map(_cell, names), _result(call), " ".join(resources)
 

@@ -10,6 +10,7 @@ from urllib.parse import unquote
 
 from fastlymcpd.audit.events import ApiCall
 from fastlymcpd.audit.log import AuditLog
+from fastlymcpd.audit.record import WITHHELD
 from fastlymcpd.broker.caller import Caller
 from fastlymcpd.broker.client import Response
 from fastlymcpd.broker.errors import CallError, Refused
@@ -21,7 +22,6 @@ from fastlymcpd.shield.scanner import holds_secret
 from fastlymcpd.shield.shapes import OPENER
 
 UNKNOWN_OPERATION = "unknown"
-WITHHELD = "[withheld]"
 MAX_VALUE_CHARS = 1024
 # Without audit.required, how long a write waits for its record before it goes anyway.
 OPTIONAL_RECORD_SECONDS = 0.5
@@ -175,6 +175,7 @@ class CallLog:
             token_id=self._caller.principal.token_id,
             user_id=self._caller.principal.user_id,
             customer_id=self._caller.principal.customer_id,
+            attribution=self._caller.attribution,
             operation=record.name,
             verb=record.verb,
             write=record.writes,

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from fastlymcpd.audit.events import Attribution
+
 
 @dataclass(frozen=True, slots=True)
 class Principal:
@@ -56,9 +58,36 @@ class Credential:
 
 
 @dataclass(frozen=True, slots=True)
+class ClientInfo:
+    """What the MCP client says of itself and of its request. It is for the audit trail, and decides nothing."""
+
+    name: str | None = None
+    version: str | None = None
+    request_id: str | None = None
+    trace_id: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class Caller:
     request_id: str
     principal: Principal
     credential: Credential | None
     read_only: bool = False
     operator: bool = False  # root on the host, who sees every change
+    client: ClientInfo = field(default_factory=ClientInfo)
+
+    @property
+    def attribution(self) -> Attribution:
+        return attribution_of(self.principal, self.client)
+
+
+def attribution_of(principal: Principal | None, client: ClientInfo) -> Attribution:
+    return Attribution(
+        subject=principal.subject if principal else None,
+        login=principal.login if principal else None,
+        key=principal.key if principal else None,
+        client_name=client.name,
+        client_version=client.version,
+        client_request_id=client.request_id,
+        trace_id=client.trace_id,
+    )

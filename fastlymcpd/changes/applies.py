@@ -121,7 +121,7 @@ class Applies:
             await lease.release()
             return None
         action: Action = "resumed" if found[-1] is Status.INTERRUPTED else "started"
-        audit_change(self._audit, change, action, actor_of(caller), caller.request_id)
+        audit_change(self._audit, change, action, actor_of(caller), caller)
         deadline = Deadline(LONGEST_APPLY_SECONDS)
         link = self._broker.link(caller, deadline, is_undo=bool(change.undoes))
         link.log.change_id = change.id
@@ -172,7 +172,7 @@ class Applies:
                 change.status, change.problems = Status.INTERRUPTED, ["The server met a fault of its own."]
                 with suppress(StoreError):
                     await lease.update(end)
-        audit_change(self._audit, change, "ended", actor_of(caller), caller.request_id)
+        audit_change(self._audit, change, "ended", actor_of(caller), caller)
 
     def _keep_answers(self, change_id: str, steps: list[Step]) -> None:
         """No read can stand in for some answers, such as a purge's, or one with a new id."""
@@ -201,7 +201,7 @@ class Applies:
                 stored.problems = [*stored.problems, f"It was interrupted, and {undo.id} undoes it."]
 
         async with lease:
-            audit_change(self._audit, await lease.update(end), "ended", actor_of(caller), caller.request_id)
+            audit_change(self._audit, await lease.update(end), "ended", actor_of(caller), caller)
 
     async def _claim_undo(self, change: Change, lease: Lease) -> str:
         """Each step is undone once, and a change that has been undone is not resumed."""

@@ -98,7 +98,7 @@ class Approvals:
         if ask is None or not may_ask or waiting.status is not Status.AWAITING_APPROVAL:
             return waiting
         answer = ask.answer or await ask(await self._open_form(waiting, caller))
-        return await self._decide(change.id, lambda stored: _take(answer, stored, caller), actor, caller.request_id)
+        return await self._decide(change.id, lambda stored: _take(answer, stored, caller), actor, caller)
 
     async def find(self, actor: Actor, change_id: str) -> Change:
         """Says the same of a change that the actor may not see as of one that does not exist."""
@@ -110,7 +110,7 @@ class Approvals:
             )
         return change
 
-    async def approve(self, actor: Actor, change_id: str, digest: str, request_id: str | None = None) -> Change:
+    async def approve(self, actor: Actor, change_id: str, digest: str, caller: Caller | None = None) -> Change:
         """`digest` is that of the change as the actor was shown it."""
         if not self._may_approve(actor, await self.find(actor, change_id)):
             raise NotAllowed(
@@ -127,9 +127,9 @@ class Approvals:
             if not self.is_approved(stored):  # approving again must not make a plan last longer
                 _approve(stored, actor)
 
-        return await self._decide(change_id, approve, actor, request_id)
+        return await self._decide(change_id, approve, actor, caller)
 
-    async def reject(self, actor: Actor, change_id: str, request_id: str | None = None) -> Change:
+    async def reject(self, actor: Actor, change_id: str, caller: Caller | None = None) -> Change:
         """Its author may, too, and an approval can be taken back until the change is applied."""
         await self.find(actor, change_id)
 
@@ -138,7 +138,7 @@ class Approvals:
                 _require_undecided(stored, "rejected")
                 _reject(stored, actor)
 
-        return await self._decide(change_id, reject, actor, request_id)
+        return await self._decide(change_id, reject, actor, caller)
 
     def _may_approve(self, actor: Actor, change: Change) -> bool:
         if actor.id == ROOT.id:
@@ -168,7 +168,7 @@ class Approvals:
         return Question(form.id, message, f'Type "{CONFIRMATION}" to apply it', FORM_SECONDS)
 
     async def _decide(
-        self, change_id: str, edit: Callable[[Change], None], actor: Actor, request_id: str | None
+        self, change_id: str, edit: Callable[[Change], None], actor: Actor, caller: Caller | None
     ) -> Change:
         """Makes the edit, and audits what it decided, if anything."""
         before: tuple[Status, Approval | None] | None = None
@@ -181,7 +181,7 @@ class Approvals:
         change = await self._store.update(change_id, watched)
         if before != (change.status, change.approval):
             action: Action = "rejected" if change.status is Status.REJECTED else "approved"
-            audit_change(self._audit, change, action, actor, request_id)
+            audit_change(self._audit, change, action, actor, caller)
         return change
 
 

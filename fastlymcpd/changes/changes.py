@@ -87,7 +87,7 @@ class Changes:
         change.applied_by = change.author
         await recorder.close(failed)
         if change.steps:
-            audit_change(self._audit, change, "ended", change.author, caller.request_id)
+            audit_change(self._audit, change, "ended", change.author, caller)
 
     def planner(self, plan: Change, link: Link) -> Planner:
         link.log.change_id = plan.id
@@ -100,7 +100,7 @@ class Changes:
         )
         plan.status = Status.AWAITING_APPROVAL if plan.needs_approval else Status.PLANNED
         await self.store.add(plan)
-        audit_change(self._audit, plan, "planned", plan.author, caller.request_id)
+        audit_change(self._audit, plan, "planned", plan.author, caller)
 
     async def apply(
         self,
@@ -227,7 +227,7 @@ class Changes:
         expired = await self.store.update(change.id, expire)
         if expired.status is not Status.EXPIRED:
             raise ChangeError("Someone else acted on this change at the same moment.", "Call apply again.")
-        audit_change(self._audit, expired, "ended", actor_of(caller), caller.request_id)
+        audit_change(self._audit, expired, "ended", actor_of(caller), caller)
         return expired
 
     async def _follow(self, change: Change, seconds: float | None) -> Change:

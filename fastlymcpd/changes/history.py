@@ -36,11 +36,12 @@ def actor_of(caller: Caller) -> Actor:
     )
 
 
-def audit_change(audit: AuditLog, change: Change, action: Action, actor: Actor, request_id: str | None) -> None:
+def audit_change(audit: AuditLog, change: Change, action: Action, actor: Actor, caller: Caller | None) -> None:
+    """`caller` is None for a command on the host."""
     effects = {step.effect for step in change.steps}
     audit.emit(
         ChangeEvent(
-            request_id=request_id,
+            request_id=caller.request_id if caller else None,
             change_id=change.id,
             action=action,
             status=change.status.value,
@@ -49,6 +50,7 @@ def audit_change(audit: AuditLog, change: Change, action: Action, actor: Actor, 
             token_id=actor.token_id,
             user_id=actor.user_id,
             customer_id=actor.customer_id,
+            attribution=caller.attribution if caller else None,
             planned_by=change.author.id,
             approved_by=change.approval.by.id if change.approval else None,
             applied_by=change.applied_by.id if change.applied_by else None,

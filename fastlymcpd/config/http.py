@@ -1,7 +1,7 @@
 """[http] and [metrics]: the listening addresses, and which requests are accepted."""
 
 import re
-from ipaddress import IPv6Address, ip_network
+from ipaddress import IPv6Address, ip_address, ip_network
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -105,5 +105,13 @@ class HttpSettings(Section):
         return (self.host or ("0.0.0.0" if self.allow_network else "127.0.0.1")).strip("[]")
 
 
+def _address(host: str) -> str:
+    try:
+        return str(ip_address(host.removeprefix("[").removesuffix("]")))
+    except ValueError:
+        raise ValueError('must be an IP address without a port, such as "192.0.2.11", or "::" for all') from None
+
+
 class MetricsSettings(Section):
+    host: Annotated[str, AfterValidator(_address)] = "127.0.0.1"
     port: Annotated[int, Field(ge=0, le=65535)] | None = None

@@ -15,7 +15,7 @@ from fastlymcpd.config.settings import Settings
 from fastlymcpd.config.sources import Override, from_environment
 from fastlymcpd.config.text import read_text
 
-__all__ = ["DEFAULT_PATH", "LoadedConfig", "config_path", "load_config", "load_settings", "place_of"]
+__all__ = ["DEFAULT_PATH", "LoadedConfig", "config_path", "load_config", "load_settings", "place_of", "salvage_tables"]
 
 _ADDITIVE_KEY = "http.allow_origins"  # as in fastly/mcp, a flag adds to the variable
 _MAX_DEPTH = 4  # deeper than any setting; TOML can nest tables deeper than Python can recurse
@@ -52,6 +52,21 @@ def load_config(
     except ValidationError as invalid:
         raise merged.report(invalid) from None
     return LoadedConfig(settings, files.read, merged.origins, tuple(merged.warnings))
+
+
+def salvage_tables(path: Path | None, environ: Mapping[str, str]) -> tuple[dict[str, Any], bool]:
+    """What can be read of a config that has a mistake, unchecked, and whether every file could be parsed."""
+    try:
+        files = find_files(path, environ, None).read
+    except ConfigError:
+        return {}, False
+    merged, is_whole = _Merged(), True
+    for file in files:
+        try:
+            merged.add_file(_parse(file), str(file), merged.tables)
+        except ConfigError:
+            is_whole = False
+    return merged.tables, is_whole
 
 
 def _parse(path: Path) -> dict[str, Any]:

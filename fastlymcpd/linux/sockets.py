@@ -24,7 +24,9 @@ def bind_http(settings: HttpSettings) -> list[socket.socket]:
 
 
 def bind_metrics(settings: MetricsSettings) -> socket.socket | None:
-    return None if settings.port is None else _bind_tcp("127.0.0.1", settings.port, "metrics.port")[0]
+    return (
+        None if settings.port is None else _bind_tcp(settings.host, settings.port, "metrics.host and metrics.port")[0]
+    )
 
 
 @contextmanager

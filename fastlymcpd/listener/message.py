@@ -4,11 +4,11 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import pydantic_core
 from mcp.shared.inbound import NAME_BEARING_METHODS
-from mcp_types import PROTOCOL_VERSION_META_KEY, RequestId
+from mcp_types import CLIENT_INFO_META_KEY, PROTOCOL_VERSION_META_KEY, RequestId
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 
 from fastlymcpd.auth.refusal import Category, Refusal
@@ -25,7 +25,7 @@ _PLAIN_MEMBER = rb'"\w+"\s*:\s*"[^"\\]*"\s*'
 _LEADING_ID = re.compile(rb"\s*\{\s*(?:%b,\s*)*%b[,}]" % (_PLAIN_MEMBER, _ID))
 _TRAILING_ID = re.compile(rb",\s*%b(?:,\s*%b)*\}\s*\Z" % (_ID, _PLAIN_MEMBER))
 _TOOL_NAMES = frozenset(tool.name for tool in TOOLS)
-_AUDITED_METHODS = frozenset(
+AUDITED_METHODS = frozenset(
     {
         "initialize",
         "ping",
@@ -54,6 +54,13 @@ class MessageRefusal(Refusal):
         self.data = data
 
 
+class Software(NamedTuple):
+    """A client's `clientInfo`."""
+
+    name: str
+    version: str | None
+
+
 @dataclass(frozen=True, slots=True)
 class Message:
     raw: bytes
@@ -65,6 +72,8 @@ class Message:
     id: RequestId | None
     answer_to: Sequence[RequestId | None]  # the ids for a MessageRefusal
     cancels: RequestId | None  # the request that a `notifications/cancelled` names
+    software: Software | None  # a 2025 client names itself only in `initialize`
+    traceparent: str | None
 
     @property
     def era(self) -> Literal["legacy", "modern"]:
@@ -73,7 +82,7 @@ class Message:
     @property
     def audited_method(self) -> str:
         """A caller's own words reach neither the audit trail nor a metric's label."""
-        return self.method if self.method in _AUDITED_METHODS else "other"
+        return self.method if self.method in AUDITED_METHODS else "other"
 
     @property
     def audited_tool(self) -> str | None:
@@ -104,6 +113,8 @@ def parse_message(raw: bytes) -> Message:
     method, params = _text(_member(decoded, "method")), _member(decoded, "params")
     meta = _member(params, "_meta")
     named_by = NAME_BEARING_METHODS.get(method or "")
+    client = _member(params, "clientInfo") if method == "initialize" else _member(meta, CLIENT_INFO_META_KEY)
+    client_name = _text(_member(client, "name"))
     return Message(
         raw=raw,
         method=method,
@@ -114,6 +125,8 @@ def parse_message(raw: bytes) -> Message:
         id=_id(_member(decoded, "id")),
         answer_to=_answer_to(decoded),
         cancels=_id(_member(params, "requestId")) if method == "notifications/cancelled" else None,
+        software=Software(client_name, _text(_member(client, "version"))) if client_name else None,
+        traceparent=_text(_member(meta, "traceparent")),
     )
 
 

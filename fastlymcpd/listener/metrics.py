@@ -1,6 +1,8 @@
 """Prometheus metrics. Most are counted from audit events, and every label's values come from a closed set."""
 
 from collections.abc import Callable, Sequence
+from itertools import product
+from typing import get_args
 
 from aiohttp import web
 from prometheus_client import (
@@ -17,12 +19,20 @@ from prometheus_client.exposition import choose_encoder
 from fastlymcpd import PACKAGE_RELEASE, __version__
 from fastlymcpd.audit import events
 from fastlymcpd.audit.log import AuditLog
+from fastlymcpd.auth.refusal import Category
+from fastlymcpd.auth.token_cache import CacheUse
 from fastlymcpd.changes.model import Status
 from fastlymcpd.config.hardening import Protection
+from fastlymcpd.listener.message import AUDITED_METHODS
+from fastlymcpd.listener.probes import Indicator
+from fastlymcpd.sandbox.outcome import Outcome
+from fastlymcpd.tools.definitions import TOOLS
 from fastlymcpd.tools.toolbox import Toolbox
 
 _PREFIX = "fastlymcpd"
 _BUCKET_SECONDS = (0.001, 0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
+_API_KINDS = ("read", "write")
+_API_RESULTS = ("2xx", "3xx", "4xx", "429", "5xx", "refused", "unknown", "not_sent", "held")
 
 
 class Metrics:
@@ -40,8 +50,6 @@ class Metrics:
         self._api_calls = self._counter("api_calls", "Fastly calls of snippets", "kind", "result")
         self._api_call_seconds = self._histogram("api_call", "Time that a Fastly call took", "kind")
         self._changes = self._counter("changes", "Changes that reached a status", "status")
-        for status in Status:
-            self._changes.labels(status.value)
         self._violations = self._counter("sandbox_violations", "Children that seccomp killed")
         self._errors = self._counter("internal_errors", "Faults of the daemon")
         self.watch("ready_children", "Children that wait for code", lambda: toolbox.load().ready_children)
@@ -52,16 +60,42 @@ class Metrics:
         build = Info(f"{_PREFIX}_build", "The daemon's version, and its package's release", registry=self._registry)
         build.info({"version": __version__, "release": PACKAGE_RELEASE})
         ProcessCollector(registry=self._registry)
+        self._export_known_series()
         audit.observe(self._count)
 
     def watch(self, name: str, meaning: str, read: Callable[[], float]) -> None:
         Gauge(f"{_PREFIX}_{name}", meaning, registry=self._registry).set_function(read)
+
+    def describe_policy(self, digest: str) -> None:
+        Info(f"{_PREFIX}_policy", "The digest of the policy in force", registry=self._registry).info({"sha256": digest})
 
     async def handle(self, request: web.BaseRequest) -> web.Response:
         if request.method not in ("GET", "HEAD") or request.path != "/metrics":
             return web.Response(status=404, text="Only GET /metrics is served here.")
         encode, content_type = choose_encoder(request.headers.get("Accept", ""))
         return web.Response(body=encode(self._registry), headers={"Content-Type": content_type})
+
+    def _export_known_series(self) -> None:
+        """A series that first appears at 1 shows no increase, so an alert would miss its first event."""
+        tools = [tool.name for tool in TOOLS]
+        successes = [
+            (method, "", 202 if method.startswith("notifications/") else 200)
+            for method in sorted(AUDITED_METHODS - {"tools/call"})
+        ]
+        known = {
+            self._requests: [*successes, *product(["tools/call"], tools, (200, 499, 500))],
+            self._request_seconds: product(["", *tools]),
+            self._rejected: product(each.value for each in Category if each is not Category.PROBE),
+            self._probes: product(get_args(Indicator)),
+            self._token_checks: product(get_args(CacheUse)),
+            self._executions: product(each.value for each in Outcome),
+            self._api_calls: product(_API_KINDS, _API_RESULTS),
+            self._api_call_seconds: product(_API_KINDS),
+            self._changes: product(each.value for each in Status),
+        }
+        for metric, series in known.items():
+            for labels in series:
+                metric.labels(*labels)
 
     def _count(self, event: events.Event) -> None:
         match event:

@@ -40,6 +40,7 @@ class Update(BaseModel, frozen=True):
 
     policy: PolicySettings | None = None  # for an old listener: that of the latest reload
     draining: Workload | None = None  # for the one that serves: that of all the old ones
+    reloads_failed: int | None = None  # for the one that serves: since the last reload that worked
 
 
 class Ready(BaseModel, frozen=True):

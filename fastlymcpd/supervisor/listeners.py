@@ -43,7 +43,7 @@ class ListenerProcess:
         self.status = ""
         self.findings: list[Finding] = []
         self.workload = Workload(listeners=1)
-        self._told_draining = Workload()
+        self._told_state = channel.Update(draining=Workload(), reloads_failed=0)
         self.start_error: str | None = None
         self.kill_reason: str | None = None
         self._partial_line = b""
@@ -107,10 +107,10 @@ class ListenerProcess:
                     self.start_error = report.reason
         return bool(reports)
 
-    def tell_draining(self, draining: Workload) -> None:
-        if draining != self._told_draining:
-            self._told_draining = draining
-            self.tell(channel.Update(draining=draining))
+    def tell_state(self, draining: Workload, reloads_failed: int) -> None:
+        if (state := channel.Update(draining=draining, reloads_failed=reloads_failed)) != self._told_state:
+            self._told_state = state
+            self.tell(state)
 
     def tell(self, update: channel.Update) -> None:
         """One that does not read is killed, since it would go on under a policy that is no longer the operator's."""

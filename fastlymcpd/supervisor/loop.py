@@ -83,7 +83,7 @@ class Supervisor:
             for listener, how in self._listeners.reap():
                 self._ended(listener, how)
             if self._serving:
-                self._serving.tell_draining(self._draining_workload())
+                self._serving.tell_state(self._draining_workload(), self._reloads.failures)
 
     def _wait(self, signals: int) -> None:
         control = self._host.runtime.control if self._host.runtime and not self._stopping else None

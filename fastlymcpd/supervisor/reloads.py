@@ -30,6 +30,7 @@ RESTART_SETTINGS = (
     *("http.bind_host", "http.port", "http.socket", "http.socket_mode", "http.auth_token_file"),
     *("http.tls_cert_file", "http.tls_key_file", "http.tls_client_ca_file"),
     *("metrics.port", "supervisor.user", "supervisor.blocked_addresses", "supervisor.block_forwarded"),
+    "metrics.host",
     *("changes.store", "changes.key_file", "changes.password_file"),
 )
 MAX_REQUEST_BYTES = 4 * MIB
@@ -125,6 +126,7 @@ class ReloadRequests:
         self.requested = False
         self.in_progress = False
         self.last_failure: str | None = None
+        self.failures = 0  # since the last reload that worked
 
     def accept(self, control: socket.socket) -> None:
         with suppress(OSError):
@@ -147,6 +149,7 @@ class ReloadRequests:
 
     def finish(self, failure: str | None) -> None:
         self.in_progress, self.last_failure = False, failure
+        self.failures = self.failures + 1 if failure else 0
         if failure:
             log.error("the reload failed, and the old settings stay in force: %s", failure)
         else:

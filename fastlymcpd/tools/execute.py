@@ -249,7 +249,9 @@ class Executor:
             events.Execution(
                 request_id=caller.request_id,
                 token_id=caller.principal.token_id,
+                user_id=caller.principal.user_id,
                 customer_id=caller.principal.customer_id,
+                attribution=caller.attribution,
                 execution_runtime="node",
                 execution_runtime_version=self._sandbox.node_version,
                 decision="refused" if admitted is None else "admitted",
@@ -266,7 +268,9 @@ class Executor:
                 events.SandboxViolation(
                     request_id=caller.request_id,
                     token_id=caller.principal.token_id,
+                    user_id=caller.principal.user_id,
                     customer_id=caller.principal.customer_id,
+                    attribution=caller.attribution,
                     code_sha256=digest,
                 )
             )

@@ -78,7 +78,13 @@ class Toolbox:
         tool, handler = self._table[name]
         if block := find_block(self._controls, caller.principal):
             self._audit.emit(
-                CallerBlocked(request_id=caller.request_id, control_id=block.id, target=block.target, tool=name)
+                CallerBlocked(
+                    request_id=caller.request_id,
+                    control_id=block.id,
+                    target=block.target,
+                    tool=name,
+                    attribution=caller.attribution,
+                )
             )
             return refusal(f"Nothing ran: there is a {block}.", BLOCK_HINT)
         if problem := tool.invalid(arguments):

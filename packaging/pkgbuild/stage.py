@@ -22,6 +22,7 @@ _DIRECTORIES = {
     "systemd/*.socket": "usr/lib/systemd/system",
     "systemd/*.catalog": "usr/lib/systemd/catalog",
     "packaging/detections/*.yml": "usr/share/fastlymcpd/detections",
+    "packaging/monitoring/*": "usr/share/fastlymcpd/monitoring",
     "packaging/proxy/*": DOC / "examples",
     "README.md": DOC,
     "CHANGELOG.md": DOC,

@@ -130,5 +130,5 @@ def test_the_manual_gives_each_events_id_and_fields(name):
     manual = (ROOT / "man/fastlymcpd-audit.7.scd").read_text()
     section = manual.partition(f"## {name}\n")[2].partition("\n#")[0]
     assert f"MESSAGE_ID={message_id(name)}" in section
-    event = EVENTS[name](**dict.fromkeys(EVENTS[name].__annotations__, 0))
+    event = EVENTS[name](**{field: None if field == "attribution" else 0 for field in EVENTS[name].__annotations__})
     assert [field for field in list(to_record(event, 0))[2:] if f"*{field}*" not in section] == []

@@ -2,6 +2,7 @@ import asyncio
 import contextlib
 import json
 import os
+import socket
 import subprocess
 import sys
 import threading
@@ -127,6 +128,24 @@ async def test_a_record_that_failed_is_never_written_later(tmp_path):
         assert not await log.record(api_call(call_id=3))
         assert broken.mend() == [2, "dropped 2"]
         assert await log.record(api_call(call_id=4))
+
+
+async def test_a_failing_sink_neither_stops_nor_renumbers_the_other(tmp_path):
+    good, bad = tmp_path / "good.jsonl", tmp_path / "bad.jsonl"
+    with contextlib.closing(AuditLog(FileSink(bad), FileSink(good), timeout_seconds=30)) as log:
+        assert await log.record(api_call())
+        bad.unlink()
+        bad.mkdir()
+        assert not await log.record(api_call())
+        log.emit(api_call())
+        wait_until(lambda: len(read_records(good)) == 3)
+        assert (log.failing, log.dropped) == (True, 1)
+        bad.rmdir()
+        wait_until(lambda: not log.failing)
+        assert await log.record(api_call())
+    assert [record["seq"] for record in read_records(good)] == [1, 2, 3, 4]
+    assert [record.get("seq") for record in read_records(bad)] == [3, None, 4]
+    assert {record["host"] for record in read_records(bad)} == {socket.gethostname()}
 
 
 def test_what_is_lost_at_shutdown_is_said(tmp_path, caplog):

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from fastlymcpd.audit import sinks
 from fastlymcpd.audit.journal import JournalSink
 from fastlymcpd.audit.lines import FileSink, StreamSink
-from fastlymcpd.audit.sinks import open_sink
+from fastlymcpd.audit.sinks import open_sinks
 from fastlymcpd.config.audit import AuditSettings
 from fastlymcpd.config.base import ConfigError
 
@@ -18,7 +18,8 @@ LINE = '{"event":"startup"}\n'
 
 
 def write_one(settings, stdout="free"):
-    with contextlib.closing(open_sink(settings, stdout)) as sink:
+    (sink,) = open_sinks(settings, stdout)
+    with contextlib.closing(sink):
         sink.write({"event": "startup"})
     return type(sink)
 
@@ -93,7 +94,7 @@ def test_a_named_pipe_needs_a_reader_and_keeps_its_mode(tmp_path):
     assert stat.S_IMODE(pipe.stat().st_mode) == 0o640
 
 
-@pytest.mark.parametrize("values", [{"sink": "file"}, {"sink": "journal", "file": "audit.jsonl"}])
+@pytest.mark.parametrize("values", [{"sink": "file"}, {"sink": "both"}, {"sink": "journal", "file": "audit.jsonl"}])
 def test_sink_and_file_must_agree(values):
     with pytest.raises(ValidationError, match=r"audit\.file"):
         AuditSettings(**values)

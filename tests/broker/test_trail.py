@@ -6,12 +6,11 @@ from urllib.parse import unquote
 
 import pytest
 
+from fastlymcpd.audit.lines import FileSink
 from fastlymcpd.audit.log import AuditLog
-from fastlymcpd.audit.sinks import open_sink
 from fastlymcpd.broker.errors import CallError
 from fastlymcpd.catalog.catalog import load_catalog
 from fastlymcpd.catalog.model import Location
-from fastlymcpd.config.audit import AuditSettings
 from tests.support.audit import read_records
 from tests.support.broker import placeholders
 from tests.support.fastly import ALWAYS, Reply
@@ -24,7 +23,7 @@ class FaultySink:
     """A real file sink, behind a disk that is full or that hangs."""
 
     def __init__(self, path, fault):
-        self._sink, self._fault = open_sink(AuditSettings(file=path), "output"), fault
+        self._sink, self._fault = FileSink(path), fault
         self.mended = threading.Event()
 
     def write(self, record):
@@ -50,7 +49,7 @@ async def test_a_read_has_one_record_however_often_it_is_tried(fastly, brokers, 
     await run.call("BackendApi.getBackendWithHttpInfo", **draft, backend_name="origin")
     [record] = trail.records()
     assert record.pop("durationMs") >= 0
-    assert record.pop("time")
+    assert all(record.pop(name) for name in ("time", "host", "instance", "seq"))
     assert record == {
         "event": "api_call",
         "requestId": "request-1",

@@ -1,5 +1,6 @@
 import gzip
 import json
+import re
 import shlex
 import subprocess
 import sys
@@ -10,8 +11,7 @@ from datetime import UTC, datetime
 import pytest
 
 from fastlymcpd.audit.calls import Query, find_calls
-from fastlymcpd.audit.events import InternalError, RecordsDropped
-from fastlymcpd.audit.journal import message_id
+from fastlymcpd.audit.events import Attribution, InternalError, RecordsDropped
 from fastlymcpd.audit.record import to_json, to_record
 from fastlymcpd.audit.table import json_lines, table_lines
 from tests.support.audit import api_call
@@ -54,14 +54,15 @@ def test_the_table_has_a_row_for_each_call(path):
     )
     done = audit("--file", path)
     operation = "VersionApi.activateServiceVersion"
-    assert (done.stdout.splitlines(), done.stderr) == (
+    assert (done.stdout.splitlines(), done.stderr.splitlines()[0], "warning" in done.stderr) == (
         [
             f"TIME                      USER  TOKEN  SERVICE  {'OPERATION':33}  RESULT                 RESOURCES",
             f"2024-03-01T12:00:00.000Z  u1    t1     s1       {operation}  200                    version_id=2",
             f"2024-03-01T12:00:05.000Z  u1    t1     s1       {operation}  never ended            version_id=2",
             f"2024-03-01T12:00:06.000Z  -     t1     s1       {operation}  refused (policy.deny)  version_id=2",
         ],
-        "",
+        f"[fastlymcpd] reading {path}",
+        False,
     )
 
 
@@ -95,6 +96,68 @@ def test_filters(path, arguments, expected):
         + write(recently, call_id=4)
     )
     assert call_ids("--file", path, *arguments.split()) == expected
+
+
+PEOPLE = [
+    {"attribution": Attribution(subject="urn:ada", login="Ada@example.com", trace_id="trace"), "user_id": None},
+    {"attribution": Attribution(subject="ci", client_request_id="job"), "user_id": None},
+    {"attribution": Attribution(key="ci"), "user_id": None, "request_id": "r2"},
+    {"attribution": Attribution(subject="s" * 255), "user_id": None},
+    {},
+]
+
+
+@pytest.mark.parametrize(
+    ("query", "expected"),
+    [
+        *(
+            (Query(user=name), [0])
+            for name in ("ada@Example.com", "login:ada@example.com", "urn:ada", "subject:urn:ada")
+        ),
+        (Query(user="ci"), [1, 2]),
+        (Query(user="subject:ci"), [1]),
+        (Query(user="key:ci"), [2]),
+        (Query(user="s" * 255), [3]),
+        *((Query(user=name), [4]) for name in ("u1", "user:u1")),
+        *((Query(user=name), []) for name in ("key:u1", "ada", "", "key:None", "CI")),
+        (Query(request="trace"), [0]),
+        (Query(request="job"), [1]),
+        (Query(request="r2"), [2]),
+        (Query(request=""), []),
+    ],
+)
+def test_a_person_or_a_request_is_found_by_any_of_its_names(query, expected):
+    lines = [line(api_call(call_id=number, **fields)).encode() for number, fields in enumerate(PEOPLE)]
+    with find_calls(lines, query) as findings:
+        assert sorted(call.call_id for call in findings.calls) == expected
+
+
+def test_the_table_shows_who(path):
+    path.write_text("".join(write(NOON + number, call_id=number, **fields) for number, fields in enumerate(PEOPLE)))
+    names = [row.split()[1] for row in audit("--file", path).stdout.splitlines()[1:]]
+    assert names == ["Ada@example.com", "subject:ci", "key:ci", "subject:" + "s" * 255, "u1"]
+
+
+def numbered(instance, *numbers):
+    record = to_record(InternalError(request_id=None, name="KeyError"), 0) | {"host": "a", "instance": instance}
+    return "".join(to_json(record | {"seq": n, "time": f"2024-03-01T12:{n:02}:00.000Z"}) + "\n" for n in numbers)
+
+
+def test_processes_that_overlap_rotations_and_unnumbered_records_are_no_gap(path):
+    path.with_name("audit.jsonl.2").write_text(write() + numbered("old", 7, 8))
+    path.with_name("audit.jsonl.1").write_text(numbered("old", 9) + numbered("new", 1) + numbered("old", 10))
+    path.write_text(numbered("command", 1) + numbered("new", 2, 3) + numbered("old", 10, 11) + numbered("new", 2, 4))
+    assert "warning" not in audit("--file", path).stderr
+
+
+def test_gaps_in_the_period_are_reported_whatever_the_filters(path):
+    path.write_text(numbered("one", 1, 2, 6, 7) + numbered("two\x1b", *range(20, 45, 2)))
+    warnings = re.findall("warning: (.*)", audit("--file", path, "--user", "nobody").stderr)
+    between = "between 2024-03-01T12:02:00.000Z and 2024-03-01T12:06:00.000Z"
+    assert warnings[0] == f"missing from the trail: records 3 to 5 of instance one on a, {between}"
+    assert 'record 21 of instance "two\\u001b" on a' in warnings[1]
+    assert warnings[10:] == ["later gaps, which --since can show: 3"]
+    assert "warning" not in audit("--file", path, "--since=2024-03-01T12:07", "--until=2024-03-01T12:19").stderr
 
 
 @pytest.mark.parametrize("edge", ["--until=2024-03-01T12:00:01", "--since=2024-03-01T13:00:01+01:00"])
@@ -152,10 +215,21 @@ def test_names_cannot_drive_the_terminal(path, form):
     assert output.replace("\n", "").isprintable()
 
 
-def test_the_configured_file_is_the_default(path, tmp_path):
+@pytest.mark.parametrize("rest", ["", "requird = true", "[policy]\nread_only = 'yes'"])
+def test_the_configured_file_is_the_default_even_if_the_config_has_a_mistake(path, tmp_path, rest):
     path.write_text(write())
     config = tmp_path / "config.toml"
-    config.write_text(f'[audit]\nfile = "{path}"\n')
+    config.write_text(f'[audit]\nfile = "{path}"\n{rest}')
+    assert call_ids("--config", config) == [1]
+
+
+def test_a_broken_config_hides_neither_a_drop_in_nor_the_flag(path, tmp_path):
+    path.write_text(write())
+    config = tmp_path / "config.toml"
+    config.write_text("half an edit")
+    assert call_ids("--config", config, "--audit-log", path) == [1]
+    (tmp_path / "conf.d").mkdir()
+    (tmp_path / "conf.d/audit.toml").write_text(f'audit.file = "{path}"')
     assert call_ids("--config", config) == [1]
 
 
@@ -163,6 +237,7 @@ def test_the_configured_file_is_the_default(path, tmp_path):
     ("arguments", "status", "message"),
     [
         ("", 1, "audit.jsonl can't be read: No such file"),
+        ("--user group:cdn", 2, "name no groups"),
         ("--since soon", 2, "such as 30m"),
         ("--since 99999999999w", 2, "such as 30m"),
         ("--since 1h --until 2h", 2, "later than --until"),
@@ -191,7 +266,7 @@ def test_only_the_units_own_journal_records_are_trusted(tmp_path):
     ]
     env = journalctl_that_prints(tmp_path, entries)
     assert call_ids("--unit", "fastlymcpd", "--since", "2024-03-01T12:00", env=env) == [0]
-    filters = {"_SYSTEMD_UNIT=fastlymcpd.service", "_TRANSPORT=journal", f"MESSAGE_ID={message_id('api_call')}"}
+    filters = {"_SYSTEMD_UNIT=fastlymcpd.service", "_TRANSPORT=journal", "SYSLOG_IDENTIFIER=fastlymcpd"}
     assert {*filters, "--all", f"--since=@{NOON:.0f}"} <= set((tmp_path / "arguments").read_text().split())
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from pydantic.alias_generators import to_camel
 
-from fastlymcpd.audit.events import Event
+from fastlymcpd.audit.events import Attribution, Event
 from fastlymcpd.audit.journal import message_id
 from fastlymcpd.auth.refusal import Category
 from fastlymcpd.broker.policy import Policy
@@ -83,10 +83,18 @@ def test_every_event_has_an_entry_with_its_id_and_fields():
     parts = sections("fastlymcpd-audit.7", "##")
     described = {name: (re.findall(r"MESSAGE_ID=(\w+)", text), terms(text)) for name, text in parts.items()}
     assert described == {
-        event.event: ([message_id(event.event)], {to_camel(field.name) for field in dataclasses.fields(event)})
+        event.event: (
+            [message_id(event.event)],
+            {to_camel(field.name) for field in dataclasses.fields(event)} - {"attribution"},
+        )
         for event in Event.__subclasses__()
         if event.__module__ == Event.__module__
     }
+
+
+def test_the_fields_that_events_share_have_entries():
+    shared = {"host", "instance", "seq", *(to_camel(field.name) for field in dataclasses.fields(Attribution))}
+    assert shared <= terms(sections("fastlymcpd-audit.7", "#")["DESCRIPTION"])
 
 
 def test_every_reason_to_refuse_a_request_has_an_entry_with_its_status():

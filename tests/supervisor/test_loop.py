@@ -121,6 +121,36 @@ def test_reload_applies_the_config_and_loses_nothing(fastly):
         assert service.notifications.count("RELOADING=1") == 2
 
 
+def test_reloads_show_in_the_metrics_and_the_trail_and_leave_no_gap(fastly):
+    def exported(line):
+        return line in service.metrics.request("GET").body.decode().splitlines()
+
+    token, metrics = fastly.add_token(), "[metrics]\nport = 0\n"
+    with Supervised(fastly, config=metrics) as service:
+        assert exported("fastlymcpd_reloads_failed 0.0")
+        for mistake in ("half an edit", metrics + 'host = "127.0.0.2"'):
+            service.configure(mistake)
+            assert service.command("reload").returncode == 1
+        wait_until(lambda: exported("fastlymcpd_reloads_failed 2.0"))
+
+        service.configure(metrics + "[policy]\nread_only = true")
+        stall = fastly.script(Stall(), "GET", "/service")
+        draining = service.begin(token, tool_call("execute", code="await serviceApi.listServices(); return 1"))
+        fastly.wait_for("GET", "/service")
+        assert service.command("reload").returncode == 0
+        old, new = (record["policySha256"] for record in service.wait_for("startup", count=2))
+        assert old != new
+        wait_until(lambda: exported(f'fastlymcpd_policy_info{{sha256="{new}"}} 1.0'))
+        assert finish(stall, draining) == 1
+        assert exported("fastlymcpd_reloads_failed 0.0")
+        assert service.stop() == 0
+
+        assert "warning" not in service.command("audit", "--file", service.audit_path).stderr
+        lines = service.audit_path.read_text().splitlines(keepends=True)
+        service.audit_path.write_text("".join(line for line in lines if '"api_call"' not in line))
+        assert "missing from the trail: record 2 " in service.command("audit", "--file", service.audit_path).stderr
+
+
 def test_a_reload_that_cannot_be_applied_says_why_and_changes_nothing(fastly):
     token, bearer = fastly.add_token(), secrets.token_hex(16)
     service = Supervised(fastly, port=None)

@@ -4,9 +4,8 @@ import json
 from pathlib import Path
 
 from fastlymcpd.audit.events import ApiCall
+from fastlymcpd.audit.lines import FileSink
 from fastlymcpd.audit.log import AuditLog
-from fastlymcpd.audit.sinks import open_sink
-from fastlymcpd.config.audit import AuditSettings
 from tests.support.waiting import WAIT_SECONDS, wait_until
 
 
@@ -41,7 +40,7 @@ class AuditTrail:
 
     def __init__(self, directory):
         self.path = Path(directory) / "audit.jsonl"
-        self.log = AuditLog(open_sink(AuditSettings(file=self.path), "output"), timeout_seconds=WAIT_SECONDS)
+        self.log = AuditLog(FileSink(self.path), timeout_seconds=WAIT_SECONDS)
         self._emitted = []
         self.log.observe(self._emitted.append)
 

@@ -77,7 +77,7 @@ class Bridge:
             _MAX_RESULT_BYTES: max_result_bytes(request.headers),
         }
         if message.method == "initialize":
-            headers = {**headers, SESSION_HEADER: new_session_id(message)}
+            headers = {**headers, SESSION_HEADER: new_session_id(message, context.caller.client)}
         exchange = _Exchange(request, message.raw, headers, must_stream=must_stream)
         if client:
             self._in_flight.deliver(client, message)

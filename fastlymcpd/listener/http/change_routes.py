@@ -89,9 +89,9 @@ class ChangeRoutes:
         if route.action == "show":
             return await self._approvals.find(actor, route.change_id)
         if route.action == "reject":
-            return await self._approvals.reject(actor, route.change_id, caller.request_id)
+            return await self._approvals.reject(actor, route.change_id, caller)
         self._refuse_read_only(caller, await self._approvals.find(actor, route.change_id))
-        return await self._approvals.approve(actor, route.change_id, digest, caller.request_id)
+        return await self._approvals.approve(actor, route.change_id, digest, caller)
 
     async def _digest(self, request: web.BaseRequest) -> str:
         try:

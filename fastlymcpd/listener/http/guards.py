@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from aiohttp import web
 
-from fastlymcpd.audit.events import McpRequest, Probe, RequestRejected
+from fastlymcpd.audit.events import Attribution, McpRequest, Probe, RequestRejected
 from fastlymcpd.audit.log import AuditLog
 from fastlymcpd.auth.access_tokens import METADATA_PATH, metadata_path, resource_metadata
 from fastlymcpd.auth.address import ClientAddress, Proxies
@@ -16,8 +16,10 @@ from fastlymcpd.auth.buckets import Clock
 from fastlymcpd.auth.callers import Callers, RequestContext
 from fastlymcpd.auth.headers import DeploymentTokens, wants_read_only
 from fastlymcpd.auth.refusal import Category, Refusal
+from fastlymcpd.broker.caller import ClientInfo, attribution_of
 from fastlymcpd.config.http import HEALTH_PATH, READY_PATH, HttpSettings
 from fastlymcpd.config.identity import IdentitySettings
+from fastlymcpd.listener.client_info import http_client_info
 from fastlymcpd.listener.faults import report_fault
 from fastlymcpd.listener.http.body import read_body
 from fastlymcpd.listener.http.bridge import Bridge
@@ -25,6 +27,7 @@ from fastlymcpd.listener.http.change_routes import ChangeRoute, ChangeRoutes
 from fastlymcpd.listener.http.errors import error_response, refusal_response
 from fastlymcpd.listener.http.hosts import Hosts
 from fastlymcpd.listener.http.rejections import Rejections
+from fastlymcpd.listener.http.sessions import software_of_session
 from fastlymcpd.listener.http.target import Target, parse_target
 from fastlymcpd.listener.message import Message, parse_message
 from fastlymcpd.listener.probes import PROBE_MESSAGE, PROBED_TOOL, Indicator, probe_in_target
@@ -44,6 +47,7 @@ class _Attempt:
         self.probe = probe
         self.started = started
         self.token_id: str | None = None
+        self.attribution: Attribution | None = None
         self.response_headers = {
             "Cache-Control": "no-store, no-transform",
             "Server": "fastlymcpd",
@@ -76,6 +80,8 @@ class Guards:
         except Refusal as refusal:
             if request.headers.get("Mcp-Name") == PROBED_TOOL:
                 attempt.probe = attempt.probe or "fastly_cli_tool"
+            if attempt.attribution is None:
+                attempt.attribution = attribution_of(refusal.principal, http_client_info(request.headers))
             self._record_refusal(attempt, refusal.category)
             response = refusal_response(refusal)
         except Exception as error:
@@ -150,12 +156,17 @@ class Guards:
     ) -> web.StreamResponse:
         message: Message | None = None
         status = 500
+        software = software_of_session(request.headers)
+        context = _with_client(context, attempt, http_client_info(request.headers, software))
         try:
             response: web.StreamResponse
             if route:
                 response = await self.change_routes.answer(request, route, context.caller)
             else:
                 message = parse_message(await read_body(request, self.settings))
+                if message.software or message.traceparent:
+                    client = http_client_info(request.headers, message.software or software, message.traceparent)
+                    context = _with_client(context, attempt, client)
                 if message.tool == PROBED_TOOL:
                     self._record_refusal(attempt, Category.PROBE)  # the MCP layer refuses it, as any unknown tool
                 response = await self.bridge.answer(request, message, context, attempt.response_headers)
@@ -179,12 +190,31 @@ class Guards:
         if attempt.probe or category is Category.PROBE:
             indicator = attempt.probe or "fastly_cli_tool"
             self.rejections.record(
-                Probe(request_id=request_id, source_ip=ip, token_id=attempt.token_id, indicator=indicator)
+                Probe(
+                    request_id=request_id,
+                    source_ip=ip,
+                    token_id=attempt.token_id,
+                    indicator=indicator,
+                    attribution=attempt.attribution,
+                )
             )
         else:
             self.rejections.record(
-                RequestRejected(request_id=request_id, source_ip=ip, status=category.status, category=category.value)
+                RequestRejected(
+                    request_id=request_id,
+                    source_ip=ip,
+                    status=category.status,
+                    category=category.value,
+                    attribution=attempt.attribution,
+                )
             )
+
+
+def _with_client(context: RequestContext, attempt: _Attempt, client: ClientInfo) -> RequestContext:
+    """Also tells the attempt, for the record of a later refusal."""
+    caller = replace(context.caller, client=client)
+    attempt.attribution = caller.attribution
+    return replace(context, caller=caller)
 
 
 def _mcp_request(context: RequestContext, message: Message | None, status: int, seconds: float) -> McpRequest:
@@ -192,7 +222,9 @@ def _mcp_request(context: RequestContext, message: Message | None, status: int, 
         request_id=context.caller.request_id,
         source_ip=context.source_ip,
         token_id=context.caller.principal.token_id,
+        user_id=context.caller.principal.user_id,
         customer_id=context.caller.principal.customer_id,
+        attribution=context.caller.attribution,
         era=message.era if message else None,
         method=message.audited_method if message else None,
         tool=message.audited_tool if message else None,

@@ -14,7 +14,8 @@ _CORS_HEADERS = {
     "Vary": "Origin",
     "Access-Control-Allow-Methods": "GET, POST, DELETE, OPTIONS",
     "Access-Control-Allow-Headers": "Content-Type, Accept, Authorization, Fastly-Key, Fastly-MCP-Read-Only, "
-    "Fastly-MCP-Max-Result-Bytes, Last-Event-ID, Mcp-Method, Mcp-Name, Mcp-Protocol-Version, Mcp-Session-Id, X-API-Key",
+    "Fastly-MCP-Max-Result-Bytes, Last-Event-ID, Mcp-Method, Mcp-Name, Mcp-Protocol-Version, Mcp-Session-Id, "
+    "X-API-Key, X-Request-Id, Traceparent, Tracestate",
     "Access-Control-Expose-Headers": "Mcp-Session-Id, Retry-After, WWW-Authenticate, X-Request-Id",
 }
 

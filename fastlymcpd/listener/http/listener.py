@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from fastlymcpd.audit.log import AuditLog
+from fastlymcpd.audit.policy_digest import policy_digest
 from fastlymcpd.auth.address import Proxies
 from fastlymcpd.auth.callers import Callers, OneTokenCallers, RemoteCallers
 from fastlymcpd.auth.headers import DeploymentTokens
@@ -68,6 +69,7 @@ class Listener:
         settings, clock = parts.settings, time.monotonic
         self.protections = parts.protections
         self.draining = Workload()  # that of older listeners, as the supervisor reports it
+        self.reloads_failed = 0  # as the supervisor tells it
         self._parts = parts
         self._stopping = False
         self._identities = Identities(settings.identity, parts.client, clock)
@@ -213,5 +215,7 @@ class Listener:
             "controls_in_sync", "0 while a shared store can't be reached", lambda: not self._parts.controls.store_error
         )
         metrics.watch("connections", "Open connections", lambda: self._http.connections)
+        metrics.watch("reloads_failed", "Failed reloads since the last good one", lambda: self.reloads_failed)
+        metrics.describe_policy(policy_digest(self._parts.settings))
         settings = self._parts.settings.http.model_copy(update={"max_connections": MAX_METRICS_CONNECTIONS})
         return Acceptor([sock], settings, metrics.handle, self._guards.refuse_unparsed)

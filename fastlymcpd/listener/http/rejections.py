@@ -26,6 +26,7 @@ class Rejections:
             return
         if (event.source_ip, kind) not in self._folded and len(self._folded) >= MAX_FOLDED_SOURCES:
             event = replace(event, source_ip=None)
+        event = replace(event, attribution=None)  # the record will stand for other callers too
         first = self._folded.get((event.source_ip, kind), event)
         self._folded[event.source_ip, kind] = replace(first, count=(first.count or 0) + 1)
         self._timer = self._timer or asyncio.get_running_loop().call_later(FOLD_SECONDS, self.flush)

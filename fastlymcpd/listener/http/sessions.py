@@ -1,11 +1,13 @@
 """Ties a 2025 client's later POSTs, a cancellation or the answer to a form, to its call in flight.
 
 No session is stored. The `Mcp-Session-Id` that `initialize` gives is a random name for the client, which also spells
-out whether it takes forms. It grants nothing: every request is authenticated, and reaches only its own caller's calls.
+out what it calls itself and whether it takes forms, for any replica to read. It grants nothing: every request is
+authenticated, and reaches only its own caller's calls.
 The later POST must come to the process that has the call, as it does when a proxy hashes on the token.
 """
 
 import asyncio
+import base64
 import re
 import secrets
 from collections.abc import Awaitable, Callable, Iterator
@@ -18,25 +20,44 @@ import mcp_types as types
 from mcp.shared.exceptions import MCPError
 from pydantic import ValidationError
 
+from fastlymcpd.audit.record import MAX_STRING_CHARS
 from fastlymcpd.auth.headers import Headers
-from fastlymcpd.broker.caller import Caller
+from fastlymcpd.broker.caller import Caller, ClientInfo
 from fastlymcpd.listener.elicitation import takes_forms
-from fastlymcpd.listener.message import Message
+from fastlymcpd.listener.message import Message, Software
 
 SESSION_HEADER = "Mcp-Session-Id"
 
 _TAKES_FORMS = ".form"
-_SESSION_ID = re.compile(rf"[0-9a-f]{{32}}({re.escape(_TAKES_FORMS)})?")
+_SESSION_ID = re.compile(rf"[0-9a-f]{{32}}(?:~([\w-]+)~([\w-]*))?(?:{re.escape(_TAKES_FORMS)})?", re.ASCII)
 
 _Reply = types.JSONRPCResponse | types.JSONRPCError
 SendMessage = Callable[[types.JSONRPCRequest | types.JSONRPCNotification], Awaitable[None]]
 
 
-def new_session_id(initialize: Message) -> str:
+def new_session_id(initialize: Message, client: ClientInfo) -> str:
     capabilities = None
     with suppress(ValidationError):  # the SDK says what is wrong with it
         capabilities = types.InitializeRequest.model_validate_json(initialize.raw).params.capabilities
-    return secrets.token_hex(16) + (_TAKES_FORMS if takes_forms(capabilities) else "")
+    software = f"~{_encode(client.name)}~{_encode(client.version or '')}" if client.name else ""
+    return secrets.token_hex(16) + software + (_TAKES_FORMS if takes_forms(capabilities) else "")
+
+
+def software_of_session(headers: Headers) -> Software | None:
+    found = _SESSION_ID.fullmatch(headers.get(SESSION_HEADER, ""))
+    try:
+        return Software(_decode(found[1]), _decode(found[2])) if found and found[1] else None
+    except ValueError:
+        return None
+
+
+def _encode(text: str) -> str:
+    # One more than a record holds, so that the record shows the cut.
+    return base64.urlsafe_b64encode(text[: MAX_STRING_CHARS + 1].encode()).decode().rstrip("=")
+
+
+def _decode(text: str) -> str:
+    return base64.urlsafe_b64decode(text + "==").decode()
 
 
 @dataclass(frozen=True, slots=True)
