@@ -132,6 +132,8 @@ class Store:
         await self._pruner.prune()
 
     async def close(self) -> None:
+        if self._lookup:  # shielded, so it outlives a caller that was cancelled
+            self._lookup[1].cancel()
         try:
             await asyncio.gather(*(held.release() for held in self._leases))
             await self._pruner.finish()
