@@ -502,6 +502,23 @@ Grafana dashboard are in _/usr/share/fastlymcpd/monitoring_.
 *NOTIFY_SOCKET*, *WATCHDOG_USEC*, *LISTEN_PID*, *LISTEN_FDS*, *JOURNAL_STREAM*
 	As systemd sets them.
 
+# THE HOST'S FIREWALL
+
+Only the supervisor may write to its table, _inet fastlymcpd_. So a ruleset that
+was saved with that table in it fails to load, and a restart of nftables leaves
+the host with no firewall. Leave the table out:
+
+```
+nft list ruleset | sed '/^table inet fastlymcpd/,/^}/d' > /etc/nftables.conf
+```
+
+*doctor* and *supervise* look for a copy in _/etc/nftables.conf_,
+_/etc/sysconfig/nftables.conf_, _/etc/nftables.nft_,
+_/var/lib/nftables/rules-save_ and the files that these include, and print the
+command that removes it. At its start, *supervise* gives its table a name that
+no copy has, such as _fastlymcpd_2_, so that the file loads. While it runs, it
+warns of a new copy in a file that the service user can read.
+
 # SIGNALS
 
 *SIGTERM*, *SIGINT*

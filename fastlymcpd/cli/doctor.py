@@ -26,12 +26,18 @@ def run(args: Namespace) -> int:
     if args.json:
         rows = [asdict(each) | {"required": each.layer in found.required} for each in protections]
         sign_in = {"signIn": [asdict(each) for each in found.findings]} if found.findings else {}
-        print(json.dumps({"ok": ok, "servicePid": pid, "protections": rows} | sign_in, indent=2))
+        print(
+            json.dumps(
+                {"ok": ok, "servicePid": pid, "protections": rows, "warnings": found.warnings} | sign_in, indent=2
+            )
+        )
     else:
         print(f"The service is running (pid {pid})." if pid else "The service is not running.")
         print(*(_describe(each) for each in protections), sep="\n")
         for finding in found.findings:
             print(f"{'ok ' if finding.ok else 'BAD'}  {finding}")
+        for warning in found.warnings:
+            print(f"Warning: {warning}")
         if missing:
             print(f"Required by hardening.require, but off: {', '.join(missing)}")
     return 0 if ok else 1

@@ -18,7 +18,9 @@ from fastlymcpd.supervisor.control import ServiceRecord
 from fastlymcpd.supervisor.listeners import ListenerProcess, Listeners
 from fastlymcpd.supervisor.notify import Notifier
 from fastlymcpd.supervisor.reloads import ConfigReloader, ReloadRequests
+from fastlymcpd.supervisor.root import firewall
 from fastlymcpd.supervisor.root.prepare import PreparedHost
+from fastlymcpd.supervisor.root.saved_ruleset import SavedCopy, SavedRuleset
 from fastlymcpd.supervisor.root.source import ConfigSource
 
 log = logging.getLogger(__name__)
@@ -67,6 +69,8 @@ class Supervisor:
         self._booting: ListenerProcess | None = None
         self._serving: ListenerProcess | None = None
         self._record: ServiceRecord | None = None
+        self._saved_ruleset = SavedRuleset()
+        self._saved_copies: list[SavedCopy] = []  # of the table in use
         self._backoff_seconds = 0.0
         self._next_start = clock()
         self._has_served = self._stopping = False
@@ -76,6 +80,7 @@ class Supervisor:
         while self._listeners.alive or not self._stopping:
             if not self._booting and not self._stopping:
                 self._start_listener_if_due()
+            self._watch_saved_ruleset()
             self._notifier.status(self._status())
             self._wait(signals)
             for listener in self._listeners.alive.values():
@@ -84,6 +89,15 @@ class Supervisor:
                 self._ended(listener, how)
             if self._serving:
                 self._serving.tell_state(self._draining_workload(), self._reloads.failures)
+
+    def _watch_saved_ruleset(self) -> None:
+        """Warns while the operator who saved it is still at the keyboard."""
+        if table := firewall.table_in_use(self._host.protections):
+            copies = [copy for copy in self._saved_ruleset.copies() if copy.table == table]
+            for copy in copies:
+                if copy not in self._saved_copies:
+                    log.warning("%s", copy.warning(table))
+            self._saved_copies = copies
 
     def _wait(self, signals: int) -> None:
         control = self._host.runtime.control if self._host.runtime and not self._stopping else None
@@ -196,6 +210,7 @@ class Supervisor:
         if off := [each.layer for each in self._serving.protections or () if not each.on]:
             parts.append(f"off: {', '.join(off)}")
         parts += [str(each) for each in self._serving.findings if not each.ok]
+        parts += [f"{copy.file} can't be loaded; run fastlymcpd doctor" for copy in self._saved_copies]
         if self._reloads.last_failure:
             parts.append(f"the last reload failed: {self._reloads.last_failure}")
         return "; ".join(parts)

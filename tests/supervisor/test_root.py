@@ -18,11 +18,12 @@ OURS = {
     "fastlymcpd": "app cli config linux supervisor",
     "fastlymcpd.app": "options",
     "fastlymcpd.cli": "flags inline_credentials main streams supervise",
-    "fastlymcpd.config": "api approval audit base changes credentials files hardening http identity load mistakes"
-    " output policy sandbox settings sources supervisor text tls",
+    "fastlymcpd.config": "api approval audit base changes credentials files hardening http identity inputs load"
+    " mistakes output policy sandbox settings sources supervisor text tls",
     "fastlymcpd.linux": "cgroup hangup libc nftables prctl proc sockets systemd yama",
     "fastlymcpd.supervisor": "root",
-    "fastlymcpd.supervisor.root": "cgroups firewall main ownership prepare privileges rotation runtime source",
+    "fastlymcpd.supervisor.root": "cgroups firewall main ownership prepare privileges rotation runtime saved_ruleset"
+    " source",
 }
 THIRD_PARTY = {
     *("prctl", "_prctl"),

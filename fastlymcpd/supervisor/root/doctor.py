@@ -21,6 +21,7 @@ from fastlymcpd.config.settings import Settings
 from fastlymcpd.linux import prctl, yama
 from fastlymcpd.supervisor.control import ServiceRecord, running_service
 from fastlymcpd.supervisor.root import cgroups, firewall, privileges, runtime
+from fastlymcpd.supervisor.root.saved_ruleset import SavedRuleset
 from fastlymcpd.supervisor.root.source import ConfigSource
 
 _START = "Start it: systemctl start fastlymcpd."
@@ -42,6 +43,7 @@ class Diagnosis:
     required: list[Layer]
     service_pid: int | None
     findings: list[Finding]
+    warnings: list[str]  # about the host
 
     @property
     def missing(self) -> list[Layer]:
@@ -54,7 +56,9 @@ def diagnose(source: ConfigSource, run_trial: RunTrial) -> Diagnosis:
     trial = _trial_without_root(settings, run_trial) if os.geteuid() == 0 else run_trial(settings)
     service = running_service(runtime.directory(source.environ))
     findings = _sign_in_findings(source, settings, service)  # after the trial, whose process must not have the tokens
-    return Diagnosis(_combine(trial, service), settings.hardening.require, service.pid if service else None, findings)
+    protections = _combine(trial, service)
+    warnings = [copy.warning(firewall.table_in_use(protections)) for copy in SavedRuleset().copies()]
+    return Diagnosis(protections, settings.hardening.require, service.pid if service else None, findings, warnings)
 
 
 def _sign_in_findings(source: ConfigSource, settings: Settings, service: ServiceRecord | None) -> list[Finding]:

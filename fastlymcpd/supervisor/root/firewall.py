@@ -1,14 +1,14 @@
 """The nftables table that keeps the service user away from the clouds' metadata services."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from ipaddress import IPv4Network, IPv6Network, collapse_addresses, ip_address, ip_network
 
 from fastlymcpd.config.hardening import Layer, Protection
 from fastlymcpd.config.supervisor import SupervisorSettings
 from fastlymcpd.linux.nftables import Nftables, NftablesError, NftablesMissing
-
-TABLE = "inet fastlymcpd"
+from fastlymcpd.supervisor.root.saved_ruleset import TABLE, TABLE_NAMES, SavedCopy, unsaved_name
 
 METADATA_NETWORKS = (
     "169.254.0.0/16",  # Link-local: every cloud's 169.254.169.254, ECS, EKS, Scaleway
@@ -30,6 +30,7 @@ METADATA_NETWORKS = (
 _RULESET = """
 table {table} {{
     flags owner
+    comment "Leave this table out of a saved ruleset, or the file will not load. See fastlymcpd(8)."
     set blocked4 {{ type ipv4_addr; flags interval; elements = {{ {blocked4} }}; }}
     set blocked6 {{ type ipv6_addr; flags interval; elements = {{ {blocked6} }}; }}
     chain refuse {{
@@ -61,13 +62,15 @@ _UPGRADE = (
 )
 
 
-def ruleset(settings: SupervisorSettings, uid: int, database: Sequence[tuple[str, int]] = ()) -> str:
+def ruleset(
+    settings: SupervisorSettings, uid: int, database: Sequence[tuple[str, int]] = (), table: str = TABLE
+) -> str:
     networks = [ip_network(text) for text in (*METADATA_NETWORKS, *settings.blocked_addresses)]
     # An interval set refuses elements that overlap.
     blocked4 = collapse_addresses(network for network in networks if isinstance(network, IPv4Network))
     blocked6 = collapse_addresses(network for network in networks if isinstance(network, IPv6Network))
     return _RULESET.format(
-        table=TABLE,
+        table=table,
         uid=uid,
         blocked4=", ".join(map(str, blocked4)),
         blocked6=", ".join(map(str, blocked6)),
@@ -92,19 +95,22 @@ def _database_rules(host: str, port: int) -> Iterator[str]:
             yield f"{only}{family} daddr != {{ {metadata} }} tcp dport {port} accept"
 
 
-def load(settings: SupervisorSettings, uid: int, database: Sequence[tuple[str, int]] = ()) -> Protection:
+def load(
+    settings: SupervisorSettings, uid: int, database: Sequence[tuple[str, int]] = (), saved: Sequence[SavedCopy] = ()
+) -> Protection:
     """Needs CAP_NET_ADMIN. The table's socket is never closed: the kernel removes the table when this process ends.
 
     There is no falling back to a table without an owner: a firewall's reload would erase it, and nothing would after
     the service stops.
     """
+    table = unsaved_name(saved)
     try:
         nftables = Nftables()
-        nftables.run(ruleset(settings, uid, database))
-        return _check_listing(nftables.run(f"list table {TABLE}"), uid)
+        nftables.run(ruleset(settings, uid, database, table))
+        return _check_listing(table, nftables.run(f"list table {table}"), uid)
     except NftablesError as error:
         fix = _INSTALL if isinstance(error, NftablesMissing) else _UPGRADE
-        return Protection(Layer.NFTABLES, False, f"table {TABLE} can't be loaded: {error}", fix)
+        return Protection(Layer.NFTABLES, False, f"table {table} can't be loaded: {error}", fix)
 
 
 def check_host_support() -> Protection | None:
@@ -120,15 +126,22 @@ def read_back(uid: int) -> Protection | None:
     """The table as the kernel has it now, or None if this process may not look."""
     try:
         with closing(Nftables()) as nftables:
-            loaded = f"table {TABLE}" in nftables.run("list tables").splitlines()
-            return _check_listing(nftables.run(f"list table {TABLE}") if loaded else "", uid)
+            tables = re.findall(rf"^table ({TABLE_NAMES})$", nftables.run("list tables"), re.MULTILINE)
+            found = (_check_listing(table, nftables.run(f"list table {table}"), uid) for table in tables)
+            return next((each for each in found if each.on), _check_listing(TABLE, "", uid))
     except NftablesError:
         return None
 
 
-def _check_listing(listing: str, uid: int) -> Protection:
+def table_in_use(protections: Iterable[Protection]) -> str | None:
+    """Read from the layer's reason, since that is all that a service's record has, in any release."""
+    reasons = " ".join(each.reason for each in protections if each.layer is Layer.NFTABLES and each.on)
+    return found[0] if (found := re.search(TABLE_NAMES, reasons)) else None
+
+
+def _check_listing(table: str, listing: str, uid: int) -> Protection:
     if "flags owner" not in listing or f"meta skuid {uid} " not in listing:
-        reason = f"the ruleset has no owned table {TABLE} with rules for uid {uid}"
+        reason = f"the ruleset has no owned table {table} with rules for uid {uid}"
         return Protection(Layer.NFTABLES, False, reason, "Restart the service.")
     whose = f"uid {uid} and forwarded traffic" if "hook forward" in listing else f"uid {uid}"
-    return Protection(Layer.NFTABLES, True, f"table {TABLE} rejects the blocked addresses for {whose}")
+    return Protection(Layer.NFTABLES, True, f"table {table} rejects the blocked addresses for {whose}")

@@ -13,6 +13,7 @@ from fastlymcpd.linux.cgroup import Cgroup
 from fastlymcpd.linux.sockets import bind_http, bind_metrics
 from fastlymcpd.supervisor.root import cgroups, firewall, privileges, runtime
 from fastlymcpd.supervisor.root.rotation import TOKEN_SOURCES, TokenSources
+from fastlymcpd.supervisor.root.saved_ruleset import SavedRuleset
 from fastlymcpd.supervisor.root.source import ConfigSource
 
 log = logging.getLogger(__name__)
@@ -46,7 +47,10 @@ def prepare(source: ConfigSource) -> PreparedHost:
     yama_protection = yama.check()
     privileges.withhold_ptrace()
     tree, cgroup_protection = cgroups.build(user)
-    nftables_protection = firewall.load(settings.supervisor, user.uid, settings.changes.tcp_servers)
+    saved = SavedRuleset().copies()
+    nftables_protection = firewall.load(settings.supervisor, user.uid, settings.changes.tcp_servers, saved)
+    for copy in saved:
+        log.warning("%s", copy.warning(table_in_use=None))
     http_sockets = systemd.inherited_sockets(source.environ) or _bind(settings, user)
     metrics_socket = bind_metrics(settings.metrics)
 
