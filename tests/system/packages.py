@@ -3,10 +3,18 @@
 import re
 import subprocess
 
+from tests.system.service import CHECKOUT
+
 
 def rpm_beside(deb):
     (rpm,) = deb.parent.glob(f"fastlymcpd-{deb.name.split('_')[1]}.*.rpm")
     return rpm
+
+
+def previous_deb():
+    built = sorted(CHECKOUT.glob(".cache/previous/*/dist/*.deb"), key=lambda path: path.stat().st_mtime)
+    assert built, "the last release has not been built: run `make previous-package`"
+    return built[-1]
 
 
 def next_version(deb, directory):

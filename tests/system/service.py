@@ -76,12 +76,7 @@ class Service:
         self.token, self.service_id = customer["customers"][0]["token"], customer["customers"][0]["services"][0]
 
     def config_text(self, **sections):
-        layers = (self.stock_config, BASE_CONFIG, sections)
-        lines = []
-        for name in dict.fromkeys(name for layer in layers for name in layer):
-            values = {key: value for layer in layers for key, value in layer.get(name, {}).items()}
-            lines += [f"[{name}]", *(f"{key} = {json.dumps(value)}" for key, value in values.items())]
-        return "\n".join(lines) + "\n"
+        return toml_text(self.stock_config, BASE_CONFIG, sections)
 
     def remember_stock_config(self):
         self.guest.run("cp", "--no-clobber", CONFIG, "/opt/stock.toml", check=False)
@@ -188,6 +183,15 @@ class Service:
         finally:
             guest.run("systemctl", "stop", "load")
         outcome.update(json.loads(guest.read(report)))
+
+
+def toml_text(*layers):
+    """Each layer has tables, whose values replace those of the layers before it."""
+    lines = []
+    for name in dict.fromkeys(name for layer in layers for name in layer):
+        values = {key: value for layer in layers for key, value in layer.get(name, {}).items()}
+        lines += [f"[{name}]", *(f"{key} = {json.dumps(value)}" for key, value in values.items())]
+    return "\n".join(lines) + "\n"
 
 
 def newest_deb():

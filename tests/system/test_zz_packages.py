@@ -5,17 +5,20 @@ import re
 import tomllib
 
 from fastlymcpd import __version__
-from tests.system.guest import PATIENCE_SECONDS
-from tests.system.packages import next_version, rpm_beside
+from tests.system.guest import PATIENCE_SECONDS, wait_for
+from tests.system.packages import next_version, previous_deb, rpm_beside
 from tests.system.service import (
+    BASE_CONFIG,
     CGROUP,
     CHECKOUT,
     CONFIG,
+    DEB,
     DROP_INS,
     LIST_SERVICES,
     PYTHON,
     STAND_IN_URL,
     UNIT,
+    toml_text,
     tool_json,
 )
 
@@ -110,6 +113,49 @@ def test_it_serves_again_after_a_reboot(installed, guest):
     assert (service.show("SubState"), service.show("NRestarts")) == ("running", "0"), service.log()
     service.start_stand_in()
     assert service.execute(LIST_SERVICES)["result"] > 0
+
+
+def test_an_upgrade_from_the_last_release_under_load_keeps_its_config_trail_and_wrappers(installed, guest):
+    service, no_start = installed, "/usr/sbin/policy-rc.d"
+    guest.run("apt-get", "purge", "-y", "fastlymcpd", **SLOW)
+    guest.run("rm", "-rf", "/var/lib/fastlymcpd", "/etc/fastlymcpd")
+    guest.write("/opt/previous.deb", previous_deb().read_bytes())
+    guest.run("install", "/dev/stdin", no_start, stdin=b"#!/bin/sh\nexit 101\n")  # which saves a start
+    guest.run("apt-get", "install", "-y", "/opt/previous.deb", **SLOW)
+    guest.run("rm", no_start)
+    known = {name: table for name, table in BASE_CONFIG.items() if name != "changes"}
+    guest.write(CONFIG, config := toml_text(known, {"policy": {"deny": ["PurgeApi.purgeAll"]}}))
+    guest.run("systemctl", "enable", "--now", SOCKET_UNIT)
+    since = service.since_now()
+    service.systemctl("start")
+
+    target = f"const service_id = '{service.service_id}', token = 'ghp_' + 'aB3'.repeat(12);"
+    made = service.execute(f"""{target}
+        const {{number: version_id}} = await versionApi.cloneServiceVersion({{service_id, version_id: 1}});
+        const {{password}} = await loggingFtpApi.createLogFtp({{service_id, version_id, name: "old", password: "sesame",
+            address: "ftp.example.com", user: "logs"}});
+        return {{token, password}}""")["result"]
+    assert [value[:11] for value in made.values()] == ["{ENCRYPTED:"] * 2
+    writes = ("fastlymcpd", "audit", "--writes", "--json", "--since", "1h", "--service", service.service_id)
+    wait_for(lambda: service.journal(since, "FASTLYMCPD_EVENT=execution"), "the execution's record")
+    trail = json.loads(guest.output(*writes))
+    assert "LoggingFtpApi.createLogFtp" in [call["operation"] for call in trail]
+
+    with service.load() as outcome:
+        guest.run("apt-get", "install", "-y", "-o", "Dpkg::Options::=--force-confold", DEB, **SLOW)
+    assert outcome["failures"] == []
+    starts = service.journal(since, "FASTLYMCPD_EVENT=startup")
+    assert [start["FASTLYMCPD_VERSION"] for start in starts] == ["0.1.0", __version__]
+    assert guest.read(CONFIG) == config
+    after = json.loads(guest.output(*writes))
+    assert all(old.items() <= new.items() for old, new in zip(trail, after, strict=True))
+    used = service.execute(f"""{target}
+        return [token === "{made["token"]}", await fastly.secretEquals("{made["password"]}", "sesame"),
+            await purgeApi.purgeAll({{service_id}}).catch((error) => error.message),
+            await purgeApi.purgeTag({{service_id, surrogate_key: "k"}})]""")
+    assert used["result"][:2] == [True, True]
+    assert "policy" in used["result"][2]
+    assert [change["change"] for change in service.use("changes")["changes"]] == [used["change"]]
 
 
 def test_remove_keeps_the_config_and_purge_leaves_no_file_of_the_package(installed, guest):
