@@ -59,7 +59,7 @@ async def test_a_plan_sends_nothing_and_its_apply_sends_it_once(tools, fastly, s
 
 
 async def test_hints_and_errors_fit_what_happened(tools, shop, item):
-    silent, returning = await plan(tools, set_item(item, "a")), await plan(tools, set_item(item, "b") + "return 1")
+    silent, returning = await plan(tools, set_item(item, "a") + "return"), await plan(tools, set_item(item, "b"))
     assert ("returned nothing" in silent["hint"], "made up" in silent["hint"]) == (False, False)
     assert "made up" in returning["hint"]
     await apply(tools, silent)

@@ -4,9 +4,9 @@
 // A string does not remember which literal it came from, so the match is by content.
 
 const { isUtf8 } = require("node:buffer");
-const { findLiterals } = require("./literals.js");
+const { findLiterals } = require("./tokenizer.js");
 
-/** @typedef {import("./literals.js").Literal} Literal */
+/** @typedef {import("./tokenizer.js").Literal} Literal */
 /** @typedef {{line: number, escape: string}} LostBackslash */
 /**
  * Text whose presence in an option shows that an escape was lost.

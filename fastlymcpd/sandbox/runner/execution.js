@@ -20,6 +20,8 @@ class SnippetDriver {
   rejections = new Map();
   /** Facts about the run that hints.js uses. */
   seen = { calls: 0, unansweredAtEnd: 0, data: false };
+  /** @type {import("./program.js").Insertion | undefined} */
+  insertion;
   /** @type {InstanceType<typeof import("./backslashes.js").LostBackslashes> | undefined} */
   #lostBackslashes;
 
@@ -55,7 +57,7 @@ class SnippetDriver {
    * @param {() => void} done
    */
   warmUp(done) {
-    this.#run("return [{ warm: 1 }]");
+    this.#run("const warm = 1; return [{ warm }]");
     setImmediate(() => {
       this.#resultFrame();
       this.ended = false;
@@ -110,15 +112,22 @@ class SnippetDriver {
   /** @param {string} code */
   #run(code) {
     this.source = code.includes("```") ? require("./fence.js").unfence(code) : code;
-    let compiled;
-    try {
-      compiled = this.realm.compile(this.source);
-    } catch (error) {
-      // Safe to read, since none of the snippet has run.
-      writeFrame(require("./failure.js").syntaxFrame(this.source, /** @type {Error} */ (error)));
+    const program = this.#compileBody() ?? require("./program.js").compileProgram(this.realm, this.source);
+    if (!("compiled" in program)) {
+      writeFrame(require("./failure.js").syntaxFrame(this.source, program));
       process.exit(0);
     }
-    this.realm.inside.run(compiled);
+    this.insertion = program.insertion;
+    this.realm.inside.run(program.compiled);
+  }
+
+  /** @returns {import("./program.js").Program | undefined} Nothing, unless the code is JavaScript that needs no change. */
+  #compileBody() {
+    try {
+      return this.realm.alwaysReturns(this.source) ? { compiled: this.realm.compile(this.source) } : undefined;
+    } catch {
+      return undefined;
+    }
   }
 
   #end() {

@@ -3,7 +3,7 @@
 
 const fs = require("node:fs");
 const { failureHints, syntaxHints } = require("./hints.js");
-const { excerpt, readable } = require("./text.js");
+const { LINE_BREAK, excerpt, originalColumn, readable } = require("./text.js");
 
 /** @typedef {InstanceType<typeof import("./execution.js").SnippetDriver>} SnippetDriver */
 
@@ -13,7 +13,6 @@ const SHORT_CHARACTERS = 200;
 const STACK_FRAMES = 10;
 const RATE_LIMIT_FIELDS = 8;
 const STDERR = 2;
-const LINE_BREAK = /\r\n|[\n\r\u2028\u2029]/;
 const FRAME = /^ {4}at .*\buser-code:(\d+):(\d+)\)?$/;
 const ALLOCATION_FAILED = /^Array buffer allocation failed|: Out of memory$/;
 
@@ -58,7 +57,11 @@ function wholeNumbers(rateLimit) {
 function failureFrame(execution, cause, description) {
   /** @type {Thrown} */
   const thrown = JSON.parse(description);
-  const { stack, line } = locate(execution.source, thrown.stack ?? "");
+  const asSent = (thrown.stack ?? "").replace(
+    /\buser-code:(\d+):(\d+)(?=\)?$)/gm,
+    (_, number, column) => `user-code:${number}:${originalColumn(execution.insertion, Number(number), Number(column))}`,
+  );
+  const { stack, line } = locate(execution.source, asSent);
   const failedLine = line ? execution.source.split(LINE_BREAK)[line.number - 1] : "";
   const finalCause = thrown.name === "RangeError" && ALLOCATION_FAILED.test(thrown.message) ? "allocation" : cause;
   const hints = failureHints(execution, finalCause, thrown, failedLine);
@@ -77,16 +80,12 @@ function failureFrame(execution, cause, description) {
 }
 
 /**
- * Node tells where a syntax error is only by heading its stack with `file:line`, the line, and carets under the place.
  * @param {string} source
- * @param {Error} error
+ * @param {import("./program.js").Mistake} mistake
  */
-function syntaxFrame(source, error) {
-  const [place, , carets = ""] = String(error.stack).split("\n");
+function syntaxFrame(source, mistake) {
   const lines = source.trimEnd().split(LINE_BREAK);
-  let number = Number(/^user-code:(\d+)$/.exec(place)?.[1] ?? 1);
-  let column = Math.max(1, carets.indexOf("^") + 1);
-  let message = error.message;
+  let { line: number, column, message } = mistake;
   if (number > lines.length) {
     // V8 has run on into the text that closes the async function, and would name a token that the snippet lacks.
     message = "Unexpected end of input: a bracket, brace, backtick or comment is not balanced";
@@ -95,7 +94,7 @@ function syntaxFrame(source, error) {
   } else if (message.includes("escaped characters") && lines[number - 1].includes("import")) {
     message = "import is not available";
   }
-  const stack = `${error.name}: ${message}\n    at user-code:${number}:${column}`;
+  const stack = `${mistake.name}: ${message}\n    at user-code:${number}:${column}`;
   const hints = syntaxHints(message, lines[number - 1], source);
   return {
     kind: "error",

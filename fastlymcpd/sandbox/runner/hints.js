@@ -4,14 +4,12 @@
 /** @typedef {InstanceType<typeof import("./execution.js").SnippetDriver>} SnippetDriver */
 
 const NO_MODULES =
-  "There are no modules: require, import and export do not work. The API classes are globals already, as in " +
+  "There are no modules: require and import do not work. The API classes are globals already, as in " +
   "`return await serviceApi.listServices()`.";
 const NO_CLIENT =
   "No client or token needs setting up: calls are authenticated for you. Call the API directly, as in " +
   "`return await serviceApi.listServices()`.";
-const BODY_ONLY =
-  "The code is already the body of an async function. Write the statements without a function around them, or call " +
-  "it: `return await main()`.";
+const CALL_IT = "End the code with the call that you mean, as in `return await main()`.";
 const NO_DATA =
   "An API method returns the response body itself, and none of these had a `data` field. Leave out `.data`.";
 const IN_DATA = "A reply was an object with a `data` field. If you meant its list, use `.data`, or fastly.paginate.";
@@ -43,13 +41,13 @@ const RESULT_NOTES = {
     "The result holds a promise where its value should be. Put `await` before the call; for a list, use " +
     "`await Promise.all(items.map(async (item) => ...))`.",
   iterator: `The result holds an iterator, not its items. Spread it, as in \`[...map.keys()]\`. ${PAGINATE}`,
-  function: `The snippet returned a function without calling it. ${BODY_ONLY}`,
+  function: `The snippet returned a function without calling it. ${CALL_IT}`,
 };
 
 const READS_DATA = /\.data\b|\{\s*data\s*[,:}]/;
-const ONLY_A_FUNCTION =
-  /^(?:\s|\/\/.*\n)*(?:(?:const|let|var) \w+ = )?\(?(?:async\b\s*)?(?:function\b|\([^()]*\)\s*=>)/;
-const ENDS_IN_OWN_CALL = /(?:\}\s*\)|[;}\n]\s*(?:await )?\w+)\(\)\s*(?:\.(?:then|catch)\(.*)?;?$/;
+const DEFINES_FUNCTION =
+  /^(?:export )?(?:(?:async )?function\b|(?:const|let|var) \w+ = (?:async\b|function\b|\(.*=>))/m;
+const TYPE_ARGUMENTS = /\w<[\w\s,[\]]+>\(/;
 const MAX_NAME_CHARACTERS = 80;
 const MAX_TAIL_CHARACTERS = 500;
 
@@ -135,17 +133,14 @@ function timerHint({ timers }) {
 function noReturnHint(execution) {
   const { seen, source } = execution;
   const tail = source.trimEnd().slice(-MAX_TAIL_CHARACTERS);
-  if (seen.calls === 0 && ONLY_A_FUNCTION.test(source) && !/\)\s*$/.test(source.trimEnd().replace(/;$/, ""))) {
-    return `The snippet only defines a function. ${BODY_ONLY}`;
+  if (seen.calls === 0 && DEFINES_FUNCTION.test(source) && !/\)\s*;?$/.test(tail)) {
+    return `The snippet defines functions, but made no API call and returned nothing. ${CALL_IT}`;
   }
   if (/\breturn\b/.test(source) && readsAbsentData(execution, source)) return `The result is undefined. ${NO_DATA}`;
-  if (/\bfunction\b|=>/.test(source) && !/^return\b/m.test(source) && ENDS_IN_OWN_CALL.test(tail)) {
-    return "The snippet returned nothing. Put `return await` before the call of its function: `return await main()`.";
-  }
   if (/(?:^|;\s*)return\b[^{}]*$/.test(tail.slice(tail.lastIndexOf("\n") + 1))) {
     return `The value after \`return\` is undefined. ${seen.data && !READS_DATA.test(source) ? IN_DATA : SHAPE}`;
   }
-  return "The snippet returned nothing. End it with a top-level `return`, as in `return await serviceApi.listServices()`.";
+  return "The snippet ran, and returned nothing. To see a value, `return` it, as in `return await serviceApi.listServices()`.";
 }
 
 /** @param {(string | undefined)[]} hints */
@@ -172,7 +167,9 @@ function failureHints(execution, cause, { name, message }, line) {
   if (name === "ReferenceError" && missing) {
     hints.push(Object.hasOwn(ABSENT, missing) ? ABSENT[missing] : classHint(missing, execution.classes));
   }
-  if (name === "TypeError") hints.push(typeErrorHint(execution, message, line));
+  if ((name === "ReferenceError" || name === "TypeError") && TYPE_ARGUMENTS.test(line)) {
+    hints.push("Code that is valid JavaScript runs as such, so `f<T>(x)` is two comparisons. Leave out the `<T>`.");
+  } else if (name === "TypeError") hints.push(typeErrorHint(execution, message, line));
   if (name === "InvalidCharacterError" && /\bbtoa\b/.test(line)) {
     hints.push("btoa takes bytes. For any text: `btoa(String.fromCharCode(...new TextEncoder().encode(text)))`.");
   }
@@ -198,12 +195,16 @@ function syntaxHints(message, line, source) {
   if (/^(?:Octal escape|\\8 and \\9|Invalid (?:hexadecimal|Unicode) escape)/.test(message)) {
     return ["To keep backslashes as they are, as VCL needs, write the text as String.raw`...`."];
   }
-  if (message.startsWith("Function statements require")) return [BODY_ONLY];
+  if (message.startsWith("Function statements require")) return [`Give the function a name. ${CALL_IT}`];
+  if (message.includes("strip")) {
+    return ["Types are only blanked out, so TypeScript that makes code can't run. For an enum, use a plain object."];
+  }
   if (message.startsWith("await is only valid") || /[^c\s]\s*\(\(?[\w, ]*\)? => .*\bawait\b/.test(line)) {
     return ["A function that uses `await` must be `async`, as in `await Promise.all(items.map(async (item) => ...))`."];
   }
-  if (/\b(?:const|let) \w+: |\w: (?:string|number|any)\b|\bas (?:any|string|const)\b|^\s*interface /.test(line)) {
-    return ["The code must be JavaScript, not TypeScript. Leave out the types."];
+  const { canStripTypes, looksTyped } = require("./typescript.js");
+  if (!canStripTypes && looksTyped(line)) {
+    return ["On this server's Node, the code must be JavaScript, not TypeScript. Leave out the types."];
   }
   return [];
 }

@@ -15,6 +15,9 @@ const fs = require("node:fs");
 const vm = require("node:vm");
 
 const FILENAME = "user-code";
+/** The name under which compiled code has the context's `Finish` function. */
+const ENDING = "$snippetEnding";
+const RETURN = /^return[\s;({[]/;
 
 /** @param {unknown} value */
 const isPrimitive = (value) => value === null || (typeof value !== "object" && typeof value !== "function");
@@ -69,13 +72,46 @@ class Realm {
   compile(source) {
     const options = { parsingContext: this.context, filename: FILENAME, lineOffset: -1 };
     const compile = (/** @type {string} */ body) =>
-      vm.compileFunction(`return (async function () {\n${body}\n});`, [], options);
+      vm.compileFunction(`return (async function () {\n${body}\n});`, [ENDING], options);
     const compiled = compile(source);
     // Node rejects import() with an error of its own realm, so it must never run. An escape leaves the word valid in a
     // string, a comment or a name, and invalid as the keyword: V8's own parser tells which this is.
     if (source.includes("import")) compile(source.replaceAll("import", "impor\\u0074"));
     return compiled;
   }
+
+  /**
+   * Whether valid code surely has a top-level `return`. Most snippets do, and are spared the tokenizer. Counting braces
+   * from the end finds the keyword, and V8 confirms that a top-level statement starts there.
+   * @param {string} source
+   */
+  alwaysReturns(source) {
+    let depth = 0;
+    for (let index = source.length - 1; index >= 0; index--) {
+      const character = source[index];
+      if (character === "}") depth += 1;
+      else if (character === "{") depth -= 1;
+      else if (depth === 0 && character === "r" && RETURN.test(source.slice(index, index + 7))) {
+        return index === 0 || this.#startsStatement(source, index);
+      }
+    }
+    return false;
+  }
+
+  /**
+   * Whether a top-level statement can start at that place. The probe would not compile in a bracket, a string or a
+   * comment, nor after `if (...)`.
+   * @param {string} source
+   * @param {number} index
+   */
+  #startsStatement(source, index) {
+    try {
+      vm.compileFunction(`(async function () {\n${source.slice(0, index)}class $probe {\n}\n});`);
+      return true;
+    } catch {
+      return false;
+    }
+  }
 }
 
-module.exports = { Realm };
+module.exports = { ENDING, Realm };

@@ -87,4 +87,27 @@ function excerpt(text, characters) {
   return readable(text, characters);
 }
 
-module.exports = { clip, excerpt, readable, shorten };
+const LINE_BREAK = /\r\n|[\n\r\u2028\u2029]/;
+
+/**
+ * @param {string} before All of the code that comes before the inserted text.
+ * @param {string} inserted
+ * @returns {import("./program.js").Insertion}
+ */
+function insertionAfter(before, inserted) {
+  const lines = before.split(LINE_BREAK);
+  return { line: lines.length, column: lines[lines.length - 1].length, length: inserted.length };
+}
+
+/**
+ * A column of the compiled text, as it is in the code that was sent.
+ * @param {import("./program.js").Insertion | undefined} insertion
+ * @param {number} line
+ * @param {number} column
+ */
+function originalColumn(insertion, line, column) {
+  if (insertion?.line !== line || column <= insertion.column) return column;
+  return Math.max(insertion.column + 1, column - insertion.length);
+}
+
+module.exports = { LINE_BREAK, insertionAfter, originalColumn, clip, excerpt, readable, shorten };

@@ -10,6 +10,15 @@ interface Limits {
   callOverheadBytes: number;
 }
 
+/**
+ * What to do with the value that ends a snippet which has no `return`: give it, call it, or call it only if it takes no
+ * argument and the snippet has made no API call.
+ */
+type Use = "value" | "call" | "guess";
+
+/** Compiled code calls this with that value. */
+type Finish = (use: Use, value: any) => void;
+
 /** All that the context can ask of the runner. */
 interface Services {
   /** Sends a call, or says what is wrong with its options. */

@@ -4,9 +4,7 @@ from tests.support.answers import by_name
 from tests.support.sandbox import run
 
 MISTAKES = {
-    "await serviceApi.list()": "returned nothing",
-    "(async () => { return await serviceApi.list(); })();": "Put `return await` before",
-    "async function main() {\n  return 1;\n}\nmain().catch(console.error);": "Put `return await` before",
+    "const all = await serviceApi.list()": "returned nothing",
     "const all = await serviceApi.list();\nreturn all.total;": "after `return` is undefined",
     "const { services } = await serviceApi.list(); return services.length": "`responseFields`",
     "return (await serviceApi.envelope()).find((s) => s.id)": "use `.data`",
@@ -17,13 +15,12 @@ MISTAKES = {
     "return await search('purge')": "as tools",
     "return btoa('\u20ac')": "TextEncoder",
     "delete Object.groupBy; return Object.groupBy([], String)": "`for` loop",
-    "async () => { return await serviceApi.list(); }": "only defines a function",
-    "// List them.\nasync function main() { return 1; }": "only defines a function",
-    "async function () { return 1; }": "already the body of an async function",
+    "function first() {}\nfunction second() {}": "`return await main()`",
+    "async function () { return 1; }\nreturn 2": "Give the function a name",
     "return async () => 1": "without calling it",
     "const Fastly = require('fastly')": "no modules",
     "import Fastly from 'fastly'": "no modules",
-    "export default 1": "no modules",
+    "export * from 'fastly'": "no modules",
     "await fetch('/service')": "fastly.request(",
     "return process.env.FASTLY_API_TOKEN": "authenticated for you",
     "Fastly.ApiClient.instance.authenticate('t')": "authenticated for you",
@@ -44,7 +41,6 @@ MISTAKES = {
     "return [1].map((n) => await serviceApi.list())": "must be `async`",
     "return (await serviceApi.list()).json()": "Leave out `.json()`",
     "Here it is:\n```js\nreturn 1\n```": "only the code",
-    "const id: string = 'a'": "not TypeScript",
 }
 
 

@@ -179,4 +179,4 @@ function setInputs(json) {
   put(globalThis, "inputs", parse(json), false);
 }
 
-module.exports = { define, setInputs, resolve, reject, close: () => void (closed = true) };
+module.exports = { define, setInputs, hasCalled: () => lastId > 0, resolve, reject, close: () => void (closed = true) };

@@ -44,17 +44,24 @@ class Headers {
     return this.#values.get(headerName(name))?.join(", ") ?? null;
   }
 
+  getSetCookie() {
+    return [...(this.#values.get("set-cookie") ?? [])];
+  }
+
   has(/** @type {unknown} */ name) {
     return this.#values.has(headerName(name));
   }
 
   /** @returns {Generator<[string, string]>} */
   *entries() {
-    for (const name of [...this.#values.keys()].sort()) yield [name, this.get(name) ?? ""];
+    for (const name of [...this.#values.keys()].sort()) {
+      // Cookies can hold commas, so they are never joined.
+      for (const value of name === "set-cookie" ? this.getSetCookie() : [this.get(name) ?? ""]) yield [name, value];
+    }
   }
 
   [SHOWN_AS]() {
-    return Object.fromEntries(this.entries());
+    return Object.fromEntries([...this.entries()].map(([name]) => [name, this.get(name)]));
   }
 }
 

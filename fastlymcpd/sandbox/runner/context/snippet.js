@@ -2,7 +2,7 @@
 // The snippet's globals, its run and its outcome: the context's side of `Inside` in types.d.ts.
 
 const api = require("./api.js");
-const { Error, TypeError, put, withHint } = require("./intrinsics.js");
+const { Error, TypeError, kindOf, put, withHint } = require("./intrinsics.js");
 const { end, outcome } = require("./outcome.js");
 const { serialize } = require("./serialize.js");
 
@@ -45,11 +45,29 @@ global.fetch = async function fetch() {
 
 let notes = "";
 
+/**
+ * The result of a snippet that has no `return`.
+ * @param {Use} use
+ * @param {any} value
+ */
+async function resultOf(use, value) {
+  if (use === "guess" && (value.length > 0 || api.hasCalled())) return undefined;
+  if (use !== "value") return value();
+  const kind = (/** @type {unknown} */ item) => (typeof item === "object" && item !== null ? kindOf(item) : "");
+  // As from `items.map(async ...)`.
+  return kind(value) === "Array" && kind(value[0]) === "Promise" ? Promise.all(value) : value;
+}
+
 /** @param {Function} compiled */
 async function run(compiled) {
   outcome.state = "running";
+  /** @type {{use: Use, value: unknown} | undefined} */
+  let ending;
+  /** @type {Finish} */
+  const finish = (use, value) => void (ending = { use, value });
   try {
-    end("returned", await compiled()());
+    const returned = await compiled(finish)();
+    end("returned", ending ? await resultOf(ending.use, ending.value) : returned);
   } catch (error) {
     end("threw", error);
   }

@@ -47,11 +47,16 @@ function start(kind, callback, delay, args) {
   return id;
 }
 
-/** @param {unknown} id */
-function clear(id) {
-  if (typeof id !== "number" || timers[id]?.internal) return;
+/** @param {number} id */
+function stop(id) {
   host("clearTimer", id);
   delete timers[id];
+}
+
+/** @param {unknown} given An id is text once it has been an object's key. */
+function clear(given) {
+  const id = typeof given === "string" ? +given : given;
+  if (typeof id === "number" && !timers[id]?.internal) stop(id);
 }
 
 /** @param {number} id */
@@ -69,6 +74,7 @@ module.exports = {
   fire,
   invoke,
   start,
+  stop,
   /** @type {Starter} */
   setTimeout: (callback, delay, ...args) => start("once", callback, delay, args),
   /** @type {Starter} */

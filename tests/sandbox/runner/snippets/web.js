@@ -110,6 +110,7 @@ const CASES = {
     await new Promise((resolve) => {
       setTimeout((word) => order.push(word), 1, "first");
       clearTimeout(setTimeout(() => order.push("cleared"), 1));
+      clearTimeout(String(+setTimeout(() => order.push("cleared by its id as text"), 1)));
       setTimeout(() => resolve(order.push("second")), 1);
       queueMicrotask(() => order.push("microtask"));
     });
@@ -147,6 +148,14 @@ const CASES = {
     headers.set("c", "4");
     headers.delete("A");
     return [[...headers], headers.get("X-b"), headers.has("a"), headers.get("a")];
+  },
+  cookies() {
+    const headers = new Headers([
+      ["Set-Cookie", "a=1; Expires=Thu, 01 Jan 2032 00:00:00 GMT"],
+      ["x", "1"],
+    ]);
+    headers.append("set-cookie", "b=2");
+    return [headers.getSetCookie(), headers.get("set-cookie"), [...headers], new Headers().getSetCookie()];
   },
   headerName: () => new Headers({ "a b": 1 }),
   async response() {

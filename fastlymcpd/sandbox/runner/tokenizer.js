@@ -1,5 +1,14 @@
 "use strict";
-// Lists the string and template literals in a snippet. This is a tokenizer, with no grammar, so it also reads TypeScript.
+// Lists a snippet's tokens, and its string and template literals. It has no grammar, so it also reads TypeScript.
+
+/**
+ * @typedef {object} Token
+ * @property {string} text
+ * @property {number} start
+ * @property {number} end
+ * @property {boolean} startsLine
+ * @property {boolean} endsValue
+ */
 
 /**
  * A string, or the part of a template between two substitutions.
@@ -15,7 +24,7 @@ const SPACE_OR_COMMENT = /\s+|\/\/.*|\/\*[^]*?\*\//y;
 const STRING = /"[^"\\\n]*(?:\\(?:\r\n|[^])[^"\\\n]*)*"|'[^'\\\n]*(?:\\(?:\r\n|[^])[^'\\\n]*)*'/y;
 const TEMPLATE_PART = /[`}][^`\\$]*(?:(?:\\[^]|\$(?!\{))[^`\\$]*)*(?:`|\$\{)/y;
 const REGEX = /\/(?:[^/\\[\n]|\\.|\[(?:[^\]\\\n]|\\.)*\])+\/\w*/y;
-const OTHER = /[\p{ID_Continue}$]+|\+\+|--|[^]/uy;
+const OTHER = /[\p{ID_Continue}$]+|\+\+|--|=>|\.\.\.|[^]/uy;
 const ENDS_VALUE = /^(?:[\p{ID_Continue}$]+|[\])]|\+\+|--)$/u;
 const KEYWORD = /^(?:await|case|delete|do|else|in|instanceof|new|of|return|throw|typeof|void|yield)$/;
 const CONDITION = /^(?:if|for|while|with)$/;
@@ -30,14 +39,32 @@ class Tokenizer {
   braces = [];
   /** @type {boolean[]} For each open parenthesis, whether it holds the condition of a statement. */
   parentheses = [];
-  /** @type {Literal[]} */
-  literals = [];
+  /** @type {Literal | undefined} Set while the latest token is one. */
+  literal;
 
   /** @param {string} source */
   constructor(source) {
     /** @type {string} */
     this.source = source;
-    while (this.position < source.length) if (!this.#take(SPACE_OR_COMMENT)) this.#token();
+  }
+
+  /**
+   * One at a time, since a list for a snippet of several megabytes would not fit in the heap.
+   * @returns {Generator<Token>}
+   */
+  *tokens() {
+    let startsLine = true;
+    while (this.position < this.source.length) {
+      const start = this.position;
+      const space = this.#take(SPACE_OR_COMMENT);
+      if (!space) {
+        this.literal = undefined;
+        this.#token();
+        const end = this.position;
+        yield { text: this.source.slice(start, end), start, end, startsLine, endsValue: this.afterValue };
+      }
+      startsLine = space !== "" && (startsLine || /[\n\r\u2028\u2029]/.test(space));
+    }
   }
 
   /** @param {RegExp} pattern */
@@ -56,10 +83,10 @@ class Tokenizer {
     if ((first === "`" || interrupted) && (text = this.#take(TEMPLATE_PART))) {
       const template = interrupted ?? { kind: this.afterValue ? "tagged" : "template", before: this.recent.join(" ") };
       this.afterValue = text.endsWith("`");
-      this.literals.push({ ...template, raw: text.slice(1, this.afterValue ? -1 : -2), start });
+      this.literal = { ...template, raw: text.slice(1, this.afterValue ? -1 : -2), start };
       if (!this.afterValue) this.braces.push(template);
     } else if ((text = this.#take(STRING))) {
-      this.literals.push({ kind: "string", before: this.recent.join(" "), raw: text.slice(1, -1), start });
+      this.literal = { kind: "string", before: this.recent.join(" "), raw: text.slice(1, -1), start };
       this.afterValue = true;
     } else if (!this.afterValue && this.#take(REGEX)) this.afterValue = true;
     else this.afterValue = this.#endsValue((text = this.#take(OTHER)));
@@ -79,6 +106,15 @@ class Tokenizer {
 }
 
 /** @param {string} source */
-const findLiterals = (source) => new Tokenizer(source).literals;
+function findLiterals(source) {
+  const tokenizer = new Tokenizer(source);
+  const tokens = tokenizer.tokens();
+  const literals = [];
+  while (!tokens.next().done) if (tokenizer.literal) literals.push(tokenizer.literal);
+  return literals;
+}
 
-module.exports = { findLiterals };
+/** @param {string} source */
+const findTokens = (source) => new Tokenizer(source).tokens();
+
+module.exports = { findLiterals, findTokens };
