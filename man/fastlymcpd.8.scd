@@ -98,8 +98,18 @@ _/healthz_ and _/readyz_ answer health checks.
 *inspect* _method_
 	Describe a method's options and response.
 
-*check-config*
+*check-config* [*--dump*]
 	Check the settings, the credential files and the policy. Connects to nothing.
+	It exits 78 for what can't start on this host, such as a missing
+	*sandbox.node* or one port used twice. It warns, and exits 0, of what may run
+	but not as meant: a placeholder or a secret in place of an id, and a file that
+	the packaged unit or the service user can't reach. It judges access by modes
+	alone, not by ACLs or SELinux.
+
+	*--dump* prints every setting as TOML, with the file, variable or option that
+	it came from. It hides *secrets.tweak*, the hashes of keys and any value that
+	looks like a token. It reads the files as they are now, and does not see the
+	unit's Environment=.
 
 *doctor* [*--json*]
 	Show each protection as on or off, with the reason and the fix. *--json*

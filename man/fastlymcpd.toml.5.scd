@@ -34,8 +34,9 @@ root can change, as it does the config file.
 A later value replaces an earlier one, and so does a later list. There is a
 warning if that drops an entry of *policy.deny*, *policy.approve*,
 *hardening.require* or *supervisor.blocked_addresses*. Tables in double
-brackets, such as [[policy.rules]], add up; messages number them from 0, across
-all the files.
+brackets, such as [[policy.rules]], add up in the same order; messages number
+them from 0, across all the files. *fastlymcpd check-config --dump* shows where
+each setting came from.
 
 Hidden files are skipped, and so are names such as _\*.bak_ and _\*.disabled_.
 Any other name that does not end in _.toml_ is skipped with a warning.

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fastlymcpd import __version__
+from fastlymcpd.app.config_ids import mistaken_ids
 from fastlymcpd.app.input_directory import open_input_directory
 from fastlymcpd.app.options import RunOptions
 from fastlymcpd.audit.events import Startup
@@ -77,6 +78,8 @@ async def assemble(
     raise_file_limit()  # a child takes three descriptors, and its caller and its calls more
     catalog = load_catalog()
     policy = Policy(settings.policy, catalog)
+    for key, mistake in mistaken_ids(settings):
+        log.warning("%s: %s", key, mistake)
     input_directory = open_input_directory(settings, credentials, options, os.environ)
     wants_files = options.result_files or (settings.results.directory and not options.multi_user)
     files = ResultFiles.from_settings(settings.results) if wants_files else None

@@ -2,11 +2,13 @@
 
 import logging
 import os
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 
+from fastlymcpd.app import config_check
 from fastlymcpd.broker.client import FastlyClient
 from fastlymcpd.broker.policy import Policy
 from fastlymcpd.catalog.catalog import load_catalog
+from fastlymcpd.cli.config_dump import dump_lines
 from fastlymcpd.cli.flags import overrides
 from fastlymcpd.cli.inline_credentials import take_inline_credentials
 from fastlymcpd.config.base import ConfigError
@@ -18,11 +20,17 @@ from fastlymcpd.supervisor.root.source import UNIT_TOKEN_FILE, ConfigSource
 log = logging.getLogger(__name__)
 
 
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--dump", action="store_true", help="print every setting, and where it came from")
+
+
 def run(args: Namespace) -> int:
     inline = {name: given for name, given in take_inline_credentials(args).items() if given.text}
     source = ConfigSource.for_inspection(args.config, os.environ, overrides(args))
     loaded = source.load()
     settings = loaded.settings
+    if args.dump:
+        print(*dump_lines(loaded), sep="\n")
     # Only a warning: a drop-in may load the token, and this command would not see it.
     if source.root_only and not source.credentials(settings).deployment_tokens and settings.http.require_auth_token:
         log.warning("http.require_auth_token is set and %s is missing, so the service may not start", UNIT_TOKEN_FILE)
@@ -33,5 +41,9 @@ def run(args: Namespace) -> int:
         server_context(tls)
     FastlyClient(settings.api)  # loads the CA file and reads the proxy variables; connects to nothing
     Policy(settings.policy, load_catalog())
-    print(f"{', '.join(map(str, loaded.files)) or 'no config file; the defaults'}: ok")
+    for warning in (warnings := config_check.check(loaded, is_service=source.root_only)):
+        log.warning("%s", warning)
+    if not args.dump:
+        files = ", ".join(map(str, loaded.files)) or "no config file; the defaults"
+        print(f"{files}: ok{', but see the warnings' if warnings or loaded.warnings else ''}")
     return 0
