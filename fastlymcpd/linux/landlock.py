@@ -17,8 +17,18 @@ LANDLOCK_ACCESS_FS_EXECUTE = 1 << 0
 LANDLOCK_ACCESS_FS_READ_FILE = 1 << 2
 LANDLOCK_ACCESS_FS_READ_DIR = 1 << 3
 
-# For each ABI version, how many bits it knows of struct landlock_ruleset_attr: file access, TCP access, scopes.
-_KNOWN_BITS = {6: (16, 2, 2), 5: (16, 2, 0), 4: (15, 2, 0), 3: (15, 0, 0), 2: (14, 0, 0), 1: (13, 0, 0)}
+# For each ABI version, how many bits it knows of struct landlock_ruleset_attr: file access, network access, scopes.
+# The versions that are left out added nothing to deny.
+_KNOWN_BITS = {
+    10: (17, 4, 2),  # UDP
+    9: (17, 2, 2),  # Unix sockets that have a path
+    6: (16, 2, 2),  # signals, and abstract Unix sockets
+    5: (16, 2, 0),  # ioctl on devices
+    4: (15, 2, 0),  # TCP
+    3: (15, 0, 0),  # truncation
+    2: (14, 0, 0),  # links and renames across directories
+    1: (13, 0, 0),
+}
 
 
 def abi_version() -> int:
@@ -42,16 +52,17 @@ def restrict_self(ruleset: int) -> None:
 
 
 def _deny_everything() -> int:
-    version = min(abi_version(), max(_KNOWN_BITS))
+    newest = abi_version()
+    versions = sorted(version for version in _KNOWN_BITS if version <= newest)
     while True:
+        version = versions.pop()
         attr = struct.pack("=3Q", *((1 << bits) - 1 for bits in _KNOWN_BITS[version]))
         try:
             return libc.call("syscall", _SYS_LANDLOCK_CREATE_RULESET, attr, len(attr), 0)
         except OSError as error:
             # Some backported kernels claim a version whose features they refuse.
-            if version == 1 or error.errno not in (errno.EINVAL, errno.E2BIG):
+            if not versions or error.errno not in (errno.EINVAL, errno.E2BIG):
                 raise
-            version -= 1
 
 
 def _allow(ruleset: int, path: str, access: int) -> None:
