@@ -18,14 +18,12 @@ detection:
     ParentImage|contains: /python
     ParentCommandLine|re: '^\S+( -[A-Za-z])* (\S*/)?fastlymcpd($|[ .])'
   parent_is_sandbox:
-    ParentCommandLine|re: '^\S*/node(js)? .*/fastlymcpd/sandbox/(runner|probes)/'
+    ParentCommandLine|re: '^\S*/node(js)?(-?\d+)? .*/fastlymcpd/sandbox/(runner|probes)/'
   expected_python:
     Image|contains: /python
     CommandLine|re: '^\S+( -[ISP])+ -m fastlymcpd\.(cli\.listen \S+ \d+ \d+|sandbox\.spawner|resources\.worker \S+)$'
   expected_node:
-    Image|endswith:
-      - /node
-      - /nodejs
+    Image|re: '/node(js)?(-?\d+)?$' # node-22 on Fedora and RHEL
     CommandLine|re: '^\S+ --disallow-code-generation-from-strings .*/fastlymcpd/sandbox/(runner/main\.js$|probes/\w+\.cjs)'
   expected_journalctl:
     Image|endswith: /journalctl

@@ -108,6 +108,18 @@ def test_only_the_daemon_counts_as_a_parent(parent, child, expected):
     assert fires(CHILD_RULE, process_event(parent.split()[0], parent, child, child)) is expected
 
 
+@pytest.mark.parametrize(
+    ("name", "is_node"), [("nodejs", True), ("node-22", True), ("node22", True), ("node-gyp", False), ("inode", False)]
+)
+def test_node_may_have_a_distributions_name(normal_life, name, is_node):
+    programs, _ = normal_life
+    runner = next(each for each in programs if each.argv[-1].endswith("main.js"))
+    path = f"/opt/distribution/bin/{name}"
+    argv = [path, *runner.argv[1:]]
+    assert fires(CHILD_RULE, event(runner.parent, path, argv)) is not is_node
+    assert fires(CHILD_RULE, process_event(path, " ".join(argv), "/bin/sh", "sh")) is is_node
+
+
 def test_real_probe_and_violation_records_fire(fastly):
     token = fastly.add_token()
     with Server(fastly, config="[sandbox]\nready_children = 0\ntimeout_seconds = 80") as server:
