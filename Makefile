@@ -41,6 +41,7 @@ test: lint
 	$(PYTEST) --dist loadfile -m 'not extended' $(ARGS)
 
 test-extended: setup .venv/.dev node_modules/.installed other-nodes .cache/agents/.installed
+	@.ci/need gvisor
 	$(PYTEST) --dist loadfile -m extended $(ARGS)
 
 test-system: .venv/.dev

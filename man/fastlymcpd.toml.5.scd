@@ -369,7 +369,9 @@ always may.
 *node*
 	The Node to run, 20.12 or newer. Left out, it is the package's own, or outside a
 	package the first usable one on PATH. Bun and Deno are refused. Reload after that
-	program is upgraded.
+	program is upgraded. It must have no file capabilities (*getcap*(8)). A Node that
+	keeps its built-in modules in files, as Fedora's and RHEL's do, may read the
+	directories that its build names.
 
 # [admission]
 

@@ -15,8 +15,12 @@ def status(pid: int | Literal["self"]) -> dict[str, str]:
 
 
 def soft_limits(pid: int) -> dict[str, int | None]:
-    """By the kernel's names, such as "Max data size". None is unlimited."""
-    rows = re.findall(r"^(Max [a-z ]+?) +(\d+|unlimited) ", Path(f"/proc/{pid}/limits").read_text(), re.MULTILINE)
+    """By the kernel's names, such as "Max data size". None is unlimited. Empty where /proc has no such file."""
+    try:
+        text = Path(f"/proc/{pid}/limits").read_text()
+    except FileNotFoundError:
+        return {}
+    rows = re.findall(r"^(Max [a-z ]+?) +(\d+|unlimited) ", text, re.MULTILINE)
     return {name: int(value) if value.isdigit() else None for name, value in rows}
 
 

@@ -13,6 +13,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic.alias_generators import to_camel
 
 from fastlymcpd.config.base import ConfigError
+from fastlymcpd.sandbox.jail import file_capabilities
 from fastlymcpd.sandbox.jail.jail import Paths
 from fastlymcpd.sandbox.snapshot import Snapshot
 
@@ -49,6 +50,7 @@ class Node(BaseModel):
     version: str
     flags: list[str]  # the optional ones that it knows
     mapped_files: list[str]
+    data_directories: list[str]  # on Fedora and RHEL, such as /usr/lib/node_modules_22/undici
     data_bytes: int  # when idle; it includes V8's reserved code range, whose size depends on the build
     has_own_snapshot: bool  # official builds do, and start no faster from ours
 
@@ -73,7 +75,7 @@ class Node(BaseModel):
     def paths(self) -> Paths:
         """The files that a child may read or execute, for Landlock."""
         files = [file for file in self.mapped_files if Path(file).is_file()]
-        extras = [RUNNER.parent, PROBES, _LOADER_CACHE]
+        extras = [RUNNER.parent, PROBES, _LOADER_CACHE, *map(Path, self.data_directories)]
         if any(library.is_relative_to("/usr/lib") for library in self.programs[1:]):
             extras.append(_DEBIAN_BUILT_INS)
         loaders = [file for file in files if _LOADER_NAME.fullmatch(Path(file).name)]
@@ -142,7 +144,8 @@ async def _run(path: str, *arguments: str) -> tuple[bytes, bytes]:
             *argv, env=environment, stdin=asyncio.subprocess.DEVNULL, stdout=pipe, stderr=pipe, start_new_session=True
         )
     except OSError as error:
-        raise ConfigError(f"sandbox.node: can't run {path}: {error.strerror}. {_INSTALL}") from None
+        fix = file_capabilities.advice(path) or _INSTALL
+        raise ConfigError(f"sandbox.node: can't run {path}: {error.strerror}. {fix}") from None
     try:
         return await asyncio.wait_for(process.communicate(), START_SECONDS)
     except TimeoutError:

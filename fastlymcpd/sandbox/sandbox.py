@@ -15,11 +15,11 @@ from fastlymcpd.config.sandbox import SandboxSettings
 from fastlymcpd.linux import proc
 from fastlymcpd.resources.share import Resources, Share
 from fastlymcpd.sandbox import protocol
-from fastlymcpd.sandbox.child import Child, LaunchError
+from fastlymcpd.sandbox.child import Child, Exit, LaunchError
 from fastlymcpd.sandbox.console import ConsoleLog
 from fastlymcpd.sandbox.deadline import Deadline
 from fastlymcpd.sandbox.execution import CallHandler, SnippetRun
-from fastlymcpd.sandbox.jail import layers
+from fastlymcpd.sandbox.jail import file_capabilities, layers
 from fastlymcpd.sandbox.jail.verify import Trial, read_back
 from fastlymcpd.sandbox.launcher import Launcher
 from fastlymcpd.sandbox.node import PROBES, START_SECONDS, Node, find_node, refuse_inspector
@@ -69,12 +69,17 @@ class Sandbox:
         self._command = self.node.runner_command(self.settings.heap_mb)
         plan = layers.plan(self.node, self.settings, self._cgroup)
         self._launcher = Launcher(plan.jail)
+        advice = file_capabilities.advice(self.node.path)
         async with AsyncExitStack() as cleanup:
-            cleanup.push_async_callback(self._launcher.close)
+            cleanup.push_async_callback(lambda: self._launcher.close())  # the trial may replace it
             try:
                 self.protections = await self._trial(plan)
             except LaunchError as error:
-                raise ConfigError(f"the trial execution on {self.node.path} failed: {error}") from None
+                raise ConfigError(
+                    f"the trial execution on {self.node.path} failed: {error}\n{advice}".strip()
+                ) from None
+            if advice:
+                log.warning("a child may outlive a killed daemon, until its CPU limit: %s", advice)
             max_starting = _STARTING_PER_CORE * len(os.sched_getaffinity(0))
             self.pool = Pool(self._start_child, self.settings.ready_children, max_starting)
             cleanup.push_async_callback(self.pool.close)
@@ -130,7 +135,7 @@ class Sandbox:
         try:
             head, _ = await protocol.read_frame(child.stdout, self._setup)
         except EOFError:
-            raise await _launch_error(child) from None
+            raise _launch_error(await child.wait(), child.stderr()) from None
         except ProtocolError:
             head = None
         if not isinstance(head, ReadyFrame):
@@ -138,7 +143,7 @@ class Sandbox:
         return head
 
     async def _trial(self, plan: layers.Plan) -> list[Protection]:
-        denied = await self._probe_kernel()
+        plan, denied = await self._probe_kernel(plan)
         child, ready = await self._boot(protocol.setup_frame(self._setup, trial=True))
         try:
             trial = Trial(child.pid, ready, denied, self._launcher.spawner_is_dumpable)
@@ -153,23 +158,32 @@ class Sandbox:
             raise LaunchError(f"`{_TRIAL_CODE}` gave {ending}")
         return protections
 
-    async def _probe_kernel(self) -> dict[str, bool]:
-        child = await self._launcher.launch(self.node.command(PROBES / "kernel.cjs"))
-        try:
-            if output := await asyncio.wait_for(child.stdout.read(), START_SECONDS):
-                return dict(json.loads(output))
-            raise await _launch_error(child)
-        except TimeoutError:
-            raise LaunchError(f"Node did not answer in {START_SECONDS} s") from None
-        finally:
-            child.close()
+    async def _probe_kernel(self, plan: layers.Plan) -> tuple[layers.Plan, dict[str, bool]]:
+        """Returns the plan less the steps that the host denies, and what the probe was refused under it.
+
+        Only here is a step given up. A later child that is denied one does not run.
+        """
+        too_many_bytes = layers.data_limit(self.node, self.settings, in_cgroup=self._cgroup is not None) + 1
+        while True:
+            child = await self._launcher.launch([*self.node.command(PROBES / "kernel.cjs"), str(too_many_bytes)])
+            try:
+                if output := await asyncio.wait_for(child.stdout.read(), START_SECONDS):
+                    return plan, dict(json.loads(output))
+                how, said = await child.wait(), child.stderr().strip()
+            except TimeoutError:
+                raise LaunchError(f"Node did not answer in {START_SECONDS} s") from None
+            finally:
+                child.close()
+            if not (reduced := plan.without_denied(how.code, said)):
+                raise _launch_error(how, said)
+            await self._launcher.close()
+            plan, self._launcher = reduced, Launcher(reduced.jail)
 
 
-async def _launch_error(child: Child) -> LaunchError:
-    how = await child.wait()
+def _launch_error(how: Exit, stderr: str) -> LaunchError:
     if how.violation:
         return LaunchError("this build of Node makes a system call that the jail forbids; the kernel log names it")
-    return LaunchError(f"Node ended before it was ready ({how}) {child.stderr()[:2000]}".strip())
+    return LaunchError(f"Node ended before it was ready ({how}) {stderr[:2000]}".strip())
 
 
 async def _reject_call(api_class: str, method: str, options: bytes) -> Reply:

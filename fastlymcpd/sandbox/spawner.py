@@ -47,6 +47,7 @@ class _Spawner:
         signal.signal(signal.SIGCHLD, lambda *_: None)
         hangup.ignore()
         signal.pthread_sigmask(signal.SIG_SETMASK, ())  # whatever started the listener may have blocked some
+        signal.signal(signal.SIGSYS, signal.SIG_DFL)  # or ignored this one, which a child's filter may rely on
         self._send("hello", prctl.is_dumpable())
         while True:
             self._remove_cgroups()

@@ -1,11 +1,15 @@
 """The kernel's layers, against a child that has all of Node's powers."""
 
 import asyncio
+import json
 import os
 import socket
+import struct
 import subprocess
 import sys
+import tempfile
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -14,12 +18,19 @@ import pytest_asyncio
 from fastlymcpd.config.sandbox import SandboxSettings
 from fastlymcpd.linux import landlock, prctl, proc
 from fastlymcpd.sandbox.jail import layers
+from fastlymcpd.sandbox.jail.jail import Filter
+from fastlymcpd.sandbox.jail.syscalls import compile_filter
 from fastlymcpd.sandbox.launcher import Launcher
 from fastlymcpd.sandbox.node import find_node
+from tests.support.denying import denying
 from tests.support.jail import jailed
 
 FULL_POWERS = Path(__file__).with_name("programs") / "full_powers.cjs"
 KILLED = "killed by seccomp"
+BPF_RET_K = 0x06
+RETURN_KILL_PROCESS, RETURN_TRAP = (
+    struct.pack("=HBBI", BPF_RET_K, 0, 0, action).hex() for action in (1 << 31, 3 << 16)
+)
 
 
 def landlock_version():
@@ -130,6 +141,51 @@ async def test_connecting(found, listener):
         assert await confined(found, "connect", port, seccomp=None) == "EACCES"
     with pytest.raises(BlockingIOError):
         listener.accept()
+
+
+@pytest.mark.parametrize(("action", "version"), [("unix", 9), ("datagram", 10)])
+async def test_other_sockets(found, action, version):
+    with (
+        tempfile.TemporaryDirectory() as directory,  # pytest's can be too long for a socket
+        socket.create_server(f"{directory}/socket", family=socket.AF_UNIX) as unix,
+        socket.socket(type=socket.SOCK_DGRAM) as udp,
+    ):
+        udp.bind(("127.0.0.1", 0))
+        target = unix.getsockname() if action == "unix" else udp.getsockname()[1]
+        assert await confined(found, action, target, seccomp=None, landlock=None) == "done"
+        assert await confined(found, action, target) == KILLED
+        assert await confined(found, action, target, seccomp=None) == (
+            "done" if landlock_version() < version else "EACCES"
+        )
+
+
+@pytest.fixture(scope="module")
+def trapping():
+    """The filter that is compiled where the kernel denies having KILL_PROCESS, as gVisor does."""
+    program = """if True:
+        import dataclasses, json
+        from fastlymcpd.sandbox.jail.syscalls import compile_filter
+        print(json.dumps(dataclasses.asdict(compile_filter())))
+    """
+    return Filter(**json.loads(subprocess.check_output([*denying("KILL_PROCESS"), sys.executable, "-c", program])))
+
+
+def test_the_filter_traps_only_where_it_cannot_kill(trapping):
+    for program, kills in ((compile_filter().program_hex, True), (trapping.program_hex, False)):
+        assert (RETURN_KILL_PROCESS in program, RETURN_TRAP in program) == (kills, not kills)
+
+
+async def test_a_filter_that_traps_ends_the_child_too(found, trapping, listener, tmp_path):
+    assert await confined(found, "nothing", seccomp=trapping) == "done"
+    for attempt in (("connect", listener.getsockname()[1]), ("write", tmp_path / "file"), ("start", "/bin/true")):
+        assert await confined(found, *attempt, seccomp=trapping, landlock=None) == KILLED
+
+
+async def test_a_child_cannot_handle_the_trap(found, trapping):
+    usual = compile_filter()
+    unguarded = replace(usual, program_hex=usual.program_hex.replace(RETURN_KILL_PROCESS, RETURN_TRAP))
+    assert await confined(found, "handleSigsys", seccomp=unguarded) != KILLED
+    assert await confined(found, "handleSigsys", seccomp=trapping) == KILLED
 
 
 async def test_starting_a_process(found):

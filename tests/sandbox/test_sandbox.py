@@ -89,6 +89,15 @@ async def test_a_missing_layer_is_read_back_as_off(monkeypatch, layer, owner, na
         assert (await run(sandbox, "return 1")).value == 1
 
 
+async def test_no_layer_is_off_for_want_of_the_line_that_gvisors_proc_lacks(monkeypatch):
+    status = sandbox_module.proc.status
+    monkeypatch.setattr(
+        sandbox_module.proc, "status", lambda pid: {k: v for k, v in status(pid).items() if k != "NoNewPrivs"}
+    )
+    async with open_sandbox() as sandbox:
+        assert off(sandbox) == host_lacks()
+
+
 async def test_no_child_goes_without_a_layer_that_was_read_back_as_on(monkeypatch):
     async with open_sandbox() as sandbox:
         monkeypatch.setattr(sandbox_module.proc, "set_oom_score_adj", unavailable)

@@ -20,7 +20,7 @@ OURS = {
     "fastlymcpd.cli": "flags inline_credentials main streams supervise",
     "fastlymcpd.config": "api approval audit base changes credentials files hardening http identity inputs load"
     " mistakes output policy sandbox settings sources supervisor text tls",
-    "fastlymcpd.linux": "cgroup hangup libc nftables prctl proc sockets systemd yama",
+    "fastlymcpd.linux": "cgroup hangup libc nftables prctl proc rlimit sockets systemd yama",
     "fastlymcpd.supervisor": "root",
     "fastlymcpd.supervisor.root": "cgroups firewall main ownership prepare privileges rotation runtime saved_ruleset"
     " source",

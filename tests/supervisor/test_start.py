@@ -4,6 +4,8 @@ import json
 import os
 import secrets
 import socket
+import subprocess
+import sys
 from pathlib import Path
 
 import psutil
@@ -13,6 +15,7 @@ from fastlymcpd.config.base import ConfigError
 from fastlymcpd.config.hardening import Layer
 from fastlymcpd.linux import proc
 from fastlymcpd.supervisor.root import firewall, privileges
+from tests.support.denying import denying
 from tests.support.knock import knock
 from tests.support.server import rpc
 from tests.support.supervised import AS_NOBODY, NOBODY, Supervised
@@ -107,6 +110,46 @@ def test_the_service_user_exists_and_is_not_root(fastly, user, complaint):
 def test_root_that_cannot_be_dropped_serves_nothing(fastly):
     code, said = Supervised(fastly, through=["setpriv", "--bounding-set=-setuid"]).refusal()
     assert (code, "CAP_SETUID" in said, "listening" in said) == (78, True, False)
+
+
+# Starts the command with a /proc like gVisor's, as far as the supervisor can tell. Its listener sees the real one.
+WITHOUT_STATUS_LINES = """if True:
+    import runpy, sys
+    from fastlymcpd.linux import proc
+    status = proc.status
+    proc.status = lambda pid: {k: v for k, v in status(pid).items() if k not in ("NoNewPrivs", "CapAmb")}
+    del sys.argv[0]
+    runpy.run_path(sys.argv[0], run_name="__main__")
+"""
+
+
+def test_it_starts_under_gvisors_limits_and_with_setrlimit_denied(fastly):
+    through = [*denying("securebits", "KILL_PROCESS", "setrlimit"), sys.executable, "-c", WITHOUT_STATUS_LINES]
+    with Supervised(fastly, config='[hardening]\nrequire = ["seccomp", "no_capabilities"]', through=through) as service:
+        assert service.execute(fastly.add_token(), "return 7").data["result"] == 7
+        for warning in ("securebits can't be set", "core dumps can't be set", "prlimit is off"):
+            assert warning in service.stderr
+        status = proc.status(service.pid)
+        assert (set(status["Uid"].split()), status["NoNewPrivs"]) == ({str(NOBODY.pw_uid)}, "1")
+        assert {int(value, 16) for name, value in status.items() if name.startswith("Cap")} == {0}
+
+
+def test_without_its_line_in_proc_no_new_privs_is_still_proved(fastly):
+    through = [*denying("no_new_privs has no effect"), sys.executable, "-c", WITHOUT_STATUS_LINES]
+    code, said = Supervised(fastly, through=through).refusal()
+    assert (code, "NoNewPrivs is still 0" in said) == (78, True)
+
+
+def test_securebits_that_are_locked_the_wrong_way_stop_the_start(fastly):
+    code, said = Supervised(
+        fastly, through=["setpriv", "--securebits=+no_setuid_fixup,+no_setuid_fixup_locked"]
+    ).refusal()
+    assert (code, "Root can't be dropped" in said) == (78, True)
+
+
+def test_where_the_kernel_has_securebits_they_are_set(fastly):
+    program = "from fastlymcpd.supervisor.root import privileges as p; p.drop(p.User(7, 7)); print(p._securebits())"
+    assert int(subprocess.check_output([sys.executable, "-c", program])) == 0b10_1011
 
 
 def test_a_busy_port_is_worth_another_try(fastly):

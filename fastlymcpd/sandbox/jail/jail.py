@@ -1,20 +1,25 @@
 """The kernel's layers around a child: what they are, and the steps from a fork to a confined Node."""
 
 import ctypes
+import errno
 import json
 import os
-import resource
 import signal
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from typing import NoReturn
 
-from fastlymcpd.linux import landlock, libc, prctl, seccomp
+from fastlymcpd.linux import landlock, libc, prctl, rlimit, seccomp
 from fastlymcpd.linux.cgroup import Cgroup
 
 OWN_PID = 0x7FED5EC0  # A placeholder for the child's pid in the filter. It is above any real pid.
+# A child exits with one of these if the host denies it that step. For an rlimit, the resource's number is added.
+EXIT_RLIMIT_DENIED = 100
+EXIT_LANDLOCK_DENIED = 120
+EXIT_SECCOMP_DENIED = 121
 _EXIT_NOT_STARTED = 127
+_DENIALS = (errno.EPERM, errno.EACCES, errno.ENOSYS, errno.EINVAL, errno.EOPNOTSUPP)
 _ENVIRONMENT = {"TZ": "UTC", "UV_THREADPOOL_SIZE": "1"}
 
 
@@ -96,11 +101,12 @@ class Jailer:
         if cgroup:
             cgroup.enter()
         for limit, soft, hard in self._jail.rlimits:
-            resource.setrlimit(limit, (soft, hard))
+            _apply(EXIT_RLIMIT_DENIED + limit, "setrlimit", rlimit.set_limit, limit, soft, hard)
         if self._ruleset is not None:
-            landlock.restrict_self(self._ruleset)
+            _apply(EXIT_LANDLOCK_DENIED, "landlock_restrict_self", landlock.restrict_self, self._ruleset)
         if self._program:
-            seccomp.install(self._program.replace(_immediate(OWN_PID), _immediate(os.getpid())))
+            program = self._program.replace(_immediate(OWN_PID), _immediate(os.getpid()))
+            _apply(EXIT_SECCOMP_DENIED, "prctl(PR_SET_SECCOMP)", seccomp.install, program)
 
     def _exec(self, arguments: "ctypes.Array[ctypes.c_char_p]") -> NoReturn:
         call = (arguments[0], arguments, self._environment)
@@ -109,6 +115,16 @@ class Jailer:
         else:
             libc.call("execve", *call)
         raise AssertionError("execve returned")
+
+
+def _apply(exit_if_denied: int, name: str, step: Callable[..., None], *arguments: object) -> None:
+    try:
+        step(*arguments)
+    except OSError as error:
+        if error.errno not in _DENIALS:
+            raise
+        os.write(2, f"the host denies {name}: {error.strerror}\n".encode())
+        os._exit(exit_if_denied)
 
 
 def _inode(path: str) -> tuple[int, int] | None:

@@ -4,11 +4,14 @@ import errno
 import fcntl
 import os
 import secrets
+import signal
 
 from fastlymcpd.linux import libseccomp, prctl
 from fastlymcpd.sandbox.jail.jail import OWN_PID, Filter
 
 CLONE_THREAD = 0x10000
+_KILL_PROCESS_API = 3  # the level at which libseccomp has found that the kernel has that action
+_SIGNALS = range(1, 65)
 _INT = 0xFFFFFFFF  # the kernel ignores the upper half of an int argument
 
 _ALLOWED = {
@@ -17,7 +20,7 @@ _ALLOWED = {
     "memory": "brk mmap mremap munmap mprotect madvise membarrier pkey_alloc pkey_free pkey_mprotect",
     "threads": "futex rseq set_robust_list set_tid_address arch_prctl sched_yield exit exit_group",
     "the event loop": "epoll_create1 epoll_ctl epoll_wait epoll_pwait epoll_pwait2 eventfd2 pipe2 poll ppoll",
-    "its own signals": "rt_sigaction rt_sigprocmask rt_sigreturn sigaltstack restart_syscall",
+    "its own signals": "rt_sigprocmask rt_sigreturn sigaltstack restart_syscall",
     "time": "clock_gettime clock_getres clock_nanosleep nanosleep gettimeofday time",
     "process information": "getpid getppid gettid getuid geteuid getgid getegid capget getrusage getrlimit",
     "system information": "getrandom uname sysinfo getcpu sched_getaffinity sched_getparam sched_getscheduler",
@@ -36,11 +39,17 @@ _PRCTL_OPTIONS = (prctl.PR_SET_NAME, prctl.PR_GET_NAME, prctl.PR_SET_VMA, prctl.
 _OPEN_FOR_CHANGE = os.O_ACCMODE | os.O_CREAT | os.O_TRUNC
 
 
+def can_kill_process() -> bool:
+    """gVisor, and Linux before 4.14, would kill only the calling thread. There the filter raises SIGSYS instead."""
+    return bool(libseccomp.load().get_api() >= _KILL_PROCESS_API)
+
+
 def compile_filter() -> Filter:
-    """Raises OSError where libseccomp is missing, or the kernel can't kill a whole process from a filter."""
+    """Raises OSError where libseccomp is missing."""
     lib = libseccomp.load()
-    rules = lib.SyscallFilter(lib.KILL_PROCESS)
-    rules.set_attr(lib.Attr.ACT_BADARCH, lib.KILL_PROCESS)
+    violation = lib.KILL_PROCESS if can_kill_process() else lib.TRAP
+    rules = lib.SyscallFilter(violation)
+    rules.set_attr(lib.Attr.ACT_BADARCH, violation)
 
     def add(action: int, name: str, *conditions: object) -> None:
         # A negative number is a call that this architecture, or this libseccomp, does not have.
@@ -64,6 +73,16 @@ def compile_filter() -> Filter:
     allow_if("clone", 0, CLONE_THREAD, CLONE_THREAD)
     allow_if("prlimit64", 0, _INT, 0)
     allow_if("tgkill", 0, _INT, OWN_PID)  # abort()
+    if violation == lib.KILL_PROCESS:
+        add(lib.ALLOW, "rt_sigaction")
+    else:
+        # SIGSYS must stay fatal. Node resets every signal as it starts, and aborts on an error, so we feign success.
+        for number in _SIGNALS:
+            if number != signal.SIGSYS:
+                allow_if("rt_sigaction", 0, _INT, number)
+        sigsys = lib.Arg(0, lib.MASKED_EQ, _INT, signal.SIGSYS)
+        add(lib.ALLOW, "rt_sigaction", sigsys, lib.Arg(1, lib.EQ, 0))
+        add(lib.ERRNO(0), "rt_sigaction", sigsys, lib.Arg(1, lib.NE, 0))
 
     # The filter is in place before the exec of Node, so it must allow that one. execve has no fourth argument; we
     # demand a random one, which the exec itself wipes from the process.

@@ -11,6 +11,7 @@ from fastlymcpd.linux import prctl, proc
 from fastlymcpd.linux.cgroup import Cgroup
 from fastlymcpd.sandbox.jail.jail import Jail
 from fastlymcpd.sandbox.jail.layers import OOM_SCORE_ADJ, Plan
+from fastlymcpd.sandbox.jail.syscalls import can_kill_process
 from fastlymcpd.sandbox.protocol import ReadyFrame
 
 _YOUNG_HEAP_MB = 200  # V8 reports its young generation on top of --max-old-space-size
@@ -24,10 +25,10 @@ _LIMIT_NAMES = {
 _FIXES = {
     Layer.VM_CONTEXT: "Use a Node release that fastlymcpd is tested with: 20, 24 or 26.",
     Layer.PERMISSION_MODEL: "Use a Node that has --permission or --experimental-permission.",
-    Layer.SECCOMP: "Install libseccomp (apt install libseccomp2, or dnf install libseccomp), on Linux 4.14 or newer.",
+    Layer.SECCOMP: "Install libseccomp (apt install libseccomp2, or dnf install libseccomp), and allow filters.",
     Layer.LANDLOCK: "Use Linux 5.13 or newer with landlock in its lsm= list; a container must allow its calls.",
     Layer.HEAP_CAP: "Use a Node that honours --max-old-space-size.",
-    Layer.PRLIMIT: "Let the daemon call prlimit64.",
+    Layer.PRLIMIT: "Let the daemon call prlimit64, on a kernel that enforces it; or else limit the container's memory.",
     Layer.OOM_SCORE_ADJ: "Mount /proc writable.",
     Layer.NO_CAPABILITIES: "Run as an ordinary user.",
     Layer.UNDUMPABLE: "Let the daemon call prctl(PR_SET_DUMPABLE).",
@@ -45,22 +46,21 @@ class Trial:
 
 def read_back(planned: Plan, trial: Trial, settings: SandboxSettings) -> list[Protection]:
     jail, ready = planned.jail, trial.ready
-    status, limits, score = proc.status(trial.pid), proc.soft_limits(trial.pid), proc.oom_score_adj(trial.pid)
+    status, score = proc.status(trial.pid), proc.oom_score_adj(trial.pid)
+    # gVisor does not show it. The spawner has read its own back before any fork, and a child can't clear it.
+    no_new_privs = status.get("NoNewPrivs", "1")
     heap_mb = ready.heap_limit_bytes // MIB
     findings = {
         Layer.VM_CONTEXT: _denial_finding(ready.vm_context, "code from strings"),
         Layer.PERMISSION_MODEL: _denial_finding(ready.permission_model, "a file outside the runner"),
-        Layer.SECCOMP: _denial_finding(bool(jail.seccomp) and trial.denied["seccomp"], "a system call"),
+        Layer.SECCOMP: _seccomp_finding(jail, trial),
         Layer.LANDLOCK: _denial_finding(bool(jail.landlock) and trial.denied["landlock"], "its own /proc entry"),
         Layer.HEAP_CAP: (0 < heap_mb <= settings.heap_mb + _YOUNG_HEAP_MB, f"V8's heap limit is {heap_mb} MiB"),
-        Layer.PRLIMIT: (
-            all(limits.get(_LIMIT_NAMES[limit]) == soft for limit, soft, _ in jail.rlimits),
-            ", ".join(f"{name.removeprefix('Max ')} {limits.get(name)}" for name in _LIMIT_NAMES.values()),
-        ),
+        Layer.PRLIMIT: _rlimit_finding(planned, trial),
         Layer.OOM_SCORE_ADJ: (score == OOM_SCORE_ADJ, f"a child's oom_score_adj is {score}"),
         Layer.NO_CAPABILITIES: (
-            int(status["CapPrm"], 16) == 0 and status.get("NoNewPrivs") == "1",
-            f"a child has CapPrm {status['CapPrm']} and NoNewPrivs {status.get('NoNewPrivs')}",
+            int(status["CapPrm"], 16) == 0 and no_new_privs == "1",
+            f"a child has CapPrm {status['CapPrm']} and NoNewPrivs {no_new_privs}",
         ),
         Layer.UNDUMPABLE: (
             not (prctl.is_dumpable() or trial.spawner_is_dumpable),
@@ -77,6 +77,24 @@ def read_back(planned: Plan, trial: Trial, settings: SandboxSettings) -> list[Pr
 
 def _denial_finding(refused: bool, what: str) -> tuple[bool, str]:
     return refused, f"a trial child was {'refused' if refused else 'allowed'} {what}"
+
+
+def _seccomp_finding(jail: Jail, trial: Trial) -> tuple[bool, str]:
+    on, reason = _denial_finding(bool(jail.seccomp) and trial.denied["seccomp"], "a system call")
+    if on and not can_kill_process():
+        reason += "; this kernel has no KILL_PROCESS, so a violation raises SIGSYS"
+    return on, reason
+
+
+def _rlimit_finding(planned: Plan, trial: Trial) -> tuple[bool, str]:
+    # gVisor accepts and shows a data limit, but applies it to brk alone.
+    if not trial.denied["prlimit"]:
+        return _denial_finding(False, "more memory than its data limit")
+    if not (limits := proc.soft_limits(trial.pid)):
+        return False, "/proc does not show a child's limits"
+    as_planned = all(limits.get(_LIMIT_NAMES[limit]) == soft for limit, soft, _ in planned.jail.rlimits)
+    shown = ", ".join(f"{name.removeprefix('Max ')} {limits.get(name)}" for name in _LIMIT_NAMES.values())
+    return as_planned and Layer.PRLIMIT not in planned.unavailable, shown
 
 
 def _cgroup_finding(jail: Jail, pid: int) -> tuple[bool, str]:

@@ -19,5 +19,7 @@ fs.writeSync(
   JSON.stringify({
     landlock: refused(() => fs.openSync("/proc/self/status", "r")),
     seccomp: refused(() => os.getPriority()),
+    // The argument is more than RLIMIT_DATA allows. The pages are never touched.
+    prlimit: refused(() => new ArrayBuffer(Number(process.argv[2]))),
   }),
 );

@@ -1,21 +1,32 @@
 """The service user, and the drop to it."""
 
 import importlib
+import logging
 import os
 import pwd
 import resource
+from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from types import ModuleType
 
 from fastlymcpd.config.base import ConfigError
-from fastlymcpd.linux import proc
-from fastlymcpd.linux.prctl import drop_capabilities, set_dumpable
+from fastlymcpd.linux import proc, rlimit
+from fastlymcpd.linux.prctl import (
+    PR_GET_SECUREBITS,
+    PR_SET_SECUREBITS,
+    drop_capabilities,
+    has_no_new_privs,
+    known_capabilities,
+    set_dumpable,
+)
+from fastlymcpd.linux.prctl import prctl as call_prctl
 
 # SECBIT_NOROOT, and the locks on it, on NO_SETUID_FIXUP and on KEEP_CAPS.
 SECUREBITS = 0b10_1011
 # With a piped core_pattern the kernel ignores a limit of 0. It dumps nothing, to a pipe or a file, at 1.
 NO_CORE_BYTES = 1
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,9 +73,9 @@ def drop(user: User) -> None:
     try:
         if was_root:
             # By number: the kernel may know capabilities that the library can't name.
-            for capability in range(int(Path("/proc/sys/kernel/cap_last_cap").read_text()) + 1):
+            for capability in known_capabilities():
                 prctl.capbset_drop(capability)
-            prctl.set_securebits(SECUREBITS)
+            _lock_securebits()
             os.setgroups([])
         _set_ids(user)
     except OSError as error:
@@ -72,15 +83,42 @@ def drop(user: User) -> None:
             f"Root can't be dropped: {error}. Allow CAP_SETUID, CAP_SETGID and CAP_SETPCAP, "
             "or start as the service user."
         ) from error
-    for capabilities in (prctl.cap_inheritable, prctl.cap_effective, prctl.cap_permitted):
-        capabilities.limit()
+    with suppress(OSError):  # capset may be denied to a user who has nothing to drop; verify_drop decides
+        for capabilities in (prctl.cap_inheritable, prctl.cap_effective, prctl.cap_permitted):
+            capabilities.limit()
     prctl.set_no_new_privs(1)
     # A change of uid resets this flag, so it comes last.
-    prctl.set_dumpable(0)
-    prctl.set_child_subreaper(1)
-    core_bytes = NO_CORE_BYTES if resource.getrlimit(resource.RLIMIT_CORE)[1] else 0
-    resource.setrlimit(resource.RLIMIT_CORE, (core_bytes, core_bytes))
+    set_dumpable(False)
+    with suppress(OSError):  # where the kernel lacks this, as older gVisors do, init reaps the orphans
+        prctl.set_child_subreaper(1)
+    _forbid_core_dumps()
     verify_drop(user, was_root)
+
+
+def _lock_securebits() -> None:
+    """These repeat what no_new_privs and the empty bounding set ensure, so a kernel that lacks them is accepted."""
+    try:
+        call_prctl(PR_SET_SECUREBITS, SECUREBITS)
+    except OSError as error:
+        # With CAP_SETPCAP, which emptying the bounding set has just used, Linux refuses only over a locked bit.
+        if _securebits():
+            raise
+        log.warning("securebits can't be set (%s), as under gVisor. Root is dropped without them.", error.strerror)
+
+
+def _securebits() -> int:
+    try:
+        return call_prctl(PR_GET_SECUREBITS)
+    except OSError:
+        return 0
+
+
+def _forbid_core_dumps() -> None:
+    core_bytes = NO_CORE_BYTES if rlimit.hard_limit(resource.RLIMIT_CORE) else 0
+    try:
+        rlimit.set_limit(resource.RLIMIT_CORE, core_bytes, core_bytes)
+    except OSError as error:
+        log.warning("the limit on core dumps can't be set: %s. Let the daemon call prlimit64.", error.strerror)
 
 
 def drop_for_trial(user: User) -> None:
@@ -106,7 +144,8 @@ def verify_drop(user: User, was_root: bool) -> None:
     expected |= {name: [0] for name in ("CapInh", "CapPrm", "CapEff", "CapAmb")}
     if was_root:
         expected |= {"Groups": [], "CapBnd": [0]}
-    found = proc.status("self")
+    # gVisor's /proc has no NoNewPrivs, and before it had ambient capabilities, no CapAmb. Those are a subset of CapPrm.
+    found = {"NoNewPrivs": str(int(has_no_new_privs())), "CapAmb": "0"} | proc.status("self")
     for name, values in expected.items():
         if [int(word, 16 if name.startswith("Cap") else 10) for word in found[name].split()] != values:
             raise ConfigError(f"The drop of privileges failed: {name} is still {' '.join(found[name].split())}.")

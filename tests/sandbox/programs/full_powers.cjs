@@ -13,6 +13,18 @@ const actions = {
     new Promise((resolve, reject) =>
       require("node:net").connect(Number(target), "127.0.0.1", resolve).on("error", reject),
     ),
+  datagram: () =>
+    new Promise((resolve, reject) =>
+      require("node:dgram")
+        .createSocket("udp4")
+        .on("error", reject)
+        .send("x", Number(target), "127.0.0.1", (error) => (error ? reject(error) : resolve())),
+    ),
+  unix: () => new Promise((resolve, reject) => require("node:net").connect(target, resolve).on("error", reject)),
+  handleSigsys: () => {
+    process.on("SIGSYS", () => {});
+    process.kill(process.ppid, "SIGWINCH");
+  },
   start: () => require("node:child_process").execFileSync(target, ["--version"], { stdio: "inherit" }),
   replace: () => process.execve(process.execPath, [process.execPath, ...process.execArgv, __filename, "nothing"]),
   signal: () => process.kill(process.ppid, "SIGWINCH"),
