@@ -251,6 +251,14 @@ commands write their audit records to the journal, if the host has one.
 	Have *changes* _id_, *approve* or *reject* ask that server, as the owner of the
 	Fastly token, named key or access token in *--token-file*. Plain HTTP is for loopback only.
 
+*--sign-in*
+	Sign in to that server in place of sending a token. The command prints a link for
+	a browser on the same machine, and stores nothing.
+
+*--client-id* _id_
+	Sign in as this public OAuth client, where the provider lets none register. The
+	command prints the redirect URI that the client needs, on port 8232.
+
 *--server-token-file* _file_
 	That server's deployment token, if it needs one.
 

@@ -1,5 +1,6 @@
 """What the commands on changes share: their flags, their output, and asking before they act."""
 
+import asyncio
 import json
 import logging
 import os
@@ -38,6 +39,8 @@ def add_server_flags(parser: ArgumentParser) -> None:
         "--server", metavar="URL", help="ask this server, with the Fastly token, key or access token in --token-file"
     )
     parser.add_argument("--server-token-file", type=Path, metavar="FILE", help="the server's deployment token")
+    parser.add_argument("--sign-in", action="store_true", help="sign in to the server with a browser")
+    parser.add_argument("--client-id", metavar="ID", help="sign in as this OAuth client, and do not register one")
 
 
 def review_for(args: Namespace) -> Review:
@@ -45,12 +48,20 @@ def review_for(args: Namespace) -> Review:
         return host_review(args)
     warn_of_ignored(args, ("--audit-log",), "with --server")
     settings, credentials = configure(args)
-    return ServerReview(args.server, settings, credentials.api_token, args.server_token_file)
+    # Made first, so that a wrong URL is refused before anyone is sent to a browser.
+    review = ServerReview(args.server, settings, credentials.api_token, args.server_token_file)
+    if not (args.sign_in or args.client_id):
+        return review
+    from fastlymcpd.app.browser_sign_in import sign_in  # slow to load
+
+    warn_of_ignored(args, ("--token-file",), "with --sign-in")
+    return ServerReview(args.server, settings, asyncio.run(sign_in(args.server, args.client_id, settings.api)), None)
 
 
 def host_review(args: Namespace) -> HostReview:
-    if getattr(args, "server_token_file", None):
-        raise UsageError("--server-token-file needs --server")
+    for name in ("server_token_file", "sign_in", "client_id"):
+        if getattr(args, name, None):
+            raise UsageError(f"--{name.replace('_', '-')} needs --server")
     warn_of_ignored(args, ("--token-file",), "without --server")
     return HostReview(load_settings(args.config, os.environ, overrides(args)))
 

@@ -119,10 +119,11 @@ def read_held_tokens(
     def read(grant: GrantSettings) -> HeldToken:
         if path := grant.token_file:
             check_file(path)
-        elif directory := environ.get("CREDENTIALS_DIRECTORY"):
-            path = Path(directory, grant.token_credential or "")
         else:
-            raise ConfigError(f"a grant needs the {grant.source}. Give it to the unit with LoadCredential=.")
+            directory = environ.get("CREDENTIALS_DIRECTORY", "")
+            path = Path(directory, grant.token_credential or "")
+            if not (directory and os.path.lexists(path)):
+                raise ConfigError(f"a grant needs the {grant.source}. Give it to the unit with LoadCredential=.")
         token = _single_value(RawCredential(read_text(path, "the held token"), grant.source))
         # An ACL shows in the group's bits. systemd guards its own copies.
         if grant.token_file and path.stat().st_mode & (stat.S_IRGRP | stat.S_IROTH):

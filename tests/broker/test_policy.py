@@ -1,6 +1,8 @@
 """Each rule, and each way round it that a snippet might try. What is refused never reaches the stand-in."""
 
+import re
 import tomllib
+from dataclasses import replace
 
 import pytest
 from pydantic import ValidationError
@@ -251,3 +253,13 @@ def test_a_pattern_that_matches_nothing_is_a_config_error(settings, message):
 def test_settings_that_would_not_do_what_they_seem_to_are_refused(settings):
     with pytest.raises(ValidationError):
         policy(**settings)
+
+
+def test_a_held_token_changes_no_access_unless_its_grant_says_so():
+    about_access = re.compile(r"/(sudo|(automation-)?tokens|user|roles|invitations|service-(authorizations|groups))")
+    writes = [each for each in load_catalog().operations if each.writes and about_access.match(each.path)]
+    own = make_caller("request", "token")
+    held = replace(own, credential=replace(own.credential, manages_access=False))
+    assert len(writes) > 15
+    assert [each.name for each in writes if policy().judge_operation(each, own).refusal] == []
+    assert [each.name for each in writes if not policy().judge_operation(each, held).refusal] == []

@@ -75,3 +75,14 @@ def test_root_reads_no_secret_of_the_store_from_a_file_that_others_can_replace(t
     assert ConfigSource(None, {}, (), root_only=False).store_secrets(settings).password == "secret"
     refused = ConfigSource(None, {}, (), root_only=True).store_secrets(settings)
     assert (refused.password, "writable by users other than root" in refused.error) == (None, True)
+
+
+def test_a_file_among_the_credentials_that_nothing_uses_is_warned_of(tmp_path, token_file, monkeypatch, caplog):
+    monkeypatch.setattr(source, "UNIT_CREDENTIALS", tmp_path)
+    (tmp_path / "fastly").mkdir()
+    for name in ("deployment_token", "store-key", "cdn", "ci.cred"):
+        (tmp_path / name).write_text("ab" * 32)
+    grants = [{"keys": ["a"], "token_file": str(tmp_path / "cdn")}, {"keys": ["b"], "token_credential": "ci"}]
+    ConfigSource(None, {}, (), root_only=False).credentials(Settings.model_validate({"identity": {"grants": grants}}))
+    (warning,) = (message for message in caplog.messages if "no setting names" in message)
+    assert f"{tmp_path}/deployment_token'" in warning

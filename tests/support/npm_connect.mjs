@@ -1,18 +1,21 @@
 // Connects one of the npm MCP clients, with the token in FASTLY_API_TOKEN.
 // `flavour` is sdk, legacy or modern, and `target` is a URL, or a command that takes `args`.
 
-export async function connect(flavour, target, args, { capabilities, prepare } = {}) {
-  const token = process.env.FASTLY_API_TOKEN;
+export async function load(flavour) {
   const modules =
     flavour === "sdk"
       ? ["sdk/client/index.js", "sdk/client/streamableHttp.js", "sdk/client/stdio.js"]
       : ["client", "client/stdio"];
-  const { Client, StreamableHTTPClientTransport, StdioClientTransport } = Object.assign(
-    {},
+  const options = flavour === "modern" ? { versionNegotiation: { mode: "auto" } } : {};
+  return Object.assign(
+    { options },
     ...(await Promise.all(modules.map((name) => import(`@modelcontextprotocol/${name}`)))),
   );
+}
 
-  const options = flavour === "modern" ? { versionNegotiation: { mode: "auto" } } : {};
+export async function connect(flavour, target, args, { capabilities, prepare } = {}) {
+  const token = process.env.FASTLY_API_TOKEN;
+  const { Client, StreamableHTTPClientTransport, StdioClientTransport, options } = await load(flavour);
   const client = new Client({ name: "test", version: "1" }, { ...options, capabilities });
   const errors = [];
   client.onerror = (error) => errors.push(String(error));
