@@ -8,6 +8,7 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
+from fastlymcpd.catalog.advisor import ADVISOR
 from fastlymcpd.catalog.corrections import Entry, apply_overlay, apply_overlay_to_models
 from fastlymcpd.catalog.model import Case, Effect, Encoding, Field, Location, Operation, Origin, Paging, Param, Reset
 from fastlymcpd.catalog.records import Records
@@ -26,7 +27,8 @@ class Catalog:
         overlay: Sequence[Entry] = (),
     ) -> None:
         self.operations: Sequence[Operation] = tuple(operations)
-        self.classes: Sequence[str] = tuple(dict.fromkeys(operation.api_class for operation in self.operations))
+        self.methods: Sequence[Operation] = (*self.operations, ADVISOR)  # all that a snippet can call
+        self.classes: Sequence[str] = tuple(dict.fromkeys(operation.api_class for operation in self.methods))
         self._by_name = {(operation.api_class, operation.method): operation for operation in self.operations}
         self._routes = Routes(self.operations)
         self._read_models = read_models

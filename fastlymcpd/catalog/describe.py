@@ -42,6 +42,10 @@ def summary(operation: Operation) -> str:
     return first if len(first) <= MAX_SUMMARY_CHARS else first[: MAX_SUMMARY_CHARS - 1] + "…"
 
 
+def route(operation: Operation) -> Json:
+    return {} if operation.made_of else {"httpMethod": operation.verb, "httpPath": operation.path}
+
+
 def scope(operation: Operation) -> Json | None:
     """Whether the description says that it covers one service, each of them, or their sum."""
     text = " ".join(operation.description.split())

@@ -129,6 +129,7 @@ class Operation:
     effect: Effect | None = None  # None for a read
     no_undo: str = ""  # why a write can't be undone
     added: bool = False  # by the overlay: Fastly's client has no such method
+    made_of: tuple[str, ...] = ()  # for a method that is no one request: the reads that it can't do without
 
     @property
     def name(self) -> str:

@@ -52,14 +52,14 @@ def _is_many(said: list[str]) -> bool:
 
 @cache
 def _names(catalog: Catalog) -> list[_Name]:
-    named = ((operation, words(operation.method)) for operation in catalog.operations)
+    named = ((operation, words(operation.method)) for operation in catalog.methods)
     return [_Name(each, _stems(said), _stems(said + words(each.api_class)), _is_many(said)) for each, said in named]
 
 
 def meant_method(catalog: Catalog, api_class: str, method: str) -> Operation | None:
     """One whose name has every word of the guess, or none: a wrong suggestion may well be run."""
     folded = fold(method)
-    if same := [each for each in catalog.operations if len(each.method) == len(folded) and fold(each.method) == folded]:
+    if same := [each for each in catalog.methods if len(each.method) == len(folded) and fold(each.method) == folded]:
         return min(same, key=lambda each: each.api_class != api_class)
     names, said = _names(catalog), words(method[:MAX_WORD_CHARS])[:MAX_WORDS]
     known = frozenset().union(*(name.with_class for name in names))

@@ -27,7 +27,7 @@ _PLACEHOLDERS: dict[str, object] = {
 class Usage:
     def __init__(self, catalog: Catalog) -> None:
         data = tomllib.loads(DATA.read_text(encoding="utf-8"))
-        methods = [operation.method for operation in catalog.operations]
+        methods = [operation.method for operation in catalog.methods]
         self._catalog = catalog
         self._essentials = assign({key: split(names) for key, names in data["essentials"].items()}, methods)
         self._placeholders: dict[str, object] = data["placeholders"]

@@ -8,7 +8,7 @@ are passed on unparsed where they can be, so a large reply costs the listener li
 To the child:
     setup    The API's class names, the limits of `Setup`, and whether this is the trial child. Always first.
     run      The body is the snippet, in UTF-8. `limits` has this caller's `ResultLimits`, and `inputs` is JSON text,
-             or empty.
+             or empty. `seconds` is the time that it has.
     reply    The answer to the call with that `id`: the head of `Reply`, and its data as the body.
     failure  The same for a failed call. The body is JSON: {message, hint?, status?, body?, rateLimit?}.
     proceed  There is room for the call that `reserve` announced.
@@ -24,9 +24,9 @@ From the child, with the heads that the classes below describe:
     result   The body is the result as JSON, unless it is over `result_bytes`.
     error    The snippet failed.
 
-`result` or `error` is the last frame, sent once every call has been answered. The child then exits, as it does when
-its stdin ends. If the snippet last waited for a timer, a read is still open, and the exit completes only when the
-listener closes stdin or kills the child.
+`result` or `error` is the last frame, sent once every call has been answered, or given up by the compression advisor.
+The child then exits, as it does when its stdin ends. If the snippet last waited for a timer, a read is still open, and
+the exit completes only when the listener closes stdin or kills the child.
 
 The class `fastly` stands for the global of that name. Its methods are `request`, `requestWithHttpInfo`, `secretEquals`
 ({sealed, candidate}), `file` and `page`. `page` takes {class, method, options} and answers {items, next}, where `next`
@@ -223,9 +223,9 @@ def setup_frame(setup: Setup, *, trial: bool = False) -> bytes:
     return _frame({"kind": "setup", "classes": setup.classes, "limits": limits, "trial": trial})
 
 
-def run_frame(code: str, inputs: str = "", *, limits: ResultLimits | None = None) -> bytes:
+def run_frame(code: str, inputs: str = "", *, limits: ResultLimits | None = None, seconds: float = 0) -> bytes:
     head: dict[str, object] = {"kind": "run", "limits": limits.as_json if limits else {}, "inputs": inputs}
-    return _frame(head, code.encode(errors="replace"))
+    return _frame(head | {"seconds": seconds}, code.encode(errors="replace"))
 
 
 def proceed_frame() -> bytes:

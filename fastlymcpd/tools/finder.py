@@ -2,8 +2,10 @@
 
 from functools import cached_property
 
+from fastlymcpd.broker.caller import Caller
 from fastlymcpd.broker.policy import Policy
 from fastlymcpd.catalog.catalog import Catalog
+from fastlymcpd.catalog.model import Operation
 from fastlymcpd.shield.errors import BudgetError, WrapperError
 from fastlymcpd.tools.answers import failure
 from fastlymcpd.tools.definitions import INSPECT, SEARCH
@@ -42,7 +44,7 @@ class Finder:
         shield = call.shield
         try:
             text = await call.opened(argument)
-            answer = tool.run(text, lambda operation: self._policy.refusal(operation, call.caller))
+            answer = tool.run(text, lambda operation: self._refusal(operation, call.caller))
             encoded = (await shield.protect(encode(answer))).json_text if shield else encode(answer)
         except WrapperError as error:
             return _failed(f"{error}. {error.hint}")
@@ -51,6 +53,10 @@ class Finder:
         if len(encoded) > call.max_bytes:
             return _failed(f"Output too large: {len(encoded)} bytes, and a reply holds {call.max_bytes}.")
         return ToolResult(encoded.decode(), is_error=not answer["ok"])
+
+    def _refusal(self, operation: Operation, caller: Caller) -> str | None:
+        reads = [read for name in operation.made_of if (read := self._catalog.get(*name.split(".")))]
+        return next(filter(None, (self._policy.refusal(each, caller) for each in reads or [operation])), None)
 
 
 def _failed(message: str) -> ToolResult:

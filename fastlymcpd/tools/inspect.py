@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
 
-from fastlymcpd.catalog import describe
+from fastlymcpd.catalog import advisor, describe
 from fastlymcpd.catalog.catalog import Catalog
 from fastlymcpd.catalog.describe import Json
 from fastlymcpd.catalog.fastly_global import FASTLY_FUNCTIONS, TWIN_NOTE, paging
@@ -56,9 +56,10 @@ class InspectTool:
     def _method(self, operation: Operation, refusal: WhyRefused, *, is_twin: bool) -> Json:
         if operation.unavailable:
             return failure(operation.unavailable)
-        response = describe.outline(self._catalog, operation.return_type)
+        is_advisor = operation is advisor.ADVISOR
+        response = advisor.RESULT_FIELDS if is_advisor else describe.outline(self._catalog, operation.return_type)
         params = [describe.param(self._catalog, param, describe.in_full) for param in operation.params]
-        notes = [TWIN_NOTE] if is_twin else []
+        notes = [TWIN_NOTE] if is_twin and not is_advisor else []
         if describe.size(params) > MAX_PARAMS_BYTES:
             params = [describe.param(self._catalog, param, describe.in_brief) for param in operation.params]
             notes.append(f"Descriptions are shortened: inspect {operation.method}.OPTION for a whole one.")
@@ -80,8 +81,7 @@ class InspectTool:
             "ok": True,
             "apiClass": operation.api_class,
             "method": operation.method,
-            "httpMethod": operation.verb,
-            "httpPath": operation.path,
+            **describe.route(operation),
             "description": describe.in_full(operation.description),
             "writes": operation.writes,
             **marks(operation, refusal),
@@ -120,7 +120,7 @@ class InspectTool:
         if wanted.endswith("api"):
             return _spelt_like(wanted, {fold(api_class): api_class for api_class in self._catalog.classes})
         in_class = self._names.by_class(owner)
-        among = [operation for operation in in_class or self._catalog.operations if not operation.unavailable]
+        among = [operation for operation in in_class or self._catalog.methods if not operation.unavailable]
         meant = meant_method(self._catalog, in_class[0].api_class if in_class else "", method)
         found = [
             *(operation.name for operation in self._names.by_method(method)),

@@ -63,8 +63,7 @@ class SearchTool:
         described: Json = {
             "apiClass": operation.api_class,
             "method": operation.method,
-            "httpMethod": operation.verb,
-            "httpPath": operation.path,
+            **describe.route(operation),
             "summary": describe.summary(operation),
             "requiredParams": [param.name for param in operation.params if param.required],
             "pathParams": [param.name for param in operation.params if param.location is Location.PATH],

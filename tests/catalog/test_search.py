@@ -42,7 +42,7 @@ def test_upstreams_two_expectations_hold_for_both_scorings(index):
 
 
 def test_tasks_name_real_methods_and_no_held_out_task_is_tuned_on():
-    known = {name for operation in CATALOG.operations for name in (operation.method, operation.name)}
+    known = {name for operation in CATALOG.methods for name in (operation.method, operation.name)}
     tasks = [task for name in LISTS for task in read_tasks(name)]
     assert {answer for _, answers in tasks for answer in answers} <= known
     assert len({query.lower() for query, _ in tasks}) == len(tasks)
@@ -58,7 +58,7 @@ def test_every_operation_comes_first_by_name_and_by_path(index):
 
 def test_every_class_lists_its_methods_first(index):
     for api_class in CATALOG.classes:
-        methods = {operation for operation in CATALOG.operations if operation.api_class == api_class}
+        methods = {operation for operation in CATALOG.methods if operation.api_class == api_class}
         assert {hit[0] for hit in index.search(api_class).hits[: len(methods)]} == methods
 
 
@@ -121,7 +121,7 @@ def test_a_bare_verb_finds_its_kind_and_nonsense_finds_nothing(top):
 
 
 def test_every_pattern_of_the_vocabulary_fits_something():
-    methods, names = zip(*((operation.method, operation.name) for operation in CATALOG.operations), strict=True)
+    methods, names = zip(*((operation.method, operation.name) for operation in CATALOG.methods), strict=True)
     for patterns, candidates in [
         ([*VOCABULARY.class_names, *VOCABULARY.everyday], CATALOG.classes),
         (VOCABULARY.method_names, methods),

@@ -44,8 +44,8 @@ def unknown_raw_method(method: str) -> CallError:
 def _suggestion(catalog: Catalog, api_class: str, method: str, suffix: str) -> str:
     near_class = api_class if api_class in catalog.classes else nearest(api_class, catalog.classes)
     if meant := meant_method(catalog, near_class or api_class, method):
-        return f"Did you mean {meant.snippet_name}{suffix}? "
-    siblings = [operation.method for operation in catalog.operations if operation.api_class == near_class]
+        return f"Did you mean {meant.snippet_name}{'' if meant.made_of else suffix}? "
+    siblings = [operation.method for operation in catalog.methods if operation.api_class == near_class]
     return f"{near_class} has: {', '.join(siblings)}. " if siblings else ""
 
 

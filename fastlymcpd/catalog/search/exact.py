@@ -29,7 +29,7 @@ class ExactNames:
         self._catalog = catalog
         self._methods: dict[str, list[Operation]] = {}
         self._classes: dict[str, list[Operation]] = {}
-        for operation in catalog.operations:
+        for operation in catalog.methods:
             api_class, method = fold(operation.api_class), fold(operation.method)
             for name in (method, api_class + method):
                 self._methods.setdefault(name, []).append(operation)
@@ -46,7 +46,7 @@ class ExactNames:
         """Only for text in camel case: `listBack` can be nothing but a part of a name."""
         if not _CAMEL_CASE.fullmatch(text):
             return []
-        found = (operation for operation in self._catalog.operations if text.lower() in operation.method.lower())
+        found = (operation for operation in self._catalog.methods if text.lower() in operation.method.lower())
         return sorted(found, key=lambda operation: len(operation.method))
 
     def by_path(self, text: str) -> list[Operation]:

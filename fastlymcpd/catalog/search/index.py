@@ -79,7 +79,7 @@ class SearchIndex:
         self._text = TextIndex(catalog, self._vocabulary)
         self._entries = list(self._read_entries(catalog))
         self._goals = Goals()
-        rows = {name: row for row, each in enumerate(catalog.operations) for name in (each.method, each.name)}
+        rows = {name: row for row, each in enumerate(catalog.methods) for name in (each.method, each.name)}
         self._goal_rows = {goal: [rows[method] for method in goal.methods] for goal in self._goals.all}
 
     def search(self, text: str) -> Found:
@@ -167,7 +167,7 @@ class SearchIndex:
 
     def _read_entries(self, catalog: Catalog) -> Iterator[_Entry]:
         everyday = {name for name in catalog.classes if _first_fit(name, self._vocabulary.everyday)}
-        for operation in catalog.operations:
+        for operation in catalog.methods:
             usualness = EVERYDAY if operation.api_class in everyday else 1
             usualness *= RARE if _first_fit(operation.name, self._vocabulary.rare) else 1
             weight = usualness * PER_NAME_WORD ** len(subject(operation))

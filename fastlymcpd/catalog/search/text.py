@@ -54,7 +54,7 @@ class TextIndex:
             )
             self._db.executemany(
                 "INSERT INTO prose(rowid, description, options, response) VALUES (?, ?, ?, ?)",
-                ((row, *self._prose(operation)) for row, operation in enumerate(catalog.operations)),
+                ((row, *self._prose(operation)) for row, operation in enumerate(catalog.methods)),
             )
         self.in_names = lru_cache(MAX_CACHED_PHRASES)(lambda phrase: self._scores(_NAMES, phrase))
         self.in_prose = lru_cache(MAX_CACHED_PHRASES)(lambda phrase: self._scores(_PROSE, phrase))
@@ -84,7 +84,7 @@ class TextIndex:
         return {row: score**FLATTENING for row, score in self._db.execute(select, (f'"{phrase}"',))}
 
     def _name_rows(self) -> Iterator[tuple[str, ...]]:
-        operations = self._catalog.operations
+        operations = self._catalog.methods
         for_class = assign(self._vocabulary.class_names, self._catalog.classes)
         for_method = assign(self._vocabulary.method_names, (operation.method for operation in operations))
         class_names = {name: self._columns(phrases) for name, phrases in for_class.items()}

@@ -24,6 +24,8 @@ class SnippetDriver {
   insertion;
   /** @type {InstanceType<typeof import("./backslashes.js").LostBackslashes> | undefined} */
   #lostBackslashes;
+  /** When the listener will end the snippet at the earliest, in the seconds of process.uptime(). */
+  #deadline = 0;
 
   /**
    * @param {string[]} classes
@@ -37,6 +39,8 @@ class SnippetDriver {
     this.outbox = new Outbox(limits);
     this.realm = new Realm(classes, {
       call: (id, apiClass, method, options) => this.#call(id, apiClass, method, options),
+      abandon: (id) => void this.calls.delete(id),
+      secondsLeft: () => this.#deadline - process.uptime(),
       print: (level, text) =>
         writeFrame({ kind: "console", level, text: require("./text.js").excerpt(text, CONSOLE_CHARACTERS) }),
       shorten: (text, characters) => require("./text.js").excerpt(text, characters),
@@ -69,6 +73,7 @@ class SnippetDriver {
   receive({ head, body }) {
     Object.assign(this.limits, head.limits);
     if (head.inputs) this.realm.inside.setInputs(head.inputs);
+    if (head.seconds) this.#deadline = process.uptime() + head.seconds;
     if (head.kind === "run") this.#run(body.toString());
     else if (head.kind === "proceed") this.outbox.proceed();
     else this.#answer(head, body);

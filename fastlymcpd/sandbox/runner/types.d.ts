@@ -23,6 +23,9 @@ type Finish = (use: Use, value: any) => void;
 interface Services {
   /** Sends a call, or says what is wrong with its options. */
   call(id: number, apiClass: string, method: string, optionsJson: string): string;
+  /** The execution may end without that call's answer. */
+  abandon(id: number): void;
+  secondsLeft(): number;
   print(level: string, text: string): void;
   shorten(text: string, characters: number): string;
   /** The snippet has returned or failed. */
@@ -52,6 +55,14 @@ interface Inside {
   /** A Thrown, as JSON. */
   describe(thrown: unknown): string;
   describeFailure(): string;
+}
+
+/** How the compression advisor reaches the API. */
+interface Calls {
+  call(apiClass: string, method: string, args: unknown[]): Promise<any>;
+  /** The id of the latest call. */
+  lastId(): number;
+  abandon(id: number, error: Error): void;
 }
 
 interface Thrown {

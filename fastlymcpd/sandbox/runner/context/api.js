@@ -99,6 +99,26 @@ function reject(id, failureJson) {
 }
 
 /**
+ * Stops waiting for a read, and fails it.
+ * @param {number} id
+ * @param {Error} error
+ */
+function abandon(id, error) {
+  host("abandon", id);
+  takeUnanswered(id)?.reject(error);
+}
+
+/** @type {Calls} */
+const calls = { call, abandon, lastId: () => lastId };
+
+/** @type {Record<string, object>} The methods that run here, and not in the broker. */
+const OWN_METHODS = {
+  CompressionAdvisorApi: {
+    analyze: (/** @type {unknown} */ options) => require("./compression-advisor.js").analyze(calls, options),
+  },
+};
+
+/**
  * @param {{apiClass: string, method: string}} target
  * @param {unknown} options
  */
@@ -163,7 +183,7 @@ function define(classes) {
   const Fastly = {};
   for (const apiClass of classes.split(" ").filter(Boolean)) {
     const handler = { __proto__: null, apiClass, get: getMethod };
-    const instance = new Proxy({}, handler);
+    const instance = new Proxy(OWN_METHODS[apiClass] ?? {}, handler);
     global[apiClass[0].toLowerCase() + apiClass.slice(1)] = instance;
     Fastly[apiClass] = function () {
       return instance;
