@@ -15,7 +15,7 @@ from fastlymcpd.changes.store.location import state_directory
 from fastlymcpd.changes.store.sqlite import STORE_FILES
 from fastlymcpd.config.changes import SERVICE_STATE_DIRECTORY
 from fastlymcpd.config.credentials import Credentials
-from fastlymcpd.config.load import DEFAULT_PATH
+from fastlymcpd.config.files import DEFAULT_PATH
 from fastlymcpd.config.settings import Settings
 
 log = logging.getLogger(__name__)

@@ -10,12 +10,10 @@ from pydantic import ValidationError
 
 from fastlymcpd.config import mistakes
 from fastlymcpd.config.base import ConfigError, UsageError
-from fastlymcpd.config.files import DEFAULT_PATH, CheckPath, config_path, find_files
+from fastlymcpd.config.files import CheckPath, find_files
 from fastlymcpd.config.settings import Settings
 from fastlymcpd.config.sources import Override, from_environment
 from fastlymcpd.config.text import read_text
-
-__all__ = ["DEFAULT_PATH", "LoadedConfig", "config_path", "load_config", "load_settings", "place_of", "salvage_tables"]
 
 _ADDITIVE_KEY = "http.allow_origins"  # as in fastly/mcp, a flag adds to the variable
 _MAX_DEPTH = 4  # deeper than any setting; TOML can nest tables deeper than Python can recurse

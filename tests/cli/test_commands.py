@@ -181,10 +181,12 @@ def test_version_and_help(shell):
 
 def test_upstreams_command_line_starts_remote_mode_and_warns_of_missing_layers(fastly):
     flags = ("--remote-max-executions=3", "--remote-execution-memory", "300", "--encrypt-secrets")
-    with Server(fastly, *flags, command=("--remote-http",), config="[hardening]\nrequire = ['seccomp']") as server:
+    config = "hardening.require = ['seccomp']\npolicy.services = ['SERVICE_ID']"
+    with Server(fastly, *flags, command=("--remote-http",), config=config) as server:
         (startup,) = server.wait_for("startup")
         stderr = server.stderr
     assert startup["limits"] == {"memoryMb": 300, "heapMb": 150, "cpuSeconds": 30, "maxRunning": 3}
+    assert "warning: policy.services[0]: is a placeholder" in stderr
     for layer, on in startup["layers"].items():
         assert (f"warning: {layer} is off" in stderr) is not on
 

@@ -57,8 +57,12 @@ def test_the_service_reloads_and_its_listener_drains(fastly):
     with service:
         wait_until(lambda: service.stderr.count("reloaded") == 1)
         service.listener()
+        (service.directory / "conf.d").mkdir(0o755)
+        (drop_in := service.directory / "conf.d/10.toml").write_text("policy.read_only = true")
+        drop_in.chmod(0o644)
         family = hang_up_on_all_during_a_write(service, fastly)
         wait_until(lambda: service.stderr.count("reloaded") == 2 and all(map(is_gone, family)))
+        assert "read_only" in service.execute(fastly.add_token(), WRITE).text
         assert "killed by signal" not in service.stderr
         assert service.stop() == 0
 

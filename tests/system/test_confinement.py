@@ -122,6 +122,20 @@ def test_nothing_dumps_core(service, guest, sysctl, bystander, pattern, parents)
     assert service.execute(LIST_SERVICES)["result"]
 
 
+def test_the_unit_sees_its_table_in_the_saved_ruleset_and_the_fix_keeps_the_hosts_firewall(service, guest):
+    stock = guest.read("/etc/nftables.conf")
+    try:
+        guest.run("sh", "-c", "nft add table inet host && nft list ruleset > /etc/nftables.conf")
+        wait_for(lambda: "/etc/nftables.conf can't be loaded" in service.show("StatusText"), "the warning")
+        guest.run("sh", "-c", service.log().rpartition("Remove the copy: ")[2].splitlines()[0])
+        guest.run("systemctl", "restart", "nftables")
+        assert {"table inet host", "table inet fastlymcpd"} == set(guest.output("nft", "list", "tables").splitlines())
+    finally:
+        guest.write("/etc/nftables.conf", stock)
+        guest.run("systemctl", "stop", "nftables")
+        guest.run("nft", "flush", "ruleset")
+
+
 @pytest.mark.stops_service
 def test_a_blocked_address_is_closed_to_the_service_user_while_the_service_runs(service, guest):
     def knock(user, port):
