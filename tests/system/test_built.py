@@ -4,6 +4,7 @@ import ast
 import hashlib
 import importlib
 import json
+import platform
 import re
 import shutil
 import ssl
@@ -12,7 +13,7 @@ from pathlib import Path
 
 import pytest
 from pkgbuild import checks
-from pkgbuild.common import CHECKOUT, RUNTIME, BuildError, files_in
+from pkgbuild.common import CHECKOUT, OLDEST_GLIBC, RUNTIME, BuildError, files_in
 from pkgbuild.publish import check_key, publish
 
 from tests.support.certificates import plain_certificates
@@ -71,6 +72,61 @@ def test_the_config_is_protected_from_upgrades(deb, rpm):
 
 def test_it_has_no_build_path_stray_rpath_or_need_of_a_newer_glibc(tree):
     assert list(checks.faults(tree, [CHECKOUT / ".cache", CHECKOUT / ".venv", CHECKOUT / "packaging"])) == []
+
+
+@pytest.fixture(scope="module")
+def on_oldest_glibc(tree, tmp_path_factory):
+    """Runs one of the runtime's programs under that glibc's own loader. It must print its /proc/self/maps last."""
+    if platform.machine() != "x86_64":
+        pytest.skip("the sysroot is for x86-64")
+    version, prefix = ".".join(map(str, OLDEST_GLIBC)), tmp_path_factory.mktemp("glibc") / "environment"
+    channel = ("--override-channels", "--channel", "conda-forge")
+    output("micromamba", "create", "--quiet", "--yes", *channel, "--prefix", prefix, f"sysroot_linux-64={version}")
+    libraries = prefix / "x86_64-conda-linux-gnu/sysroot/lib64"
+
+    def run(program, *arguments):
+        loader = (libraries / "ld-linux-x86-64.so.2", "--inhibit-cache", "--library-path", libraries)
+        said = output(*loader, tree / RUNTIME / "bin" / program, *arguments, env={"LD_BIND_NOW": "1", "LC_ALL": "C"})
+        mapped = {Path(path) for path in re.findall(r" r-xp .* (/.*)", said)}
+        assert [path for path in mapped if not path.is_relative_to(tree) and not path.is_relative_to(prefix)] == []
+        first_line, _, _ = said.partition("\n")
+        assert first_line == f"glibc {version}"
+        return mapped
+
+    return run
+
+
+def test_its_python_imports_every_compiled_module_under_the_oldest_glibc(tree, on_oldest_glibc):
+    (library,) = (tree / RUNTIME).glob("lib/python3*")
+    files = {root: sorted(root.rglob("*.so")) for root in (library / "lib-dynload", library / "site-packages")}
+    modules = [
+        ".".join((*file.parent.relative_to(root).parts, file.name.partition(".")[0]))
+        for root, found in files.items()
+        for file in found
+    ]
+    assert {"_ssl", "_prctl", "pydantic_core._pydantic_core"} <= set(modules)
+    program = """if True:
+        import importlib, os, sys
+        for name in sys.argv[1:]:
+            importlib.import_module(name)
+        from fastlymcpd.sandbox.jail.syscalls import compile_filter
+        compile_filter()
+        print(os.confstr("CS_GNU_LIBC_VERSION"), open("/proc/self/maps").read(), sep="\\n")
+    """
+    mapped = on_oldest_glibc("python3", "-IBc", program, *modules)
+    assert {file for found in files.values() for file in found} <= mapped
+
+
+def test_its_node_runs_under_the_oldest_glibc(on_oldest_glibc):
+    program = """
+        const assert = require("node:assert"), fs = require("node:fs");
+        assert.equal(new Intl.NumberFormat("de").format(1234.5), "1.234,5");
+        assert.match(require("node:crypto").hash("sha256", ""), /^e3b0c442/);
+        fs.promises.readFile("/proc/self/maps", "utf8").then((maps) => {
+          console.log(`glibc ${process.report.getReport().header.glibcVersionRuntime}\\n${maps}`);
+        });
+    """
+    assert "node" in {path.name for path in on_oldest_glibc("node", "-e", program)}
 
 
 def test_only_root_can_change_it(deb):
