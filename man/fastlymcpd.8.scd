@@ -149,8 +149,7 @@ With no command, the options choose the mode as fastly-mcp's do:
 
 Options go after the command. An option overrides a variable, which overrides
 the config file. *fastlymcpd.toml*(5) describes the setting that each names.
-An option that has no effect on a command gets a warning, and is left out of that
-command's *--help*.
+An option that has no effect on a command gets a warning.
 
 *-h*, *--help*
 	Show the usage, of the program or of a command.

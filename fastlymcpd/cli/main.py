@@ -58,8 +58,8 @@ COMMANDS = {
     "unblock": Command("lift a block", None),
     "ps": Command("list the snippets and applies that run, and what is frozen or blocked", None),
     "cancel": Command("stop a running snippet or apply", None),
-    "search": Command("find API methods", SHELL, all_but("--read-only")),
-    "inspect": Command("describe one API method", SHELL, all_but("--read-only")),
+    "search": Command("find API methods", SHELL, all_but("--read-only", "--input-dir")),
+    "inspect": Command("describe one API method", SHELL, all_but("--read-only", "--input-dir")),
     "supervise": Command(
         "prepare the host as root, drop privilege, and keep a listener running",
         REMOTE,

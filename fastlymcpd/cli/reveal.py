@@ -8,6 +8,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 
 from fastlymcpd.cli.configure import configure
+from fastlymcpd.cli.flags import warn_of_ignored
 from fastlymcpd.config.base import ConfigError, UsageError
 from fastlymcpd.config.settings import Settings
 from fastlymcpd.shield.errors import WrapperError
@@ -35,6 +36,7 @@ def run(args: Namespace) -> int:
     if args.caller is None:
         shield = Shield.for_caller(credentials.api_token, credentials.encrypt_key, settings.secrets.tweak)
     else:
+        warn_of_ignored(args, ("--token-file", "--encrypt-key"), "with --caller")
         shield = Shield.for_token(asyncio.run(_signed_in_secret(settings, args.caller)))
     try:
         revealed = shield.reveal(text, source)

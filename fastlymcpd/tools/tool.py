@@ -23,6 +23,12 @@ class Argument:
     type: Literal["string", "number", "object"] = "string"
     required: bool = True
 
+    @property
+    def schema(self) -> dict[str, object]:
+        # Some clients close an object that does not say it is open, and the model can then send only `{}`.
+        is_open = {"additionalProperties": True} if self.type == "object" else {}
+        return {"type": self.type, "description": self.description, **is_open}
+
 
 @dataclass(frozen=True, slots=True)
 class ToolDefinition:
@@ -39,7 +45,7 @@ class ToolDefinition:
         """It has no `$schema`, since a validator refuses one that names a draft other than its own."""
         return {
             "type": "object",
-            "properties": {each.name: {"type": each.type, "description": each.description} for each in self.arguments},
+            "properties": {each.name: each.schema for each in self.arguments},
             "required": [each.name for each in self.arguments if each.required],
         }
 

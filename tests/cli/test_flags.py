@@ -12,6 +12,7 @@ from fastlymcpd.cli.flags import HTTP_NAMES, all_but
     ("line", "warnings"),
     [
         ("search purge --result-dir /tmp/x --read-only", ["--result-dir has no effect on `search`"]),
+        ("inspect putPackage --input-dir /tmp/x", []),
         ("exec 1 --result-dir /tmp/x --remote-max-executions 2", ["--remote-max-executions has no effect on `exec`"]),
         ("serve --result-dir /tmp/x --http-port 1", ["--result-dir has no effect on `serve`"]),
         ("--remote-http --result-dir /tmp/x", ["--result-dir has no effect on `serve`"]),

@@ -53,6 +53,7 @@ def test_tools_have_annotations_and_flat_schemas(server, token, revision):
         assert schema.keys() <= {"type", "properties", "required"}
         assert schema["type"] == "object"
         assert {schema["properties"][name]["type"] for name in schema["required"]} <= {"string"}
+        assert all(each["additionalProperties"] for each in schema["properties"].values() if each["type"] == "object")
     assert result.get("ttlMs") == (3_600_000 if revision == MODERN else None)
 
 

@@ -14,7 +14,7 @@ MAX_TURNS = 10
 def respond(call):
     outputs = [item["output"] for item in call.input if item.get("type") == "function_call_output"]
     replies = [json.loads(output[0]["text"]) for output in outputs]
-    if step := next_call(replies):
+    if step := next_call(replies, {tool.name: tool.params_json_schema for tool in call.tools}):
         return [function_call(*step, call_id=f"call-{len(replies)}")]
     return [assistant_message(json.dumps(replies[-1]))]
 
