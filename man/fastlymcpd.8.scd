@@ -70,7 +70,7 @@ _/healthz_ and _/readyz_ answer health checks.
 	Show a plan, ask for confirmation, and approve the requests that were shown.
 
 *reject* _id_
-	End a plan, so that it can never be applied.
+	End a plan or an interrupted apply, so that it can never be applied or resumed.
 
 *freeze* [*--service* _id_]
 	Refuse every write from the next call on. See *INCIDENT OPTIONS*.
@@ -277,7 +277,8 @@ and a row in the store. Replicas ask a shared store four times a second. If the
 config is broken or the store can't be reached, the command binds this host, says
 that other replicas were not told, and exits 3. This host's service tells them
 once it reaches the store. A replica that can't reach the store goes by what it
-last knew. A file that can't be read counts as a freeze, until *unfreeze*.
+last knew. A file that can't be read counts as a freeze, until *unfreeze*. If the
+config or audit.file can't be used, the audit record goes to the journal.
 
 The commands need root and no running service. For a server that another user
 runs, including *stdio*, set STATE_DIRECTORY to its state directory.
@@ -285,7 +286,9 @@ runs, including *stdio*, set STATE_DIRECTORY to its state directory.
 A _caller_ is user:_ID_ or token:_ID_, by Fastly's ids; subject:_NAME_,
 group:_NAME_ or key:_NAME_; or login:_NAME_, in any case. A name without a kind
 stands for all of them. A Fastly token whose ids are unknown could be any, so a
-block of a user or a token also refuses its Fastly calls.
+block of a user or a token also refuses its Fastly calls. A held token's id names
+all who share it. If people can change their own login, block the subject, which
+*ps --json* shows.
 
 *--reason* _text_
 	Goes into the audit trail, the status and each refusal, so callers see it. So

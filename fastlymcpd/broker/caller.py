@@ -45,8 +45,7 @@ class Principal:
         """What `ps` calls it, in a form that `block` takes; "" if nothing is known of it."""
         if self.login:
             return f"login:{self.login}" if ":" in self.login else self.login
-        ids = {"key": self.key, "subject": self.subject, "user": self.user_id, "token": self.token_id}
-        return next((f"{kind}:{value}" for kind, value in ids.items() if value), "")
+        return self.name if self.names else ""
 
 
 @dataclass(frozen=True, slots=True)

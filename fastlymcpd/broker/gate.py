@@ -71,7 +71,7 @@ def is_named(principal: Principal, name: str) -> bool:
 
 def _could_be_named(principal: Principal, name: str) -> bool:
     """A token whose ids Fastly would not tell could be any."""
-    if principal.subject or principal.key or principal.token_id:
+    if principal.signed_in or principal.token_id:
         return False
     kind, _, value = name.partition(":")
     return kind == "token" or (principal.user_id is None and (kind == "user" or not value))

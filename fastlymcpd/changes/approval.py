@@ -130,12 +130,13 @@ class Approvals:
         return await self._decide(change_id, approve, actor, caller)
 
     async def reject(self, actor: Actor, change_id: str, caller: Caller | None = None) -> Change:
-        """Its author may, too, and an approval can be taken back until the change is applied."""
+        """Its author may, too, and an approval can be taken back until the change is applied in full."""
         await self.find(actor, change_id)
 
         def reject(stored: Change) -> None:
             if stored.status is not Status.REJECTED:
-                _require_undecided(stored, "rejected")
+                if stored.status is not Status.INTERRUPTED or stored.origin == "execute":  # else it could be resumed
+                    _require_undecided(stored, "rejected")
                 _reject(stored, actor)
 
         return await self._decide(change_id, reject, actor, caller)

@@ -29,7 +29,7 @@ NEXT_STEPS: Mapping[Status, str] = {
     Status.FAILED: "`steps` says what was and was not done. `undo` reverses what was; or plan the rest.",
     Status.STALE: f"Nothing went live. {_PLAN_AGAIN}",
     Status.EXPIRED: f"Nothing was sent. {_PLAN_AGAIN}",
-    Status.REJECTED: "Nothing was sent. Do not make this change another way; ask the user.",
+    Status.REJECTED: "It will not be applied. Do not make this change another way; ask the user.",
 }
 _NOT_ERRORS = (Status.APPLIED, Status.RUNNING, Status.AWAITING_APPROVAL)
 

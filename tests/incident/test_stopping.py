@@ -10,6 +10,7 @@ from fastlymcpd.audit.events import CallerBlocked
 from fastlymcpd.broker.gate import is_named
 from fastlymcpd.broker.policy import Policy
 from fastlymcpd.catalog.catalog import load_catalog
+from fastlymcpd.changes.history import ROOT
 from fastlymcpd.config.policy import PolicySettings
 from tests.support.calls import make_caller
 from tests.support.fastly import Stall, live_snapshot, rate_limited
@@ -107,6 +108,22 @@ async def test_an_apply_is_interrupted_and_resumes_after_the_lift(tools, fastly,
         await operator(f"un{stop}", *target)
     assert (await apply(tools, planned))["status"] == "applied"
     assert (shop.active.number, len(writes(fastly))) == (2, 3)
+
+
+async def test_root_ends_an_apply_that_a_freeze_interrupted_and_undoes_what_it_sent(tools, fastly, shop, operator):
+    at_first = live_snapshot(fastly.customer)
+    planned = await plan(tools, deploy(shop) + purge(shop))
+    running, stall = await stalled(fastly, apply(tools, planned), "PUT", "*/activate")
+    await operator("freeze")
+    stall.release()
+    assert ((await running)["status"], shop.active.number) == ("interrupted", 2)
+
+    await tools.parts.changes.approvals.reject(ROOT, planned["change"])
+    undo = await as_root(tools, "undo", change=planned["change"])
+    assert (await as_root(tools, "apply", change=undo["change"], summary=undo["summary"]))["status"] == "applied"
+    await operator("unfreeze")
+    assert (await apply(tools, planned))["status"] == "rejected"
+    assert (live_snapshot(fastly.customer), fastly.customer.purges) == (at_first, [])
 
 
 @pytest.mark.parametrize("policy", [{"read_only": True}, {"deny": ["*.activate*"]}, {"approve": ["live"]}], ids=str)

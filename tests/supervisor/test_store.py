@@ -30,7 +30,7 @@ async def test_the_service_reaches_postgres_with_systemds_credentials(fastly, tm
         config = f'[changes]\nstore = "{settings["store"]}"'
         with Supervised(fastly, config=config, env={"CREDENTIALS_DIRECTORY": str(tmp_path)}) as service:
             change_id = purge(service, fastly)
-            assert not list(service.state.iterdir())
+            assert [path.name for path in service.state.iterdir()] == ["listeners"]
             assert cluster.password not in service.stderr
         async with open_store(ChangesSettings(**settings), {}) as store:
             assert (await store.get(change_id)).status == "applied"

@@ -49,7 +49,7 @@ def test_plan_approve_as_root_apply_reboot_and_undo(stopped, guest):
     assert "Nothing in this change can be undone" in service.use("undo", change=plan["change"])["error"]
 
     files = guest.output("find", STATE, "-printf", "%u %y %m\n").splitlines()
-    assert set(files) == {"fastlymcpd d 700", "fastlymcpd f 600"}
+    assert set(files) == {"fastlymcpd d 700", "fastlymcpd f 600", "fastlymcpd s 600"}
     life = service.journal("FASTLYMCPD_EVENT=change", f"FASTLYMCPD_CHANGE_ID={undo['change']}")
     assert [entry["FASTLYMCPD_ACTION"] for entry in life] == ["planned", "approved", "started", "ended"]
 
