@@ -19,7 +19,7 @@ from fastlymcpd.auth.keys import new_key
 from tests.changes.approving import to_apply
 from tests.support.grants import grant, named_keys, write_secret
 from tests.support.oidc import Provider, bearer
-from tests.support.server import COMMAND, Server, rpc
+from tests.support.server import COMMAND, Server, rpc, tool_call
 
 GROUPS = {
     "alice": ["cdn"],
@@ -273,6 +273,19 @@ def test_another_person_approves_and_the_change_names_both(api, server, headers,
     shown = server.call(None, "changes", change=planned["change"], headers=headers[author]).data
     assert (shown["plannedBy"], shown["approvedBy"]) == (f"subject:{author} ({author}@example.com)", label)
     assert service.active.number == 2
+
+
+def test_the_operator_finds_and_blocks_one_of_those_who_share_a_token(server, provider, execute, held):
+    def run(*arguments):
+        return subprocess.check_output([COMMAND, *arguments], env={"STATE_DIRECTORY": str(server.state)})
+
+    frank = bearer(provider.sign("frank", server.url, groups=["cdn"], email="frank@example.com"))
+    assert server.execute(None, WHICH_TOKEN, headers=frank).data == {"result": held.cdn.id}
+    server.wait_for("api_call", subject="frank")
+    assert len(json.loads(run("audit", "--file", server.audit_path, "--user", "frank@example.com", "--json"))) == 1
+    run("block", "subject:frank", "--config", "/dev/null", "--reason", "Left the company")
+    assert b"Left the company" in server.post(None, tool_call("execute", code=WHICH_TOKEN), frank).body
+    assert execute("alice", WHICH_TOKEN) == {"result": held.cdn.id}
 
 
 @pytest.mark.parametrize("is_registered", [False, True])

@@ -93,6 +93,9 @@ def test_a_held_token_is_in_no_file_environment_or_child_of_the_service_user_and
         wait_until(lambda: any("Fastly rejects it" in line for line in service.notifications))
         assert doctor() == (1, "Fastly rejects it: it is mistyped, revoked or expired")
 
+        service.configure(f"[http]\nport = 0\nrequire_auth_token = true\n{service.grants}")
+        assert "there is no deployment token" in service.command("reload").stderr
+
 
 def is_in_memory(pid, secret):
     with Path(f"/proc/{pid}/mem").open("rb", buffering=0) as memory:
