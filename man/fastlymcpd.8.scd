@@ -410,7 +410,8 @@ at most once a minute.
 See metrics.port in *fastlymcpd.toml*(5). Each name starts with _fastlymcpd\__. No
 label holds a token, an id, an address or a caller's text. A reload resets the
 counters. The usual process metrics describe the listener without its children.
-Each series that can be foreseen is there from the start, at 0. Alert rules and a
+Each series is there from the start, at 0, except that requests_total starts with
+only MCP's methods and their usual statuses. Alert rules and a
 Grafana dashboard are in _/usr/share/fastlymcpd/monitoring_.
 
 *requests_total* {method, tool, status}, *request_seconds* {tool}

@@ -5,8 +5,8 @@ Such a caller's `Authorization: Bearer` value is checked here and goes no furthe
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import replace
 
 from fastlymcpd.auth.access_tokens import AccessTokens, metadata_url
@@ -107,7 +107,7 @@ class SignInCallers:
             refusal.challenge, refusal.principal = self._challenge(refusal.category), principal
             raise
         self._familiar.put(_digest(token), principal.id, until=self._clock() + FAMILIAR_SECONDS)
-        with self._limits.in_flight(principal.id):
+        with _naming(principal), self._limits.in_flight(principal.id):
             identity, cache_use = await held.identify()
             # The token's user is left out: that is who made the token, and not who is calling.
             principal = replace(
@@ -172,6 +172,16 @@ class SignInCallers:
         while True:
             await asyncio.sleep(RECHECK_SECONDS)
             await asyncio.gather(self._grants.check(), self._refresh_keys())
+
+
+@contextmanager
+def _naming(principal: Principal) -> Iterator[None]:
+    """So that the record of a refusal says who was refused."""
+    try:
+        yield
+    except Refusal as refusal:
+        refusal.principal = principal
+        raise
 
 
 def _offered(headers: Headers) -> str:

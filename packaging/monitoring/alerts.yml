@@ -48,6 +48,19 @@ groups:
         annotations:
           summary: "The replicas of {{ $labels.job }} enforce different policies. Compare their configs, and reload."
 
+      - alert: FastlymcpdFrozen
+        expr: max by (job) (fastlymcpd_freezes) > 0
+        labels: { severity: info }
+        annotations:
+          summary: "{{ $labels.job }} refuses writes under a freeze. fastlymcpd ps says who set it, and why."
+
+      - alert: FastlymcpdFreezesNotShared
+        expr: fastlymcpd_controls_in_sync == 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} can't reach the store, so another replica's freeze or block would not bind it."
+
       - alert: FastlymcpdCallersTurnedAway
         expr: increase(fastlymcpd_executions_total{outcome=~"queue_full|queue_timeout"}[15m]) > 0
         labels: { severity: warning }

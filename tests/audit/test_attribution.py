@@ -5,8 +5,9 @@ import os
 import subprocess
 
 import pytest
+from tests.support.grants import grant, named_keys, write_secret
 
-from fastlymcpd.auth.keys import key_hash, new_key
+from fastlymcpd.auth.keys import new_key
 from tests.support.fastly import StandIn
 from tests.support.server import COMMAND, LEGACY, MODERN, Server, rpc, tool_call
 from tests.support.token_shapes import make_token
@@ -14,7 +15,7 @@ from tests.support.token_shapes import make_token
 READ = "await serviceApi.listServices()"
 TRACE, PROXY_TRACE = "1f" * 16, "2e" * 16
 EDITOR = {"name": "Éditeur 3", "version": "1.2"}
-KEYS = {"ci": new_key(), "retired": new_key()}
+KEYS = {name: new_key() for name in ("ci", "retired", "stale")}
 FIELDS = ("clientName", "clientVersion", "clientRequestId", "traceId")
 
 
@@ -38,14 +39,11 @@ def api():
 
 @pytest.fixture(scope="module")
 def server(api, tmp_path_factory):
-    held = tmp_path_factory.mktemp("held") / "token"
-    held.touch(0o600)
-    held.write_text(api.add_token().secret)
-    config = f"""
-        identity.allow_fastly_tokens = true
-        identity.keys = {{ ci = "{key_hash(KEYS["ci"])}", retired = "{key_hash(KEYS["retired"])}" }}
-        identity.grants = [{{ keys = ["ci"], token_file = "{held}" }}]
-    """
+    directory, revoked = tmp_path_factory.mktemp("held"), api.add_token()
+    revoked.revoke()
+    config = "identity.allow_fastly_tokens = true\n" + named_keys(**KEYS)
+    for name, token in (("ci", api.add_token()), ("stale", revoked)):
+        config += grant(keys=[name], token_file=write_secret(directory / name, token.secret))
     with Server(api, config=config) as server:
         yield server
 
@@ -115,7 +113,7 @@ def test_each_record_names_the_key_and_audit_finds_its_calls(server):
     write = tool_call("execute", code="await serviceApi.createService({name: 'docs'})")
     assert records("ci", write, 5) == {"api_call", "change", "execution", "mcp_request"}
     assert records("ci", tool_call("fastly_cli"), 2) == {"probe", "mcp_request"}
-    assert records("retired", write, 1) == {"request_rejected"}
+    assert records("retired", write, 1) == records("stale", write, 1) == {"request_rejected"}
     command = [COMMAND, "audit", "--file", server.audit_path, "--user", "ci", "--json"]
     (call,) = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
     assert (call["key"], call["operation"]) == ("ci", "ServiceApi.createService")

@@ -104,6 +104,7 @@ PEOPLE = [
     {"attribution": Attribution(key="ci"), "user_id": None, "request_id": "r2"},
     {"attribution": Attribution(subject="s" * 255), "user_id": None},
     {},
+    {"attribution": Attribution(login="Zo\xeb"), "user_id": None},
 ]
 
 
@@ -117,6 +118,7 @@ PEOPLE = [
         (Query(user="ci"), [1, 2]),
         (Query(user="subject:ci"), [1]),
         (Query(user="key:ci"), [2]),
+        (Query(user="zoe\u0308"), [5]),
         (Query(user="s" * 255), [3]),
         *((Query(user=name), [4]) for name in ("u1", "user:u1")),
         *((Query(user=name), []) for name in ("key:u1", "ada", "", "key:None", "CI")),
@@ -135,7 +137,7 @@ def test_a_person_or_a_request_is_found_by_any_of_its_names(query, expected):
 def test_the_table_shows_who(path):
     path.write_text("".join(write(NOON + number, call_id=number, **fields) for number, fields in enumerate(PEOPLE)))
     names = [row.split()[1] for row in audit("--file", path).stdout.splitlines()[1:]]
-    assert names == ["Ada@example.com", "subject:ci", "key:ci", "subject:" + "s" * 255, "u1"]
+    assert names == ["Ada@example.com", "subject:ci", "key:ci", "subject:" + "s" * 255, "u1", '"Zo\\u00eb"']
 
 
 def numbered(instance, *numbers):

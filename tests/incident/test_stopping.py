@@ -191,11 +191,12 @@ async def test_under_a_freeze_root_can_undo_and_do_nothing_else(tools, fastly, s
 
 
 async def test_a_block_refuses_every_tool_of_one_caller(tools, fastly, operator):
-    ann, bob = {"token_id": "a", "user_id": "ann"}, {"token_id": "b", "user_id": "bob"}
+    ann, bob = {"token_id": "a", "user_id": "ann", "login": "ann@example.com"}, {"token_id": "b", "user_id": "bob"}
     await operator("block", "user:ann", "--reason", "lost laptop")
     for tool, arguments in {"execute": {"code": "return 1"}, "search": {"query": "purge"}, "changes": {}}.items():
         assert "lost laptop" in (await tools.use(tool, ann, **arguments))["error"]
     assert [each.tool for each in tools.events if isinstance(each, CallerBlocked)] == ["execute", "search", "changes"]
+    assert {each.attribution.login for each in tools.events if isinstance(each, CallerBlocked)} == {ann["login"]}
     read = "return (await serviceApi.listServices()).length"
     assert (await tools.execute(read, **bob))["result"] == 0
     assert "block" in (await tools.execute(read, token_id=None))["error"]  # which could be ann's

@@ -33,6 +33,8 @@ CASES = {
     "FastlymcpdAuditRecordsLost": ("fastlymcpd_audit_records_dropped{", STAYS, ONCE),
     "FastlymcpdReloadFailed": ("fastlymcpd_reloads_failed{", "0x28 1 1 0x10", ONCE),
     "FastlymcpdPoliciesDiffer": ('fastlymcpd_policy_info{sha256="new",', "_x25 1x15", "1x40"),
+    "FastlymcpdFrozen": ("fastlymcpd_freezes{", "1x20 0x20", ONCE),
+    "FastlymcpdFreezesNotShared": ("fastlymcpd_controls_in_sync{", "1x29 0 1x10", "1x20 0x20"),
     "FastlymcpdCallersTurnedAway": ('fastlymcpd_executions_total{outcome="queue_full",', STAYS, ONCE),
     "FastlymcpdInternalError": ("fastlymcpd_internal_errors_total{", STAYS, ONCE),
 }

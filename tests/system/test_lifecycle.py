@@ -134,7 +134,7 @@ def test_a_credential_a_unix_socket_and_an_audit_file_work_under_the_unit(stoppe
     bearer, path, audit_file = secrets.token_hex(16), "/run/fastlymcpd/mcp.sock", "/var/log/fastlymcpd/audit.jsonl"
     over_socket = ("--unix-socket", path, "-H", "Host: localhost")
     guest.write(TOKEN_FILE, bearer + "\n", 0o600)
-    service.configure(http={"socket": path}, audit={"file": audit_file})
+    service.configure(http={"socket": path}, audit={"sink": "both", "file": audit_file, "file_mode": "0640"})
     try:
         service.systemctl("restart")
         service.systemctl("reload")
@@ -146,6 +146,13 @@ def test_a_credential_a_unix_socket_and_an_audit_file_work_under_the_unit(stoppe
     assert service.execute(LIST_SERVICES, *over_socket, "-H", f"Authorization: Bearer {bearer}")["result"]
     wait_for(lambda: '"execution"' in guest.read(audit_file), "the audit file")
     assert [json.loads(line)["event"] for line in guest.read(audit_file).splitlines()].count("startup") >= 2
+    last = json.loads(guest.read(audit_file).splitlines()[-1])
+    same = (f"FASTLYMCPD_INSTANCE={last['instance']}", f"FASTLYMCPD_SEQ={last['seq']}")
+    (entry,) = wait_for(lambda: service.journal(*same), "the same record in the journal")
+    assert json.loads(entry["FASTLYMCPD_JSON"]) == last
+    shipper = ("setpriv", "--reuid=nobody", "--regid=fastlymcpd-audit", "--clear-groups")
+    assert guest.succeeds(*shipper, "cat", audit_file)
+    assert not guest.succeeds("cat", audit_file, user="nobody")
 
     credential = f"/run/credentials/{UNIT}/deployment-token"
     assert guest.read(credential).strip() == bearer
