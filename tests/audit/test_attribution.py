@@ -5,10 +5,10 @@ import os
 import subprocess
 
 import pytest
-from tests.support.grants import grant, named_keys, write_secret
 
 from fastlymcpd.auth.keys import new_key
 from tests.support.fastly import StandIn
+from tests.support.grants import grant, named_keys, write_secret
 from tests.support.server import COMMAND, LEGACY, MODERN, Server, rpc, tool_call
 from tests.support.token_shapes import make_token
 

@@ -149,6 +149,8 @@ async def test_the_python_sdk_signs_in(server, provider, held, mode):
         ):
             result = await client.call_tool("execute", {"code": WHICH_TOKEN})
     assert json.loads(result.content[0].text) == {"result": held.cdn.id}
+    record = server.wait_for("mcp_request", tool="execute", era="legacy" if mode == "legacy" else "modern")[-1]
+    assert (record["subject"], record["login"], record["clientName"]) == ("alice", "alice@example.com", "mcp")
 
 
 @pytest.mark.parametrize("flavour", ["sdk", "modern"])
@@ -157,6 +159,15 @@ def test_the_npm_clients_sign_in(server, provider, held, flavour):
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as client:
         back = provider.browse(client.stdout.readline().strip(), "alice")
         assert json.loads(client.communicate(f"{back}\n")[0]) == {"result": held.cdn.id}
+
+
+def test_audit_tells_apart_colleagues_who_share_a_token(server, execute):
+    for who in ("bob", "dave"):
+        execute(who, "await serviceApi.searchService({name: 'shop'}).catch(() => {})")
+        server.wait_for("api_call", operation="ServiceApi.searchService", subject=who)
+    command = [COMMAND, "audit", "--file", server.audit_path, "--user", "Dave@example.com"]
+    rows = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
+    assert [row.split()[1] for row in rows if "searchService" in row] == ["dave@example.com"]
 
 
 def test_the_first_grant_that_names_a_caller_chooses_the_token(execute, held):
