@@ -26,6 +26,11 @@ async def test_each_tool_gives_its_inputs_verbatim(tools):
     assert (await tools.execute("return inputs"))["result"] == {}
 
 
+async def test_a_function_or_a_module_sees_the_inputs_too(tools):
+    for code in ("inputs.a", "async () => inputs.a", "export default async function () { return inputs.a }"):
+        assert (await tools.use("execute", code=code, inputs={"a": 1}))["result"] == 1
+
+
 async def test_a_snippet_may_have_an_inputs_of_its_own(tools):
     for start in ("const inputs = 7", "let inputs = 7", "var inputs = 7", "inputs = 7", "globalThis.inputs = 7"):
         assert (await tools.use("execute", code=f"{start}; return inputs", inputs={"a": 1}))["result"] == 7

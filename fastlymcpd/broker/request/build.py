@@ -95,6 +95,8 @@ def build_method_call(
         if body:
             raise CallError(f"{operation.name} takes its file under one name, and no other field.")
         headers["Content-Type"] += f"; boundary={multipart_boundary(upload)}"
+        # aiohttp would wait for "100 Continue" without end, and a proxy need not pass one on.
+        headers = {name: value for name, value in headers.items() if name.lower() != "expect"}
     call = routed(catalog, operation, Request(operation.verb, operation.origin, target, headers, body, upload=upload))
     return apply_nulls(call, method_fields(operation, options))
 

@@ -104,6 +104,12 @@ async def test_search_and_inspect_offer_the_upload(local, package, shop):
     assert "csv(" in (await local.use("inspect", method="fastly.file"))["description"]
 
 
+async def test_the_expect_option_does_not_hold_up_an_upload(local, fastly, package, shop):
+    done = await local.execute(upload(shop.id).replace("_package", "expect: '100-continue', package"))
+    assert done["result"]["metadata"]["size"] == package.stat().st_size
+    assert "Expect" not in fastly.received("PUT")[0].headers
+
+
 async def test_a_package_must_be_a_file_within_the_limit(local, fastly, package, shop):
     for value in ("'pkg/app.tar.gz'", "new Uint8Array(3)", "undefined"):
         code = upload(shop.id).replace("fastly.file('pkg/app.tar.gz')", value)
