@@ -526,8 +526,8 @@ See *fastlymcpd-audit*(7).
 	up to 100 MB, is uploaded. Remote mode ignores it.
 
 	No symbolic link is followed, and only regular files with one hard link are
-	opened. The server's own config, credentials, audit file and store are refused,
-	as is any file that holds its token or encryption key.
+	opened. The server's own config, credentials, audit file and state directory are
+	refused, as is any file that holds its token or encryption key.
 
 *exclude* = []
 	More files and directories that are refused, such as ["~/site/.git"].

@@ -12,7 +12,6 @@ from fastlymcpd.app.options import RunOptions
 from fastlymcpd.broker.files.directory import InputDirectory
 from fastlymcpd.changes.store.errors import Unusable
 from fastlymcpd.changes.store.location import state_directory
-from fastlymcpd.changes.store.sqlite import STORE_FILES
 from fastlymcpd.config.changes import SERVICE_STATE_DIRECTORY
 from fastlymcpd.config.credentials import Credentials
 from fastlymcpd.config.files import DEFAULT_PATH
@@ -44,7 +43,7 @@ def _own_paths(settings: Settings, environ: Mapping[str, str]) -> Iterator[Path]
     if named := environ.get("CREDENTIALS_DIRECTORY"):
         yield Path(named)
     with suppress(Unusable):
-        yield from (state_directory(environ) / name for name in STORE_FILES)
+        yield state_directory(environ)
 
 
 def _named_files(value: object, name: str = "") -> Iterator[Path]:

@@ -58,7 +58,8 @@ async def test_inputs_are_stored_encrypted_and_shown_with_secrets_hidden(tools, 
         for view in (await tools.use("changes", change=change), review_view(stored)):
             assert view["inputs"]["vcl"] == VCL
             assert not any(secret in json.dumps(view) for secret in ("walrus", inputs["github"]))
-    on_disk = b"".join(path.read_bytes() for path in Path(os.environ["STATE_DIRECTORY"]).iterdir())
+    state = Path(os.environ["STATE_DIRECTORY"])
+    on_disk = b"".join(path.read_bytes() for path in state.rglob("*") if path.is_file())
     assert on_disk
     assert b"walrus" not in on_disk
 

@@ -22,7 +22,7 @@ from fastlymcpd.linux.files import sync_directory
 from fastlymcpd.linux.fsuid import access_files_as_owner
 
 DATABASE_NAME = "changes.db"
-STORE_FILES = (STORE_KEY, *(DATABASE_NAME + suffix for suffix in ("", "-wal", "-shm", "-journal")))
+_FILES = (STORE_KEY, *(DATABASE_NAME + suffix for suffix in ("", "-wal", "-shm", "-journal")))
 _PRAGMAS = (
     "trusted_schema = OFF",
     "synchronous = FULL",
@@ -143,7 +143,7 @@ def _enter(directory: Path) -> None:
     """Makes the directory if need be. In another user's, root's thread takes that user's access to files for good."""
     access_files_as_owner(directory)
     directory.mkdir(0o700, parents=True, exist_ok=True)
-    for name in STORE_FILES:
+    for name in _FILES:
         with suppress(FileNotFoundError):
             if not stat.S_ISREG((directory / name).lstat().st_mode):
                 raise Unusable(f"{directory / name} is a link or a special file; remove it")

@@ -147,7 +147,7 @@ def test_no_descriptor_is_left_open(folder):
 def test_the_servers_own_files_are_refused_inside_the_directory(folder):
     token = random_text(32)
     own = ["token", "key", "bearer", "audit", "db-key", "db-password", "creds/any", "private/x"]
-    own += ["changes.db", "changes.db-wal", "store-key"]
+    own += ["state/changes.db", "state/store-key", "state/any"]
     settings = {
         "inputs": {"directory": folder, "exclude": [folder / "private"]},
         "api": {"token_file": folder / "token"},
@@ -156,7 +156,7 @@ def test_the_servers_own_files_are_refused_inside_the_directory(folder):
         "audit": {"file": folder / "audit"},
         "changes": {"key_file": folder / "db-key", "password_file": folder / "db-password"},
     }
-    environ = {"STATE_DIRECTORY": str(folder), "CREDENTIALS_DIRECTORY": str(folder / "creds")}
+    environ = {"STATE_DIRECTORY": str(folder / "state"), "CREDENTIALS_DIRECTORY": str(folder / "creds")}
     directory = open_input_directory(Settings.model_validate(settings), Credentials(api_token=token), STDIO, environ)
     for name in (*own, "other"):
         (folder / name).parent.mkdir(exist_ok=True)

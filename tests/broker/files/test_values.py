@@ -211,6 +211,13 @@ async def test_data_can_not_pass_for_a_file(local, folder, shop):
     assert shop.items[shop.dictionary]["k"] == '{"$file":"value"}'
 
 
+async def test_a_snippet_that_replaces_built_ins_still_sends_its_file(local, folder, shop):
+    (folder / "value").write_text("from\n/a\n")
+    replace = "Math.random = String.prototype.slice = Array.prototype.flat = null"
+    done = await local.execute(f"{replace}; {set_item(shop)}; return await fastly.file('value').csv('from')")
+    assert (done["result"], shop.items[shop.dictionary]["k"]) == ([{"from": "/a"}], "from\n/a\n")
+
+
 async def test_remote_mode_refuses_every_use_of_a_file(fastly, token, folder, shop):
     (folder / "value").write_text(PHRASE)
     upload = f"await packageApi.putPackage({{service_id: '{shop.id}', version_id: 2, _package: fastly.file('value')}})"

@@ -1,7 +1,7 @@
 "use strict";
 // `fastly.file(name)`. It is only a name: the broker reads the file, or sends it where it is given as an option.
 
-const { TypeError, withHint } = require("./intrinsics.js");
+const { TypeError, flat, random, slice, withHint } = require("./intrinsics.js");
 
 const USAGE =
   "Pass the file itself as an option's value, or read it: `await file.text()`, `.bytes()` or `.csv(...columns)`.";
@@ -36,7 +36,7 @@ class InputFile {
   }
 
   csv(/** @type {unknown[]} */ ...columns) {
-    return this.#read({ name: this.name, as: "csv", columns: columns.flat() });
+    return this.#read({ name: this.name, as: "csv", columns: flat(columns) });
   }
 
   toJSON() {
@@ -55,11 +55,11 @@ class InputFile {
  * @param {unknown} options
  */
 function optionsJson(options) {
-  key = `$file${Math.random()}`;
+  key = `$file${random()}`;
   used = false;
   try {
     const json = require("./options.js").optionsJson(options);
-    return used && json[0] === "{" ? `${json.slice(0, -1)},"$fileKey":"${key}"}` : json;
+    return used && json[0] === "{" ? `${slice(json, 0, -1)},"$fileKey":"${key}"}` : json;
   } finally {
     key = "";
   }
