@@ -369,7 +369,7 @@ async def test_execute_says_when_a_write_is_too_large_to_be_undone(tools, fastly
         await tools.execute(f"await kvStoreItemApi.kvStoreUpsertItem({{{item}, body: '{'v' * size}'}})")
         for size in (10, 11)
     ]
-    assert ["can't be undone" in reply["hint"] for reply in (small, large)] == [False, True]
+    assert ["can't be undone" in reply.get("hint", "") for reply in (small, large)] == [False, True]
     assert "too large" in (await tools.use("undo", change=large["change"]))["notReversed"][0]["reason"]
 
 

@@ -40,7 +40,7 @@ async def sandbox(sandbox):
     ("code", "cause", "words"),
     [
         ("throw new Error('boom')", "thrown", "boom"),
-        ("Promise.reject(new Error('dropped'))", "unhandled_rejection", "dropped"),
+        ("Promise.reject(new Error('dropped')); return", "unhandled_rejection", "dropped"),
         ("new ArrayBuffer(1, {maxByteLength: 2 ** 32}).resize(2 ** 31)", "allocation", "Out of memory"),
         ("const kept = []; for (;;) kept.push(new Uint8Array(1e8).fill(1))", "allocation", "allocation failed"),
     ],

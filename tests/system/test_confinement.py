@@ -72,6 +72,10 @@ def test_the_service_user_cannot_look_into_the_daemon(service, guest, sysctl, by
         assert ways_into(service.pid(role)) == [], role
 
 
+def test_typescript_runs_under_every_layer(service):
+    assert service.execute("async function main(): Promise<number> { return 1 as number; }")["result"] == 1
+
+
 def test_a_memory_bomb_dies_in_its_own_cgroup_and_its_neighbour_finishes(service, guest):
     # The neighbour runs until the stand-in has a service that is made only after the bomb.
     waiting = """

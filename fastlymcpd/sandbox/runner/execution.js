@@ -25,7 +25,7 @@ class SnippetDriver {
   /** @type {InstanceType<typeof import("./backslashes.js").LostBackslashes> | undefined} */
   #lostBackslashes;
   /** When the listener will end the snippet at the earliest, in the seconds of process.uptime(). */
-  #deadline = 0;
+  #deadline = process.uptime();
 
   /**
    * @param {string[]} classes

@@ -17,7 +17,7 @@ const vm = require("node:vm");
 const FILENAME = "user-code";
 /** The name under which compiled code has the context's `Finish` function. */
 const ENDING = "$snippetEnding";
-const RETURN = /^return[\s;({[]/;
+const AFTER_RETURN = " \t\r\n;({[";
 
 /** @param {unknown} value */
 const isPrimitive = (value) => value === null || (typeof value !== "object" && typeof value !== "function");
@@ -91,7 +91,7 @@ class Realm {
       const character = source[index];
       if (character === "}") depth += 1;
       else if (character === "{") depth -= 1;
-      else if (depth === 0 && character === "r" && RETURN.test(source.slice(index, index + 7))) {
+      else if (depth === 0 && source.startsWith("return", index) && AFTER_RETURN.includes(source[index + 6])) {
         return index === 0 || this.#startsStatement(source, index);
       }
     }
