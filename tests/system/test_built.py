@@ -243,5 +243,6 @@ def test_the_private_python_accepts_a_ca_from_plain_openssl(tree, tmp_path):
 def test_it_has_the_manual_the_rules_and_the_catalog(tree):
     assert len(list(tree.glob("usr/share/man/man[578]/fastlymcpd*.gz"))) == 3
     assert len(list(tree.glob(f"{SHARE}/detections/*.yml"))) == len(list(CHECKOUT.glob("packaging/detections/*")))
+    assert {each.name for each in (tree / SHARE / "monitoring").iterdir()} == {"alerts.yml", "dashboard.json"}
     assert (tree / "usr/lib/systemd/catalog/fastlymcpd.catalog").is_file()
     assert (tree / "usr/share/bash-completion/completions/fastlymcpd").is_file()
