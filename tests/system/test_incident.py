@@ -26,7 +26,7 @@ class Reader:
         self._ids = {}
         self.sections = re.split(r"^## \d\. ", PAGE, flags=re.MULTILINE)[1:]
 
-    def follow(self, title):
+    def follow(self, title, after_first=lambda: None):
         """Gives the output of each command in the next section."""
         section, outputs = self.sections.pop(0), []
         assert section.startswith(title)
@@ -35,6 +35,8 @@ class Reader:
             outputs.append(self._guest.output("sh", "-c", typed, stdin=b"yes\n"))
             if example := re.search(CHANGE_ID, shown):
                 self._ids[example[0]] = re.findall(CHANGE_ID, outputs[-1])[-1]
+            if len(outputs) == 1:
+                after_first()
         return outputs
 
 
@@ -53,6 +55,9 @@ def test_the_runbook(stopped, guest):
         body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": call})
         return ["curl", "-sS", "--json", body, "-H", f"Authorization: Bearer {key['key']}", *options, URL]
 
+    def wait_for_a_refusal():
+        wait_for(lambda: "refused (freeze)" in guest.output("fastlymcpd", "audit", "--since", "1h"), "a refused write")
+
     old, new = (json.loads(fastly("/tokens", "-d", f"name={name}"))["access_token"] for name in ("old", "new"))
     key = json.loads(guest.output("fastlymcpd", "new-key", "ci", "--json"))
     guest.run("install", "-d", "-m", "700", HELD_TOKEN.rpartition("/")[0])
@@ -66,7 +71,7 @@ def test_the_runbook(stopped, guest):
     wait_for(lambda: "runaway" in backends(), "the runaway's deploy")
 
     try:
-        _, listed, _, cancelled = reader.follow("Stop it")
+        _, listed, _, cancelled = reader.follow("Stop it", after_first=wait_for_a_refusal)
         before, after = (output.splitlines()[1].split() for output in (listed, cancelled))
         assert (before[1:3], before[5]) == (["execute", "key:ci"], "running")
         assert before[4] == after[4], "it wrote under the freeze"
@@ -79,7 +84,7 @@ def test_the_runbook(stopped, guest):
 
         recent, change, trail = reader.follow("See what changed")
         assert (before[0] in recent, '+ backend "runaway"' in change) == (True, True)
-        assert re.search(r"purgeTag +refused \((freeze|block)\)", trail)
+        assert re.search(r"key:ci .* PurgeApi.purgeTag +refused \(freeze\)", trail)
 
         reader.follow("Undo it")
         assert backends() == at_first
