@@ -115,6 +115,10 @@ def test_a_family_takes_one_result_unless_its_members_are_named(index, top):
     assert set(top("send logs to datadog or splunk", 2)) == {"createLogDatadog", "createLogSplunk"}
 
 
+def test_the_compression_advisor_is_not_offered_for_every_analysis(top):
+    assert "analyze" not in top("analyze logs", 3) + top("analyze traffic", 3)
+
+
 def test_a_bare_verb_finds_its_kind_and_nonsense_finds_nothing(top):
     assert [method[:6] for method in top("delete")] == ["delete"] * 5
     assert top("xyzzy plugh") == top("the") == []

@@ -29,7 +29,7 @@ CREATE VIRTUAL TABLE prose USING fts5(description, options, response, content=''
 # The numbers weigh the columns.
 _NAMES = "SELECT rowid, -bm25(names, 4.0, 1.5, 3.0, 4.0, 2.5) FROM names WHERE names MATCH ?"
 _PROSE = "SELECT rowid, -bm25(prose, 1.0, 1.0, 0.5) FROM prose WHERE prose MATCH ?"
-_NAME_VERBS = frozenset({"get", "list", "create", "update", "delete", "add", "remove", "show", "set"})
+_NAME_VERBS = frozenset({"get", "list", "create", "update", "delete", "add", "remove", "show", "set", "analyze"})
 _BREAK = " 0x0 "  # between phrases, so that the end of one and the start of the next don't make a third
 
 

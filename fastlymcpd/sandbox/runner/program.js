@@ -70,7 +70,7 @@ function compileJavaScript(realm, text, ending) {
  * @returns {Program | Mistake}
  */
 function compileProgram(realm, source) {
-  const { text, exported } = withoutExports(source);
+  const { text, exported } = withoutExports(source.replace(/^#!/, "//"));
   const ending = findEnding(text, exported);
   const javascript = compileJavaScript(realm, text, ending);
   if ("compiled" in javascript) return javascript;

@@ -23,6 +23,7 @@ RUN_ONCE = [
     f"async function go(options = {{}}) {BODY}\nexport {{ go as default }};",
     f"module.exports = async function () {BODY};",
     f"{MAIN}\nmain",
+    f"#!/usr/bin/env node\n{MAIN}\nmain()",
     f"{MAIN}\nmain().catch(console.error); // done",
     f"void main();\n{MAIN}",
     f"export default {MAIN}\nawait main()",
