@@ -36,8 +36,8 @@ _/healthz_ and _/readyz_ answer health checks.
 	A new listener starts before the old one drains. If the config is wrong, or
 	the change needs a restart, the command fails and the old listener goes on.
 	What still runs in the old one must pass both the old policy and the new.
-	A reload also reads the files of deployment tokens and held tokens again, which SIGHUP
-	can't do.
+	A reload also reads the TLS files and those of deployment tokens and held
+	tokens again, which SIGHUP can't do.
 
 *serve*
 	Run the listener in the foreground, without root. Each request brings its

@@ -93,16 +93,19 @@ Any other name that does not end in _.toml_ is skipped with a warning.
 *tls_cert_file*
 	A PEM file: the certificate followed by its chain. With it and
 	*tls_key_file*, the listener speaks only TLS, 1.2 or newer; metrics stay in
-	plain HTTP. Restart, also after a renewal.
+	plain HTTP. *fastlymcpd reload* reads all three TLS files again, so it is
+	enough after a renewal. Restart, if a path changes.
 
 *tls_key_file*
 	A PEM file: the certificate's key, with no passphrase. The service reads the
-	TLS files while it is root, so only root need be able to. Restart.
+	TLS files while it is root, so only root need be able to. Restart, if
+	the path changes.
 
 *tls_client_ca_file*
 	A PEM file of CAs. Each connection, health checks included, must then bring a
 	certificate from one of them, so use a CA that signs only this server's
-	clients. A caller still needs its token. Revocation is not checked. Restart.
+	clients. A caller still needs its token. Revocation is not checked. Restart,
+	if the path changes.
 
 *response_mode* = "auto"
 	"auto" answers in JSON, and streams when the client asks for progress or a 2025

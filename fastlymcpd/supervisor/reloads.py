@@ -45,11 +45,11 @@ class ConfigReloader:
         self._initial = initial
         self.credentials = credentials  # those of the listener that serves
         # The service user can't read a credential's file, but can usually see that it was replaced or edited.
-        configured = (initial.changes.key_file, initial.changes.password_file, *initial.http.tls_files)
+        configured = (initial.changes.key_file, initial.changes.password_file)
         files = [*filter(None, configured), UNIT_CREDENTIALS / STORE_KEY, UNIT_CREDENTIALS / STORE_PASSWORD]
         self._restart_files = _versions(files)
-        self._token_files = _versions(_token_files(initial))
-        self._pending = credentials, self._token_files
+        self._rotating_files = _versions(_rotating_files(initial))
+        self._pending = credentials, self._rotating_files
 
     def read(self, fresh: FreshTokens | None) -> tuple[Settings, Credentials]:
         """The settings and tokens as they are now. Raises ConfigError if they are wrong, or need a restart.
@@ -64,8 +64,12 @@ class ConfigReloader:
         reread = {Path(source) for source in offered.held_tokens}
         if offered.deployment_tokens:
             reread.add(settings.http.auth_token_file or UNIT_TOKEN_FILE)
-        token_files = _versions(_token_files(settings))
-        watched = self._restart_files | {file: was for file, was in self._token_files.items() if file in token_files}
+        if offered.tls:
+            reread.update(settings.http.tls_files)
+        rotating_files = _versions(_rotating_files(settings))
+        watched = self._restart_files | {
+            file: was for file, was in self._rotating_files.items() if file in rotating_files
+        }
         changes = [
             name.replace("bind_host", "host")
             for name in RESTART_SETTINGS
@@ -86,21 +90,22 @@ class ConfigReloader:
             deployment_tokens=deployment.deployment_tokens,
             deployment_token_names=deployment.deployment_token_names,
             held_tokens={source: held[source] for source in sources},
+            tls=offered.tls or self.credentials.tls,
         )
         require_deployment_token(settings, credentials)
-        self._pending = credentials, token_files
+        self._pending = credentials, rotating_files
         in_use = self.credentials.held_tokens.values()
         marked = {source: replace(held[source], is_new=held[source] not in in_use) for source in sources}
         return settings, replace(credentials, held_tokens=marked)
 
     def commit(self) -> None:
         """What was last read is now served."""
-        self.credentials, self._token_files = self._pending
+        self.credentials, self._rotating_files = self._pending
 
 
-def _token_files(settings: Settings) -> Iterable[Path]:
+def _rotating_files(settings: Settings) -> Iterable[Path]:
     held = (grant.token_file for grant in settings.identity.grants)
-    return filter(None, (settings.http.auth_token_file, UNIT_TOKEN_FILE, *held))
+    return filter(None, (settings.http.auth_token_file, UNIT_TOKEN_FILE, *held, *settings.http.tls_files))
 
 
 def _versions(files: Iterable[Path]) -> dict[Path, tuple[int, int] | None]:
