@@ -65,7 +65,7 @@ class ConfigReloader:
         if offered.deployment_tokens:
             reread.add(settings.http.auth_token_file or UNIT_TOKEN_FILE)
         if offered.tls:
-            reread.update(settings.http.tls_files)
+            reread.update(filter(None, settings.http.tls_files))
         rotating_files = _versions(_rotating_files(settings))
         watched = self._restart_files | {
             file: was for file, was in self._rotating_files.items() if file in rotating_files
