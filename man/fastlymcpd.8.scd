@@ -79,10 +79,11 @@ _/healthz_ and _/readyz_ answer health checks.
 	Lift every freeze, or only those of the services named.
 
 *block* _caller_...
-	Refuse these callers' tool calls, approvals and Fastly calls, reads included.
+	Refuse these callers' tool calls, approvals and Fastly calls, reads included. A
+	plan that they approved earlier must be approved again before it can start.
 
 *unblock* _caller_...
-	Lift the blocks that were set with these names.
+	Lift the blocks that were set with these names. It exits 1 if one has none.
 
 *ps* [*--json*]
 	List the snippets and applies that this host's HTTP listeners run, with who

@@ -102,6 +102,13 @@ class Incident:
                 self._state,
             )
 
+    def warn_of_unknown_keys(self, callers: Sequence[str]) -> None:
+        """Keys are the only callers that can be listed, so a mistake in another kind of name goes unseen."""
+        if isinstance(settings := self._settings, Settings) and (keys := settings.identity.keys):
+            for name in callers:
+                if name.startswith("key:") and name.removeprefix("key:") not in keys:
+                    log.warning("%s is not in identity.keys, so its block may stop nobody. Check the name.", name)
+
     def jobs(self) -> Answers:
         return self._ask(JobRequest())
 

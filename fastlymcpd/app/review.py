@@ -22,12 +22,14 @@ from fastlymcpd.changes.approval import Approvals
 from fastlymcpd.changes.history import ROOT, ChangeError
 from fastlymcpd.changes.model import Actor, Change, Status
 from fastlymcpd.changes.store import Store, open_store
+from fastlymcpd.changes.store.location import state_directory
 from fastlymcpd.changes.view import View, brief_view, review_view
 from fastlymcpd.config.api import OriginUrl
 from fastlymcpd.config.base import MIB, UsageError
 from fastlymcpd.config.changes import SQLITE
 from fastlymcpd.config.credentials import read_deployment_tokens
 from fastlymcpd.config.settings import Settings
+from fastlymcpd.incident.controls import Controls
 
 SERVER_SECONDS = 60
 MAX_VIEW_BYTES = 256 * MIB
@@ -72,8 +74,9 @@ class HostReview:
 
         async def work(store: Store) -> Change:
             actor = ROOT if is_root else (await _find(store, change_id)).author
+            controls = Controls(state_directory(os.environ))
             with closing(open_audit(with_command_audit(self._settings).audit, SHELL.stdout)) as audit:
-                return await decide(Approvals(self._settings.approval, store, audit), actor)
+                return await decide(Approvals(self._settings.approval, store, audit, controls), actor)
 
         return review_view(self._with_store(work))
 

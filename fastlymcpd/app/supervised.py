@@ -82,7 +82,7 @@ async def _take_updates(supervisor: socket.socket, listener: Listener, updated: 
             try:
                 update = channel.Update.model_validate_json(line)
                 if update.policy is not None:
-                    listener.adopt(Policy(update.policy, load_catalog()))
+                    listener.adopt(Policy(update.policy, load_catalog(), update.identity))
                 if update.draining is not None:
                     listener.draining = update.draining
                 if update.reloads_failed is not None:

@@ -114,7 +114,7 @@ async def assemble(
         if options.serves_http:
             await stack.enter_async_context(serve_jobs(state, jobs))
             stack.callback(asyncio.create_task(store.check()).cancel)
-        changes = Changes(settings, catalog, policy, broker, store, audit, jobs)
+        changes = Changes(settings, catalog, policy, broker, store, audit, jobs, controls)
         # A server gives an apply as long as a snippet, to answer and to end at a stop. A command waits for its end.
         patience = settings.sandbox.timeout_seconds if options.long_running else None
         stack.push_async_callback(changes.applies.close, patience or 0)

@@ -2,7 +2,6 @@
 
 import json
 import sqlite3
-import unicodedata
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
@@ -15,7 +14,7 @@ from pydantic.alias_generators import to_camel
 from fastlymcpd.audit.events import ApiCall, RecordsDropped
 from fastlymcpd.audit.gaps import Gap, Sequences
 from fastlymcpd.audit.reader import TrailError
-from fastlymcpd.audit.record import Record, format_time
+from fastlymcpd.audit.record import Record, fold_login, format_time
 
 MAX_OTHER_RECORDS = 100
 
@@ -86,9 +85,9 @@ class CallRecord(_Record):
     def is_by(self, name: str) -> bool:
         """`name` is bare or `kind:NAME`. A subject may itself hold colons, so both readings are tried."""
         ids = {"user": self.user_id, "token": self.token_id, "subject": self.subject, "key": self.key}
-        login = self.login and _fold(self.login)
+        login = self.login and fold_login(self.login)
         return any(value and name in (value, f"{kind}:{value}") for kind, value in ids.items()) or bool(
-            login and _fold(name) in (login, f"login:{login}")
+            login and fold_login(name) in (login, f"login:{login}")
         )
 
 
@@ -178,11 +177,6 @@ def _load(database: sqlite3.Connection, lines: Iterable[bytes], query: Query) ->
     gaps = (gap for gap in sequences.gaps() if query.overlaps(gap.after, gap.before))
     findings.gaps = sorted(gaps, key=lambda gap: gap.after)
     return findings
-
-
-def _fold(login: str) -> str:
-    """Neither case nor the way that an accent is encoded tells two logins apart."""
-    return unicodedata.normalize("NFD", login).casefold()
 
 
 def _parse(line: bytes) -> _Record:

@@ -4,6 +4,7 @@ import functools
 import json
 import re
 import string
+import unicodedata
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from itertools import islice
@@ -37,6 +38,11 @@ def to_record(event: Event, unix_time: float, origin: Mapping[str, str] | None =
         values |= vars(attribution)
     fields = {_camel_case(name): _field(name, value) for name, value in values.items() if value is not None}
     return {"event": event.event, "time": format_time(datetime.fromtimestamp(unix_time, UTC)), **fields}
+
+
+def fold_login(login: str) -> str:
+    """Neither case nor the way that an accent is encoded tells two logins apart."""
+    return unicodedata.normalize("NFD", login).casefold()
 
 
 def summary(record: Record) -> str:

@@ -83,13 +83,13 @@ class Grants:
         """`held` has a token for each grant's source."""
         self._identities = Identities(settings, client, clock)
         self._tokens = {source: WatchedToken(source, token, self._identities) for source, token in held.items()}
-        self._grants = [(grant.names, self._tokens[grant.source], grant.manage_access) for grant in settings.grants]
+        self._settings = settings
 
     def choose(self, principal: Principal) -> tuple[WatchedToken, Credential]:
         """The first grant that names the principal decides. Raises Refusal."""
-        for names, token, manages_access in self._grants:
-            if not names.isdisjoint(principal.names):
-                return token, token.credential(manages_access=manages_access)
+        if grant := self._settings.grant_for(principal.names):
+            token = self._tokens[grant.source]
+            return token, token.credential(manages_access=grant.manage_access)
         if principal.key:
             message = f"No grant names the key {principal.key}."
         else:

@@ -126,8 +126,8 @@ class SignInCallers:
     async def _identify(self, token: str, headers: Headers) -> Principal:
         if not token:
             raise self._missing(headers)
-        if name := self._key_names.get(key_hash(token)):
-            return signed_in_principal(key=name)
+        if name := self._key_names.get(digest := key_hash(token)):
+            return replace(signed_in_principal(key=name), key_hash=digest)
         if is_key(token):
             raise Refusal(Category.NAMED_KEY_REJECTED, "This key is mistyped or revoked. Ask the server's operator.")
         if self._access_tokens is None:

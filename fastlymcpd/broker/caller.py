@@ -21,6 +21,7 @@ class Principal:
     login: str | None = None  # an email address or user name; for people to read, since it may change hands
     groups: tuple[str, ...] = ()
     key: str | None = None  # the name of the key that it sent
+    key_hash: str | None = field(default=None, repr=False)  # which of that name's keys it was
 
     @property
     def signed_in(self) -> bool:

@@ -1,5 +1,6 @@
 """Stops a call for what has happened since its execution began: a freeze, a block, a cancel, or a reload's policy."""
 
+from fastlymcpd.audit.record import fold_login
 from fastlymcpd.broker.caller import Caller, Principal
 from fastlymcpd.broker.errors import Halted
 from fastlymcpd.broker.policy import Policy, named_services
@@ -63,10 +64,10 @@ def find_block(controls: Controls, principal: Principal) -> Control | None:
 def is_named(principal: Principal, name: str) -> bool:
     """A name with no kind is a login, or a name of any kind."""
     kind, _, value = name.partition(":")
-    login = (principal.login or "").casefold()
+    login = fold_login(principal.login or "")
     if value:
-        return login == value.casefold() if kind == "login" else name in principal.names
-    return login == name.casefold() or any(name == each.partition(":")[2] for each in principal.names)
+        return login == fold_login(value) if kind == "login" else name in principal.names
+    return login == fold_login(name) or any(name == each.partition(":")[2] for each in principal.names)
 
 
 def _could_be_named(principal: Principal, name: str) -> bool:

@@ -13,6 +13,7 @@ from fastlymcpd.catalog.catalog import Catalog
 from fastlymcpd.catalog.model import Effect, Location, Operation
 from fastlymcpd.catalog.suggest import nearest
 from fastlymcpd.config.base import ConfigError
+from fastlymcpd.config.identity import IdentitySettings
 from fastlymcpd.config.policy import PolicySettings, Restrictions, RuleSettings
 
 CALLER_HINT = "To write, use the execute tool rather than execute_read_only, and no Fastly-MCP-Read-Only header."
@@ -109,8 +110,9 @@ _CALLER_READ_ONLY = _Rule("caller", read_only=True, hint=CALLER_HINT)
 
 
 class Policy:
-    def __init__(self, settings: PolicySettings, catalog: Catalog) -> None:
-        """Raises ConfigError."""
+    def __init__(self, settings: PolicySettings, catalog: Catalog, identity: IdentitySettings | None = None) -> None:
+        """A reload's policy has its `identity`, since it judges callers who were let in earlier. Raises ConfigError."""
+        self._identity = identity
         self._for_everyone = _compile("policy", settings, catalog)
         self._for_some = [
             (rule, _compile(f"policy.rules[{index}]", rule, catalog)) for index, rule in enumerate(settings.rules)
@@ -124,13 +126,24 @@ class Policy:
         return str(refusal) if refusal else None
 
     def judge_operation(self, operation: Operation, caller: Caller) -> Verdict:
-        refusal = _refuse_access(operation.name, operation, caller) if operation.writes else None
+        refusal = self._refuse_access(operation.name, operation, caller) if operation.writes else None
         refusals = (rule.refuse_operation(operation) for rule in self._rules(caller))
         return Verdict(refusal or next(filter(None, refusals), None))
 
     def judge(self, call: Call, caller: Caller) -> Verdict:
-        refusal = _refuse_access(call.name, call.operation, caller) if call.writes else None
+        if why := self.revocation(caller):
+            return Verdict(Refused(call.name, "identity", why))
+        refusal = self._refuse_access(call.name, call.operation, caller) if call.writes else None
         return Verdict(refusal or next(filter(None, (rule.refuse_call(call) for rule in self._rules(caller))), None))
+
+    def revocation(self, caller: Caller) -> str:
+        """Why a reload's settings would no longer let this caller act with a held token, or "" if they would."""
+        identity, principal = self._identity, caller.principal
+        if identity is None or not principal.signed_in:
+            return ""
+        if principal.key and principal.key_hash not in identity.keys.get(principal.key, ()):
+            return "your key has been revoked"
+        return "" if identity.grant_for(principal.names) else "no grant names you any more"
 
     def approval_needed(self, caller: Caller, writes: Iterable[tuple[Call, Effect]]) -> str:
         """Why a change that makes these writes needs approval, or "" if it needs none."""
@@ -151,12 +164,14 @@ class Policy:
         elif caller.read_only:
             yield _CALLER_READ_ONLY
 
-
-def _refuse_access(name: str, write: Operation | None, caller: Caller) -> Refused | None:
-    if caller.credential is None or caller.credential.manages_access or (write and not _ACCESS_CLASSES.match(name)):
-        return None
-    why = "it changes" if write else "it matches no known method, so it could change"
-    return Refused(name, "identity.grants.manage_access", f"{why} tokens, users or their access", _ACCESS_HINT)
+    def _refuse_access(self, name: str, write: Operation | None, caller: Caller) -> Refused | None:
+        may = caller.credential is None or caller.credential.manages_access
+        if may and self._identity and (grant := self._identity.grant_for(caller.principal.names)):
+            may = grant.manage_access
+        if may or (write and not _ACCESS_CLASSES.match(name)):
+            return None
+        why = "it changes" if write else "it matches no known method, so it could change"
+        return Refused(name, "identity.grants.manage_access", f"{why} tokens, users or their access", _ACCESS_HINT)
 
 
 def _may_name(rule: RuleSettings, caller: Caller) -> bool:

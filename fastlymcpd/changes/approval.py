@@ -11,10 +11,12 @@ from typing import Literal, Protocol
 
 from fastlymcpd.audit.log import AuditLog
 from fastlymcpd.broker.caller import Caller
-from fastlymcpd.changes.history import ROOT, Action, ChangeError, actor_of, audit_change
+from fastlymcpd.broker.gate import find_block
+from fastlymcpd.changes.history import ROOT, Action, ChangeError, actor_of, audit_change, principal_of
 from fastlymcpd.changes.model import Actor, Approval, Change, OpenForm, Status
 from fastlymcpd.changes.store import Store
 from fastlymcpd.config.approval import ApprovalSettings
+from fastlymcpd.incident.controls import Controls
 
 FORM_SECONDS = 600
 CONFIRMATION = "yes"
@@ -51,10 +53,11 @@ class Ask(Protocol):
 class Approvals:
     """Methods raise ChangeError and StoreError."""
 
-    def __init__(self, settings: ApprovalSettings, store: Store, audit: AuditLog) -> None:
+    def __init__(self, settings: ApprovalSettings, store: Store, audit: AuditLog, controls: Controls) -> None:
         self._settings = settings
         self._store = store
         self._audit = audit
+        self._controls = controls
 
     def may_see(self, actor: Actor, change: Change) -> bool:
         if actor.id == ROOT.id or actor.id == change.author.id:
@@ -66,9 +69,11 @@ class Approvals:
         return not {actor.id, *(f"group:{group}" for group in actor.groups)}.isdisjoint(self._settings.approvers)
 
     def is_approved(self, change: Change) -> bool:
-        """Whether these exact requests were approved, by someone who may under today's settings."""
+        """Whether these exact requests were approved, by someone who may under today's settings and blocks."""
         approval = change.approval
-        return approval is not None and approval.digest == change.digest and self._may_approve(approval.by, change)
+        if approval is None or approval.digest != change.digest or not self._may_approve(approval.by, change):
+            return False
+        return approval.by.id == ROOT.id or not find_block(self._controls, principal_of(approval.by))
 
     def describe(self, change: Change) -> dict[str, str]:
         """What approval a change still needs and how to get it; empty if it needs none."""

@@ -25,6 +25,7 @@ from fastlymcpd.changes.store import Store
 from fastlymcpd.changes.summary import summarize
 from fastlymcpd.changes.undo import reverse
 from fastlymcpd.config.settings import Settings
+from fastlymcpd.incident.controls import Controls
 from fastlymcpd.incident.jobs import Jobs
 from fastlymcpd.sandbox.deadline import Deadline
 
@@ -49,9 +50,10 @@ class Changes:
         store: Store,
         audit: AuditLog,
         jobs: Jobs,
+        controls: Controls,
     ) -> None:
         self.store = store
-        self.approvals = Approvals(settings.approval, store, audit)
+        self.approvals = Approvals(settings.approval, store, audit, controls)
         self.applies = Applies(settings.api, catalog, broker, store, audit, jobs)
         self._settings = settings
         self._catalog = catalog

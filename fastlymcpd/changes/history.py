@@ -4,7 +4,7 @@ from typing import Literal
 
 from fastlymcpd.audit.events import ChangeEvent
 from fastlymcpd.audit.log import AuditLog
-from fastlymcpd.broker.caller import Caller
+from fastlymcpd.broker.caller import Caller, Principal
 from fastlymcpd.catalog.model import Effect
 from fastlymcpd.changes.model import Actor, Change
 
@@ -33,6 +33,20 @@ def actor_of(caller: Caller) -> Actor:
         login=principal.login,
         key=principal.key,
         groups=list(principal.groups),
+    )
+
+
+def principal_of(actor: Actor) -> Principal:
+    """With just the names that it had when it acted."""
+    return Principal(
+        actor.id,
+        None,
+        token_id=actor.token_id,
+        user_id=actor.user_id,
+        subject=actor.subject,
+        login=actor.login,
+        groups=tuple(actor.groups),
+        key=actor.key,
     )
 
 

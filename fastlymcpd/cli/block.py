@@ -13,4 +13,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 @shared.with_incident
 def run(args: Namespace, incident: Incident) -> int:
-    return shared.impose(incident, "block", args.callers, args.reason)
+    status = shared.impose(incident, "block", args.callers, args.reason)
+    incident.warn_of_unknown_keys(args.callers)
+    return status

@@ -12,7 +12,7 @@ from pathlib import Path
 from fastlymcpd.app.incident import Delivery, Incident, IncidentError
 from fastlymcpd.cli.change_text import Line, render, visible
 from fastlymcpd.config.load import load_settings
-from fastlymcpd.incident.control import MAX_TEXT_CHARACTERS, Control, Kind
+from fastlymcpd.incident.control import MAX_TEXT_CHARACTERS, Kind
 from fastlymcpd.incident.jobs import JobView
 
 EXIT_NOT_SHARED = 3
@@ -75,18 +75,22 @@ def impose(incident: Incident, kind: Kind, targets: Sequence[str], reason: str) 
     return _report(incident.exchange())
 
 
-def lift(incident: Incident, kind: Kind, is_meant: Callable[[Control], bool], reason: str) -> int:
+def lift(incident: Incident, kind: Kind, targets: Sequence[str], reason: str) -> int:
+    """With no targets, it lifts every control of the kind."""
     delivery = incident.exchange()
-    lifted = incident.lift(lambda control: control.kind == kind and is_meant(control), reason)
+    lifted = incident.lift(lambda control: control.kind == kind and (not targets or control.target in targets), reason)
     if lifted and not delivery.problem:
         delivery = incident.exchange()
     show(Line(f"Lifted on this host: {control}") for control in lifted)
     show(Line(f"Still in force: {control}") for control in incident.controls.active())
-    if lifted:
-        return _report(delivery)
+    status = _report(delivery) if lifted else 1
     unseen = f" Another replica may. {delivery.problem}" if delivery.problem else ""
-    log.error("%s", visible(f"Nothing was lifted: this host has no such {kind}.{unseen}"))
-    return 1
+    if not lifted:
+        log.error("%s", visible(f"Nothing was lifted: this host has no such {kind}.{unseen}"))
+    elif missed := sorted(set(targets) - {control.target for control in lifted}):
+        log.error("%s", visible(f"Not lifted: this host has no {kind} of {', '.join(missed)}.{unseen}"))
+        return 1
+    return status
 
 
 def _report(delivery: Delivery) -> int:

@@ -13,4 +13,4 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 @shared.with_incident
 def run(args: Namespace, incident: Incident) -> int:
-    return shared.lift(incident, "block", lambda each: each.target in args.callers, args.reason)
+    return shared.lift(incident, "block", args.callers, args.reason)

@@ -13,4 +13,4 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 @shared.with_incident
 def run(args: Namespace, incident: Incident) -> int:
-    return shared.lift(incident, "freeze", lambda each: not args.service or each.target in args.service, args.reason)
+    return shared.lift(incident, "freeze", args.service or [], args.reason)

@@ -153,6 +153,10 @@ class IdentitySettings(Section):
     address_lookups_per_minute: Count = 600
     total_lookups_per_minute: Count = 3000
 
+    def grant_for(self, names: frozenset[str]) -> GrantSettings | None:
+        """The first that has one of a caller's names."""
+        return next((grant for grant in self.grants if not grant.names.isdisjoint(names)), None)
+
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
         if (self.oidc or self.keys) and not self.grants:

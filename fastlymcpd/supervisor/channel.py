@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field, TypeAdapter
 
 from fastlymcpd.config.credentials import Credentials
 from fastlymcpd.config.hardening import Protection
-from fastlymcpd.config.identity import Finding
+from fastlymcpd.config.identity import Finding, IdentitySettings
 from fastlymcpd.config.policy import PolicySettings
 from fastlymcpd.config.settings import Settings
 from fastlymcpd.incident.workload import Workload
@@ -39,6 +39,7 @@ class Update(BaseModel, frozen=True):
     """The supervisor's later messages, which it sends only to a listener that has been ready."""
 
     policy: PolicySettings | None = None  # for an old listener: that of the latest reload
+    identity: IdentitySettings | None = None  # beside the policy
     draining: Workload | None = None  # for the one that serves: that of all the old ones
     reloads_failed: int | None = None  # for the one that serves: since the last reload that worked
 

@@ -142,7 +142,7 @@ class Supervisor:
         # Before the reload is reported as done, so that nothing writes under the old policy alone after that.
         for old in self._listeners.alive.values():
             if old is not listener:
-                old.tell(channel.Update(policy=listener.settings.policy))
+                old.tell(channel.Update(policy=listener.settings.policy, identity=listener.settings.identity))
         if self._serving:
             self._drain(self._serving, channel.HAND_OVER)
         self._booting, self._serving, self._settings = None, listener, listener.settings

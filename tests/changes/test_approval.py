@@ -14,6 +14,7 @@ from fastlymcpd.changes.model import Change, Status, Step
 from fastlymcpd.changes.store import open_store
 from fastlymcpd.config.approval import ApprovalSettings
 from fastlymcpd.config.changes import ChangesSettings
+from fastlymcpd.incident.controls import Controls
 from tests.support.calls import make_caller
 
 
@@ -49,7 +50,7 @@ class Person:
 class Replica:
     def __init__(self, store, by):
         self.store, self.events = store, []
-        self.approvals = Approvals(ApprovalSettings(by=by, approvers=APPROVERS), store, self)
+        self.approvals = Approvals(ApprovalSettings(by=by, approvers=APPROVERS), store, self, Controls(None))
 
     def emit(self, event):
         self.events.append((event.action, event.actor))

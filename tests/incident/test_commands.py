@@ -13,6 +13,7 @@ from fastlymcpd.config.base import UsageError
 from fastlymcpd.incident import operator as operator_module
 from fastlymcpd.incident.control import Act, Control
 from fastlymcpd.incident.controls import KEEP_LIFTED_SECONDS, Controls
+from tests.support.grants import grant, named_keys
 
 SERVICE = "7dYNfJNCcFFJanZFsFMHOA"
 
@@ -34,6 +35,25 @@ def test_each_lift_ends_only_what_it_names(operator):
         done = operator.run(*command)
         assert (done.status, "Nothing was lifted" in done.log) == (1, True)
     assert "In force: block of group:cdn, set by olga" in operator.run("ps").out
+
+
+def test_a_lift_of_several_fails_for_the_one_that_was_not_set(operator):
+    operator.run("block", "key:ci", "ann@example.com")
+    operator.run("freeze", "--service", SERVICE)
+    for *command, missed in (
+        ("unblock", "key:ci", "key:cj"),
+        ("unfreeze", "--service", SERVICE, "--service", "a" * 22),
+    ):
+        done = operator.run(*command, missed)
+        assert (done.status, f"of {missed}." in done.log) == (1, True)
+    assert in_force(operator) == ["block of ann@example.com"]
+
+
+def test_a_block_of_a_key_that_the_config_lacks_is_set_with_a_warning(operator):
+    operator.config.write_text(operator.config.read_text() + named_keys(ci="k") + grant(keys=["ci"], token_file="/t"))
+    done = operator.run("block", "key:ci", "key:cj", "ann")
+    warned = [line.split()[0] for line in done.log.splitlines() if "identity.keys" in line]
+    assert (done.status, warned, len(in_force(operator))) == (0, ["key:cj"], 3)
 
 
 @pytest.mark.parametrize("config", [b"[policy\n", b"policy.read_only = 'perhaps'", b"\xff\xfe["])

@@ -7,8 +7,11 @@ from contextlib import ExitStack, closing
 
 import pytest
 
+from fastlymcpd.auth.keys import new_key
 from tests.support.fastly import Stall, StandIn
+from tests.support.grants import grant, named_keys, write_secret
 from tests.support.namespaces import private_network
+from tests.support.oidc import bearer
 from tests.support.server import Server, read_response, tool_call, tool_reply
 from tests.support.supervised import NOBODY, Supervised
 from tests.support.waiting import wait_until
@@ -31,10 +34,10 @@ def answer(connection):
         return tool_reply(read_response(connection).json).data
 
 
-def begin_held(fastly, server, token, key, code):
+def begin_held(fastly, server, token, key, code, headers=None):
     """Starts a snippet, and returns once Fastly holds its purge of that key."""
     stall = fastly.script(Stall(), "POST", f"*/purge/{key}")
-    connection = server.begin(token, tool_call("execute", code=code, timeout_seconds=120))
+    connection = server.begin(token, tool_call("execute", code=code, timeout_seconds=120), headers)
     fastly.wait_for("POST", f"*/purge/{key}")
     return connection, stall
 
@@ -71,6 +74,44 @@ def test_what_drains_after_a_reload_is_counted_listed_and_bound(operator, monkey
 
         assert len([each for each in fastly.requests if each.verb != "GET"]) == 2
         assert {path.lstat().st_uid for path in service.state.rglob("*")} == {NOBODY.pw_uid}
+
+
+def test_what_drains_loses_a_key_or_a_grant_that_the_reload_took_away():
+    pytest.importorskip("prctl")
+    keys = {name: new_key() for name in ("kept", "removed", "replaced", "ungranted", "demoted")}
+    with private_network(), StandIn() as fastly:
+        shop, service = fastly.add_service("shop"), Supervised(fastly)
+        held = write_secret(service.directory / "held", fastly.add_token().secret)
+
+        room = "[admission]\nmax_executions = 8\n[http]\nbody_seconds = 120\n"
+
+        def configure(keys, admins, others):
+            grants = grant(keys=admins, token_file=held, manage_access=True) + grant(keys=others, token_file=held)
+            service.configure(room + PATIENT + named_keys(**keys) + grants)
+
+        configure(keys, list(keys), ["kept"])
+        with service, closing(service.connect()) as approving:
+            body = b'{"digest": ""}'
+            unfinished = bearer(keys["removed"]) | {"Content-Type": "application/json", "Content-Length": len(body)}
+            approving.request("POST", "/changes/chg_0/approve", headers=unfinished)
+            make_token = "await tokensApi.createToken({name: 'mine'});"
+            running = {
+                name: begin_held(fastly, service, None, name, purge(shop, name) + make_token, bearer(key))
+                for name, key in keys.items()
+            }
+            now = {name: key for name, key in keys.items() if name != "removed"} | {"replaced": new_key()}
+            configure(now, ["kept", "removed", "replaced"], ["demoted"])
+            assert service.command("reload").returncode == 0
+            approving.send(body)
+            assert b"Since a reload, your key has been revoked" in read_response(approving).body
+            for _, stall in running.values():
+                stall.release()
+            errors = {name: answer(connection).get("error", "") for name, (connection, _) in running.items()}
+
+        why = {"removed": "revoked", "replaced": "revoked", "ungranted": "no grant", "demoted": "manage_access"}
+        assert errors["kept"] == ""
+        assert all(reason in errors[name] for name, reason in why.items()), errors
+        assert len(fastly.received("POST", "/tokens")) == 1
 
 
 def test_replicas_follow_each_other_and_a_host_is_bound_without_the_store(

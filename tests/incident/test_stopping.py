@@ -10,11 +10,12 @@ from fastlymcpd.audit.events import CallerBlocked
 from fastlymcpd.broker.gate import is_named
 from fastlymcpd.broker.policy import Policy
 from fastlymcpd.catalog.catalog import load_catalog
-from fastlymcpd.changes.history import ROOT
+from fastlymcpd.changes.history import ROOT, actor_of
 from fastlymcpd.config.policy import PolicySettings
 from tests.support.calls import make_caller
 from tests.support.fastly import Stall, live_snapshot, rate_limited
 from tests.support.plans import apply, deploy, plan, writes
+from tests.support.tools import open_tools
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.slow
@@ -212,6 +213,27 @@ def test_a_block_takes_any_name_of_a_principal():
         assert is_named(principal, name), name
     for name in ("user:t", "group:ci", "key:c", "ann", "login:u", "subject:urn", "group"):
         assert not is_named(principal, name), name
+
+
+def test_a_block_finds_a_login_however_its_accents_are_encoded():
+    principal = make_caller("r", "x", login="Zoe\u0308@example.com").principal
+    assert all(is_named(principal, name) for name in ("zo\xeb@example.com", "login:ZO\xcb@example.com"))
+
+
+@pytest.mark.parametrize("blocked", ["subject:cat", "subject:bob", "group:leads", "bob@example.com"])
+async def test_what_a_blocked_approver_approved_needs_approval_again(fastly, token, shop, operator, blocked):
+    approval = {"by": "another", "approvers": ["group:leads"]}
+    async with open_tools(fastly, token, policy={"approve": ["purge"]}, approval=approval) as tools:
+        names = {"subject": "bob", "login": "bob@example.com", "groups": ("leads",)}
+        bob = actor_of(make_caller("r", "x", customer_id=tools.caller["customer_id"], **names))
+        planned, changes = await plan(tools, purge(shop)), tools.parts.changes
+        digest = (await changes.store.get(planned["change"])).digest
+        await changes.approvals.approve(bob, planned["change"], digest)
+        await operator("block", blocked)
+        if blocked != "subject:cat":
+            assert ((await apply(tools, planned))["status"], writes(fastly)) == ("awaiting_approval", [])
+            await changes.approvals.approve(ROOT, planned["change"], digest)
+        assert (await apply(tools, planned))["status"] == "applied"
 
 
 async def test_ps_lists_what_runs_and_cancel_stops_just_one(tools, fastly, shop, operator):

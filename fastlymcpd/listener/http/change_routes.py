@@ -85,6 +85,9 @@ class ChangeRoutes:
         digest = await self._digest(request) if route.action == "approve" else ""
         if block := find_block(self._controls, caller.principal):
             raise NotAllowed(f"There is a {block}.")
+        # A listener that drains still gets slow bodies, and a last request on each connection.
+        if (newer := self._policy.successor) and (why := newer.revocation(caller)):
+            raise NotAllowed(f"Since a reload, {why}.")
         actor = actor_of(caller)
         if route.action == "show":
             return await self._approvals.find(actor, route.change_id)
