@@ -250,6 +250,8 @@ commands write their audit records to the journal, if the host has one.
 *--server* _url_
 	Have *changes* _id_, *approve* or *reject* ask that server, as the owner of the
 	Fastly token, named key or access token in *--token-file*. Plain HTTP is for loopback only.
+	A private CA goes in api.ca_file. The command brings no client certificate, so
+	reach a server that has http.tls_client_ca_file through its proxy.
 
 *--sign-in*
 	Sign in to that server in place of sending a token. The command prints a link for

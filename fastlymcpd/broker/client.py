@@ -27,6 +27,8 @@ CONNECT_SECONDS = 10
 KEEP_ALIVE_SECONDS = 15
 # Small, because every response that waits for room in the budget fills its buffer meanwhile.
 READ_BUFFER_BYTES = 32 * 1024
+# OpenSSL's X509_V_ERR_ codes for a chain that leads to no trusted CA.
+_UNKNOWN_ISSUER = (2, 18, 19, 20, 21)
 
 
 @dataclass(frozen=True, slots=True)
@@ -240,7 +242,8 @@ def explain_tls(error: aiohttp.ClientSSLError) -> str:
     """In OpenSSL's words, which quote nothing that the other side sent."""
     cause = error.certificate_error if isinstance(error, aiohttp.ClientConnectorCertificateError) else error.os_error
     if isinstance(cause, ssl.SSLCertVerificationError):
-        return f"the TLS certificate is not trusted: {cause.verify_message} (a private CA goes in api.ca_file)"
+        advice = " (a private CA goes in api.ca_file)" if cause.verify_code in _UNKNOWN_ISSUER else ""
+        return f"the TLS certificate is not trusted: {cause.verify_message.removesuffix('.')}{advice}"
     return f"TLS failed: {getattr(cause, 'reason', None) or 'the handshake was cut short'}"
 
 

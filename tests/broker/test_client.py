@@ -215,7 +215,7 @@ async def test_a_tls_failure_gives_openssls_reason(fastly, tmp_path):
     authority.issue_cert("other.example.com").configure_cert(serving)
     authority.cert_pem.write_to_path(tmp_path / "ca.pem")
     with StandIn(ssl=serving) as misnamed:
-        for url, reason in ((misnamed.url, "IP address mismatch"), (fastly.url, "TLS failed: [A-Z_]+$")):
+        for url, reason in ((misnamed.url, "IP address mismatch.*1'$"), (fastly.url, "TLS failed: [A-Z_]+$")):
             settings = ApiSettings(url=url.replace("http:", "https:"), ca_file=tmp_path / "ca.pem")
             async with FastlyClient(settings) as client:
                 with pytest.raises(TransportError, match=reason):
