@@ -6,13 +6,14 @@ A finding is fatal only if the start is sure to fail, since a failed check holds
 import os
 import pwd
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from fastlymcpd.app import unit
 from fastlymcpd.app.config_ids import mistaken_ids
 from fastlymcpd.config.base import ConfigError
+from fastlymcpd.config.files import DROP_INS
 from fastlymcpd.config.load import LoadedConfig, place_of
 from fastlymcpd.config.settings import Settings
 from fastlymcpd.sandbox import node
@@ -42,9 +43,17 @@ def check(loaded: LoadedConfig, *, is_service: bool) -> list[str]:
     lines = {each: f"{place_of(each.key, loaded.origins)}: {each.key}: {each.text}" for each in problems}
     if fatal := [line for each, line in lines.items() if each.fatal]:
         raise ConfigError("\n".join(fatal))
-    unreadable = [file for file in loaded.files if is_service and user and not _may(user, file, _READ)]
-    advice = "the service user can't read it, so every reload will fail. Run: chmod a+r"
-    return [*lines.values(), *(f"{file}: {advice} {file}" for file in unreadable)]
+    return [*lines.values(), *(_unreadable(loaded.files, user) if is_service and user else ())]
+
+
+def _unreadable(files: Sequence[Path], user: pwd.struct_passwd) -> Iterator[str]:
+    """A reload reads the files, and lists conf.d, as the service user."""
+    nearby = (each for file in files for each in (file.parent, file.parent / DROP_INS))
+    drop_ins = [each for each in nearby if each.name == DROP_INS and each.is_dir()]
+    for path in dict.fromkeys(_obstacle(user, each, _READ) for each in (*files, *drop_ins)):
+        if path:
+            mode = "a+rx" if path.is_dir() else "a+r"
+            yield f"{path}: the service user can't read it, so every reload will fail. Run: chmod {mode} {path}"
 
 
 def _find_user(name: str) -> pwd.struct_passwd | None:
@@ -97,8 +106,13 @@ def _audit_file(path: Path | None, user: pwd.struct_passwd | None) -> Iterator[P
     if not is_pipe:
         yield from _output_file(key, path)
     target = path if os.access(path, os.F_OK) else path.parent
-    if user and os.access(target, os.F_OK) and not _may(user, target, _WRITE):
-        yield Problem(key, f"the service user {user.pw_name} can't write {target}. Give it to that user.")
+    if user and os.access(target, os.F_OK) and (closed := _obstacle(user, target, _WRITE)):
+        advice = (
+            "Use a file or a directory of that user's own."
+            if closed == Path(os.path.realpath(target))
+            else f"It can't enter {closed}."
+        )
+        yield Problem(key, f"the service user {user.pw_name} can't write {target}. {advice}")
 
 
 def _service(settings: Settings, user: pwd.struct_passwd | None) -> Iterator[Problem]:
@@ -107,8 +121,8 @@ def _service(settings: Settings, user: pwd.struct_passwd | None) -> Iterator[Pro
     program = Path(settings.sandbox.node) if "/" in (settings.sandbox.node or "") and settings.sandbox.node else None
     # The listener opens these two itself. Root reads the others for it.
     for key, path in (("sandbox.node", program), ("api.ca_file", settings.api.ca_file)):
-        if path and user and not _may(user, path, _READ):
-            yield Problem(key, f"the service user {user.pw_name} can't read {path}.")
+        if path and user and (closed := _obstacle(user, path, _READ)):
+            yield Problem(key, f"the service user {user.pw_name} can't read {path}. Check the mode of {closed}.")
     files = {
         "sandbox.node": program,
         "api.ca_file": settings.api.ca_file,
@@ -128,8 +142,11 @@ def _is_absent(directory: Path) -> bool:
         return False  # this user may not look
 
 
-def _may(user: pwd.struct_passwd, path: Path, wanted: int) -> bool:
-    """By the modes alone. The service has no group but its user's own. True if we may not look."""
+def _obstacle(user: pwd.struct_passwd, path: Path, wanted: int) -> Path | None:
+    """The file, or the first directory above it, whose mode keeps the user out. None too if we may not look.
+
+    The service has no group but its user's own.
+    """
 
     def allows(each: Path, bit: int) -> bool:
         status = each.stat()
@@ -138,6 +155,7 @@ def _may(user: pwd.struct_passwd, path: Path, wanted: int) -> bool:
 
     real = Path(os.path.realpath(path))
     try:
-        return all(allows(parent, _SEARCH) for parent in real.parents) and allows(real, wanted)
+        needs = [*((parent, _SEARCH) for parent in reversed(real.parents)), (real, wanted)]
+        return next((each for each, bit in needs if not allows(each, bit)), None)
     except OSError:
-        return True
+        return None

@@ -13,6 +13,7 @@ from fastlymcpd.cli.flags import overrides
 from fastlymcpd.cli.inline_credentials import take_inline_credentials
 from fastlymcpd.config.base import ConfigError
 from fastlymcpd.config.credentials import read_credentials
+from fastlymcpd.config.load import LoadedConfig
 from fastlymcpd.config.tls import read_tls_files
 from fastlymcpd.listener.http.tls import server_context
 from fastlymcpd.supervisor.root.source import UNIT_TOKEN_FILE, ConfigSource
@@ -24,7 +25,28 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--dump", action="store_true", help="print every setting, and where it came from")
 
 
+class _Warnings(logging.Handler):
+    """Notes that one was logged, by any of the modules that read a file."""
+
+    seen = False
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.seen = True
+
+
 def run(args: Namespace) -> int:
+    logging.root.addHandler(warnings := _Warnings(logging.WARNING))
+    try:
+        loaded = _check(args)
+    finally:
+        logging.root.removeHandler(warnings)
+    if not args.dump:
+        files = ", ".join(map(str, loaded.files)) or "no config file; the defaults"
+        print(f"{files}: ok{', but see the warnings' if warnings.seen else ''}")
+    return 0
+
+
+def _check(args: Namespace) -> LoadedConfig:
     inline = {name: given for name, given in take_inline_credentials(args).items() if given.text}
     source = ConfigSource.for_inspection(args.config, os.environ, overrides(args))
     loaded = source.load()
@@ -41,9 +63,6 @@ def run(args: Namespace) -> int:
         server_context(tls)
     FastlyClient(settings.api)  # loads the CA file and reads the proxy variables; connects to nothing
     Policy(settings.policy, load_catalog())
-    for warning in (warnings := config_check.check(loaded, is_service=source.root_only)):
+    for warning in config_check.check(loaded, is_service=source.root_only):
         log.warning("%s", warning)
-    if not args.dump:
-        files = ", ".join(map(str, loaded.files)) or "no config file; the defaults"
-        print(f"{files}: ok{', but see the warnings' if warnings or loaded.warnings else ''}")
-    return 0
+    return loaded

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field
 
-from fastlymcpd.config.base import Count, FilePath, Seconds, Section
+from fastlymcpd.config.base import Count, FilePath, Seconds, SecretFile, Section
 from fastlymcpd.config.http import split_authority
 
 
@@ -41,7 +41,7 @@ class ApiSettings(Section):
     url: OriginUrl = "https://api.fastly.com"
     realtime_url: OriginUrl = "https://rt.fastly.com"
     ca_file: FilePath | None = None
-    token_file: FilePath | None = None
+    token_file: SecretFile | None = None
     max_response_bytes: Count = 32_000_000
     max_request_bytes: Annotated[int, Field(ge=1, lt=2**32)] = 64_000_000
     max_calls: Count = 2000

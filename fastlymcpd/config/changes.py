@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 from pydantic import AfterValidator
 
-from fastlymcpd.config.base import Count, FilePath, Seconds, Section
+from fastlymcpd.config.base import Count, Seconds, SecretFile, Section
 
 SQLITE = "sqlite"
 SERVICE_STATE_DIRECTORY = Path("/var/lib/fastlymcpd")
@@ -44,8 +44,8 @@ def _store(url: str) -> str:
 
 class ChangesSettings(Section):
     store: Annotated[str, AfterValidator(_store)] = SQLITE
-    key_file: FilePath | None = None
-    password_file: FilePath | None = None
+    key_file: SecretFile | None = None
+    password_file: SecretFile | None = None
     timeout_seconds: Seconds = 10
     record: bool = True
     keep_days: Count = 30

@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from fastlymcpd.config.base import KIB, MIB, Count, FilePath, Seconds, Section
+from fastlymcpd.config.base import KIB, MIB, Count, FilePath, Seconds, SecretFile, Section
 
 HEALTH_PATH = "/healthz"
 READY_PATH = "/readyz"
@@ -75,10 +75,10 @@ class HttpSettings(Section):
     allow_hosts: list[Annotated[str, AfterValidator(_allowed_host)]] = Field(default_factory=list)
     trusted_proxies: list[Annotated[str, AfterValidator(_network)]] = Field(default_factory=list)
     response_mode: Literal["auto", "json", "sse"] = "auto"
-    auth_token_file: FilePath | None = None
+    auth_token_file: SecretFile | None = None
     require_auth_token: bool = False
     tls_cert_file: FilePath | None = None
-    tls_key_file: FilePath | None = None
+    tls_key_file: SecretFile | None = None
     tls_client_ca_file: FilePath | None = None
     drain_grace_seconds: Annotated[float, Field(ge=0)] = 0
     max_body_bytes: Annotated[int, Field(ge=KIB)] = 4 * MIB

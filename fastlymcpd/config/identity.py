@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, BeforeValidator, Field, Strict, model_validator
 
 from fastlymcpd.config.api import origin_url
-from fastlymcpd.config.base import Count, FilePath, Seconds, Section
+from fastlymcpd.config.base import Count, Seconds, SecretFile, Section, not_the_secret
 
 FASTLY_ID = re.compile(r"[A-Za-z0-9_-]{1,128}")
 
@@ -116,8 +116,10 @@ class NamedCallers(Section):
 class GrantSettings(NamedCallers):
     """One [[identity.grants]] table: the Fastly token that acts for the callers that it names."""
 
-    token_file: FilePath | None = None
-    token_credential: KeyName | None = None  # the name of a systemd credential
+    token_file: SecretFile | None = None
+    token_credential: Annotated[KeyName, AfterValidator(not_the_secret)] | None = (
+        None  # the name of a systemd credential
+    )
     manage_access: bool = False
 
     @model_validator(mode="after")

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from fastlymcpd.config.base import FilePath, Section
+from fastlymcpd.config.base import FilePath, SecretFile, Section
 
 MIN_RESULT_BYTES = 20_000
 
@@ -17,5 +17,5 @@ class ResultsSettings(Section):
 class SecretsSettings(Section):
     encrypt: bool = True
     seal_fields: bool = True
-    key_file: FilePath | None = None
+    key_file: SecretFile | None = None
     tweak: str | None = None

@@ -15,6 +15,7 @@ from fastlymcpd.cli.main import command_parser
 from fastlymcpd.config.base import ConfigError
 from fastlymcpd.config.load import load_config, load_settings
 from fastlymcpd.config.settings import Settings
+from tests.support.certificates import Authority
 from tests.support.fastly import random_text
 
 CHECKOUT = Path(__file__).parents[2]
@@ -96,6 +97,13 @@ def test_what_may_run_is_a_warning(check, text, words):
     assert [words in each for each in warnings] == [True]
 
 
+def test_a_warning_about_a_credential_counts_too(check, tmp_path):
+    authority = Authority(tmp_path)
+    assert check(authority.config)[0].endswith(": ok\n")
+    authority.key_file.chmod(0o644)
+    assert check(authority.config)[0].endswith(": ok, but see the warnings\n")
+
+
 def test_the_guides_own_config_is_warned_of(check):
     text = re.search(r"```toml\n(.*?)```", (CHECKOUT / "docs/deployment.md").read_text(), re.DOTALL)[1]
     (warning,) = check(text)[1]
@@ -108,6 +116,33 @@ def test_a_secret_in_place_of_an_id_is_warned_of_and_never_shown(check, name):
         printed, (warning,) = check(f"{RULE}{name} = ['{secret}']", "--dump")
         assert f"policy.rules[0].{name}[0]: looks like a secret" in warning
         assert secret not in printed + warning
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        *("api.token_file", "http.auth_token_file", "http.tls_key_file", "secrets.key_file"),
+        *("changes.key_file", "changes.password_file", "token_file", "token_credential"),
+    ],
+)
+def test_a_secret_in_place_of_its_file_is_refused_and_never_shown(check, key):
+    grant = "" if "." in key else "[[identity.grants]]\ngroups = ['a']\n"
+    text = random_text(30)
+    for secret in (f"aZ{text}", text.encode().hex(), f"{text}+/a=", f"-----BEGIN KEY-----\n{text}\n"):
+        with pytest.raises(ConfigError, match=rf"{key}: (looks like the secret itself|must)") as refusal:
+            check(f"{grant}{key} = '''{secret}'''", "--dump")
+        assert secret[-20:] not in str(refusal.value)
+
+
+def test_a_file_may_have_a_name_like_a_secret(check, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / (name := f"aZ{random_text(30)}")).write_text(random_text(32))
+    grant = "[[identity.grants]]\ngroups = ['a']\ntoken_credential = 'fastly-token-for-the-cdn-team-2027'"
+    assert load_settings(None, {"FASTLYMCPD_API_TOKEN_FILE": name}).api.token_file == tmp_path / name
+    assert (
+        check(f"identity.oidc = {{ issuer = 'https://a.example', resource = 'https://b.example/mcp' }}\n{grant}")[1]
+        == []
+    )
 
 
 def test_the_operators_units_count(check, units):
@@ -149,6 +184,16 @@ def test_what_the_service_user_cannot_reach_is_warned_of(tmp_path, monkeypatch):
     assert unreadable.endswith("every reload will fail. Run: chmod a+r /config.toml")
     config.chmod(0o644)
     os.chown(tmp_path / "audit", 65534, -1)
+    assert warnings() == [key]
+
+    (tmp_path / "conf.d").mkdir(0o711)
+    for names in ((), ("a.toml", "b.toml")):
+        for name in names:
+            (tmp_path / "conf.d" / name).touch(0o644)
+        for mode in (0o700, 0o711):
+            (tmp_path / "conf.d").chmod(mode)
+            assert [each.partition("Run: ")[2] for each in warnings()[1:]] == ["chmod a+rx /conf.d"]
+    (tmp_path / "conf.d").chmod(0o755)
     assert warnings() == [key]
 
 
