@@ -93,10 +93,11 @@ def test_vcl_is_shown_in_a_raw_template(method):
 def test_every_name_in_the_data_shows_in_some_snippet():
     data = tomllib.loads(DATA.read_text(encoding="utf-8"))
     wanted = {pattern: split(names) for pattern, names in data["essentials"].items()}
+    methods = [operation for operation in CATALOG.methods if not operation.unavailable]
     for table in wanted, data["values"], {"*": data["placeholders"]}:
         for pattern, names in table.items():
-            fits = assign({pattern: [True]}, (operation.method for operation in CALLABLE))
-            text = " ".join(USAGE.snippet(operation) for operation in CALLABLE if fits[operation.method])
+            fits = assign({pattern: [True]}, (operation.method for operation in methods))
+            text = " ".join(USAGE.snippet(operation) for operation in methods if fits[operation.method])
             assert [name for name in names if f" {name}: " not in text] == [], pattern
 
 

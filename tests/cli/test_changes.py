@@ -5,8 +5,11 @@ import json
 import os
 import pty
 import re
+import shutil
 import subprocess
+import tempfile
 from importlib import import_module
+from pathlib import Path
 
 import pytest
 
@@ -174,11 +177,11 @@ def test_colour_on_a_terminal(shell, variables, coloured):
 
 
 @needs_root
-def test_root_leaves_no_file_that_the_service_cannot_use(shell, tmp_path):
-    state = tmp_path / "state"
-    state.mkdir()
-    for directory in (*tmp_path.parents[:2], tmp_path):
-        directory.chmod(directory.stat().st_mode | 0o011)
+def test_root_leaves_no_file_that_the_service_cannot_use(shell, request):
+    # Not under pytest's own temporary directory, which only root may enter.
+    state = Path(tempfile.mkdtemp())
+    request.addfinalizer(lambda: shutil.rmtree(state))
+    shell.environ["STATE_DIRECTORY"] = str(state)
     os.chown(state, NOBODY, NOBODY)
     plan = change(*rollout("shop"), status=Status.AWAITING_APPROVAL, needs_approval="it goes live")
     shell.store(lambda store: store.add(plan))

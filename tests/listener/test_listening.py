@@ -54,9 +54,9 @@ def test_the_ipv6_wildcard_serves_both_families(api, token):
 
 
 def test_off_loopback_it_warns_and_answers_to_addresses(api, token, server):
-    assert "TLS proxy" not in server.stderr
+    assert "in plain HTTP" not in server.stderr
     with Server(api, "--http-allow-network") as exposed:
-        assert "TLS proxy" in exposed.stderr
+        assert "in plain HTTP" in exposed.stderr
         assert exposed.url.startswith("http://127.0.0.1:")
         hosts = ("192.0.2.7:8231", "[2001:db8::7]", socket.gethostname(), "evil.example")
         assert [exposed.post(token, PING, {"Host": host}).status for host in hosts] == [200, 200, 200, 421]
