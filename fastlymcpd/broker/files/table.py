@@ -11,6 +11,7 @@ from fastlymcpd.broker.files.directory import refused
 
 SEPARATORS = ",;\t|"
 MAX_TITLE_LINES = 20  # above the header
+MAX_HEADER_LINES = 20
 QUOTE_HINT = "A value that holds the separator, a quote or a line break must be in double quotes, with its own doubled."
 
 
@@ -23,7 +24,7 @@ def read_rows(name: str, text: str, columns: Sequence[str]) -> list[dict[str, st
         raise refused(name, f"has two columns named {shown(repeated[0])}")
     width = max(place for place, title in enumerate(header) if title) + 1
     rows = []
-    for number, cells in _records(name, lines, start, separator):
+    for number, cells in islice(_records(name, lines, start, separator), 1, None):
         if len(cells) <= max(places.values()) or any(cells[width:]):
             raise refused(name, f"has {width} columns in its header, and {len(cells)} on line {number}", QUOTE_HINT)
         rows.append({column: cells[place] for column, place in places.items()})
@@ -31,14 +32,15 @@ def read_rows(name: str, text: str, columns: Sequence[str]) -> list[dict[str, st
 
 
 def _fold(title: str) -> str:
-    return title.strip().casefold()
+    return " ".join(title.split()).casefold()
 
 
 def _find_header(name: str, lines: list[str], columns: Sequence[str]) -> tuple[int, str, list[str]]:
-    """Its line's number, the separator, and its titles."""
-    for number, line in enumerate(islice(lines, MAX_TITLE_LINES + 1), start=1):
+    """How many lines are above it, the separator, and its titles. A title may hold line breaks."""
+    for number in range(min(len(lines), MAX_TITLE_LINES + 1)):
+        text = "".join(lines[number : number + MAX_HEADER_LINES])[: csv.field_size_limit()]
         for separator in SEPARATORS:
-            cells = next(csv.reader([line[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True))
+            cells = next(csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True))
             header = list(map(_fold, cells))
             if all(_fold(column) in header for column in columns):
                 return number, separator, header

@@ -23,6 +23,8 @@ def rows(data):
         'sep=;\r\nFrom;To\r\n/é;/b\r\n/c,d;"/e?""f"";g"\r\n',
         'from\tto\n/é\t/b\n/c,d\t"/e?""f"";g"\n',
         'Redirects,,\n\n"from", "to" ,\n /é , /b,\n,,\n"/c,d", "/e?""f"";g",\n',
+        'from,to,"seen\nby, and when"\r\n/é,/b,\r\n"/c,d","/e?""f"";g",\r\n',
+        'from,"seen\nby",to\r\n/é,,/b\r\n"/c,d",,"/e?""f"";g"\r\n',
         'note,to,from\n"two\nlines",/b,/é\n,"/e?""f"";g","/c,d"\n',
     ],
 )
@@ -40,6 +42,7 @@ def test_a_sheet_gives_the_same_rows_however_it_was_saved(text):
         ("", "no header line"),
         ("from,to,to\n/a,/b,/c\n", "two columns named `to`"),
         ("from,to\n/a,/b\n/c,d,/e\n", "2 columns in its header, and 3 on line 3"),
+        ('from,to,"note\n/a,/b\n', "not valid CSV at line 1"),
         ("from,to\n\n/a\n", "and 1 on line 3"),
         ('from,to\n/a,/b\n/c,"/d\n/e,/f\n', "not valid CSV at line 3"),
     ],
