@@ -1,5 +1,6 @@
 """What a tool is: a schema, a handler, and the check of a call's arguments against the schema."""
 
+import re
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
@@ -14,6 +15,11 @@ if TYPE_CHECKING:  # `stdio` lists the tools before it loads these
 Progress = Callable[[float, str], Awaitable[None]]
 
 _PYTHON_TYPES: Mapping[str, tuple[type, ...]] = {"string": (str,), "number": (int, float), "object": (dict, str)}
+
+
+def _unquoted(value: object) -> object:
+    """Some models put a number in quotes."""
+    return float(value) if isinstance(value, str) and re.fullmatch(r"[0-9]+(?:\.[0-9]+)?", value) else value
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +59,8 @@ class ToolDefinition:
         """What is wrong with a call's arguments. Unknown ones are ignored, since some clients add their own."""
         for argument in self.arguments:
             value = given.get(argument.name)
+            if argument.type == "number":
+                value = _unquoted(value)
             if type(value) not in _PYTHON_TYPES[argument.type] and (argument.required or value is not None):
                 verb = "needs" if argument.required else "takes"
                 article = "an" if argument.type == "object" else "a"
@@ -76,7 +84,7 @@ class ToolCall:
         return str(self.arguments.get(name) or "")
 
     def number(self, name: str, default: float) -> float:
-        value = self.arguments.get(name)
+        value = _unquoted(self.arguments.get(name))
         return value if isinstance(value, int | float) else default
 
     async def opened(self, name: str) -> str:

@@ -79,6 +79,7 @@ async def test_a_caller_may_ask_for_more_time(fastly):
     async with open_tools(fastly, sandbox={"timeout_seconds": 0.2}) as tools:
         assert "timed out" in (await tools.use("execute", code=code))["error"]
         assert await tools.use("execute", code=code, timeout_seconds=120) == {"result": 1}
+        assert await tools.use("execute", code=code, timeout_seconds="120") == {"result": 1}
         assert "0.2 s (up to 120" in tools.parts.toolbox.listed[1].description
 
 
