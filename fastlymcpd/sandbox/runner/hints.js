@@ -9,12 +9,13 @@ const NO_MODULES =
 const NO_CLIENT =
   "No client or token needs setting up: calls are authenticated for you. Call the API directly, as in " +
   "`return await serviceApi.listServices()`.";
-const CALL_IT = "End the code with the call that you mean, as in `return await main()`.";
+const CALL_IT = "End the code with the call that you mean, and any arguments, as in `return await main()`.";
 const NO_DATA =
   "An API method returns the response body itself, and none of these had a `data` field. Leave out `.data`.";
 const IN_DATA = "A reply was an object with a `data` field. If you meant its list, use `.data`, or fastly.paginate.";
 const SHAPE =
   "If that is part of a reply, its shape is not as assumed: see `responseFields` in `inspect`, or return it.";
+const FASTLY_MEMBERS = ["request", "requestWithHttpInfo", "paginate", "file", "secretEquals"];
 const A_TOOL = "`search` and `inspect` are tools of their own. Call them as tools, not from code.";
 const PAGINATE =
   "fastly.paginate gives an async iterator: `for await (const item of fastly.paginate(...)) all.push(item)`.";
@@ -47,6 +48,7 @@ const RESULT_NOTES = {
 const READS_DATA = /\.data\b|\{\s*data\s*[,:}]/;
 const DEFINES_FUNCTION =
   /^(?:export )?(?:(?:async )?function\b|(?:const|let|var) \w+ = (?:async\b|function\b|\(.*=>))/m;
+const CALLS_API = /\b(?:\w+Api|fastly)\.\w/;
 const TYPE_ARGUMENTS = /\w<[\w\s,[\]]+>\(/;
 const MAX_NAME_CHARACTERS = 80;
 const MAX_TAIL_CHARACTERS = 500;
@@ -98,15 +100,18 @@ function typeErrorHint(execution, message, line) {
   const { classes, seen, source } = execution;
   if (/\bFastly\.ApiClient\b/.test(line)) return NO_CLIENT;
   for (const [, owner, name] of line.matchAll(/(?<![\w./@-])([Ff]astly)\.(\w+)/g)) {
-    if (owner === "Fastly" ? classes.includes(name) : /^(?:request|requestWithHttpInfo|paginate)$/.test(name)) continue;
+    if (owner === "Fastly" ? classes.includes(name) : FASTLY_MEMBERS.includes(name)) continue;
     return (
       classHint(name, classes) ??
-      "`fastly` has only request, requestWithHttpInfo and paginate, and `Fastly` only the API classes. Methods are on " +
+      `\`fastly\` has only ${FASTLY_MEMBERS.join(", ")}, and \`Fastly\` only the API classes. Methods are on ` +
         "globals such as `serviceApi`, and take plain objects; find them with `search`."
     );
   }
   const [, constructed] = /^(\w+) is not a constructor/.exec(message) ?? [];
   if (constructed) return classHint(constructed, classes);
+  if (/^fastly\.file\(\.\.\.\)\.\w+ is not a function/.test(message)) {
+    return "A file has only text(), bytes() and csv(...columns). For JSON, use `JSON.parse(await file.text())`.";
+  }
   if (/\.json is not a function/.test(message)) return "An API method returns the parsed body. Leave out `.json()`.";
   if (/\.groupBy is not a function/.test(message)) return "This Node has no groupBy. Group with a `for` loop.";
   if (/\b(?:e|err|error)\.response\b/.test(line))
@@ -125,7 +130,8 @@ function timerHint({ timers }) {
   if (count === 0) return undefined;
   return (
     `${count} timer${count === 1 ? " was" : "s were"} still pending at the end and dropped, so any call behind a timer ` +
-    "never ran. To wait for one, use `await new Promise((resolve) => setTimeout(resolve, milliseconds))`."
+    "never ran. Await each async function, as in `await main()`, and each timer, as in " +
+    "`await new Promise((resolve) => setTimeout(resolve, milliseconds))`. Do only what `writes` does not show as done."
   );
 }
 
@@ -133,14 +139,17 @@ function timerHint({ timers }) {
 function noReturnHint(execution) {
   const { seen, source } = execution;
   const tail = source.trimEnd().slice(-MAX_TAIL_CHARACTERS);
-  if (seen.calls === 0 && DEFINES_FUNCTION.test(source) && !/\)\s*;?$/.test(tail)) {
+  if (seen.calls === 0 && DEFINES_FUNCTION.test(source) && (CALLS_API.test(source) || !/\)\s*;?$/.test(tail))) {
     return `The snippet defines functions, but made no API call and returned nothing. ${CALL_IT}`;
   }
   if (/\breturn\b/.test(source) && readsAbsentData(execution, source)) return `The result is undefined. ${NO_DATA}`;
   if (/(?:^|;\s*)return\b[^{}]*$/.test(tail.slice(tail.lastIndexOf("\n") + 1))) {
     return `The value after \`return\` is undefined. ${seen.data && !READS_DATA.test(source) ? IN_DATA : SHAPE}`;
   }
-  return "The snippet ran, and returned nothing. To see a value, `return` it, as in `return await serviceApi.listServices()`.";
+  return (
+    "The snippet ran, and returned nothing. To see a value, `return` it, as in `return await serviceApi.listServices()`." +
+    (seen.calls > 0 ? " Do not repeat a write for that." : "")
+  );
 }
 
 /** @param {(string | undefined)[]} hints */
@@ -152,6 +161,9 @@ const defined = (hints) => hints.filter((hint) => hint !== undefined);
  */
 function resultHints(execution, notes) {
   const hints = notes.map((note) => (note === "nothing" ? noReturnHint(execution) : RESULT_NOTES[note]));
+  if (notes.includes("member") && execution.seen.calls === 0 && CALLS_API.test(execution.source)) {
+    hints.push(`The result holds a function that was not called, and no API call was made. ${CALL_IT}`);
+  }
   return defined([...hints, timerHint(execution)]);
 }
 

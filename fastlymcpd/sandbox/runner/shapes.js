@@ -18,22 +18,25 @@ const DECLARE_DEFAULT = `var ${DEFAULT} =`; // as long as `export default`
 /** @param {Item[]} items */
 const words = (items) => items.map((item) => item.text).join(" ");
 
+/** @param {string} text */
+const blanked = (text) => text.replace(/./g, " ");
+
 /**
- * Makes a module's exports plain declarations, leaving every line and column where it was.
+ * Makes a module's exports plain declarations and drops its imports of types, leaving every line and column where it was.
  * @param {string} source
  * @returns {{text: string, exported?: string}} `exported` names the default export.
  */
 function withoutExports(source) {
   let text = source;
   let exported;
-  const items = /\bexports?\b/.test(source) ? findItems(source) : [];
+  const items = /\b(?:exports?|import type)\b/.test(source) ? findItems(source) : [];
   const hasOwnModule = items.filter((item) => item.text === "module").length > 1;
   for (const [index, { text: word, start }] of items.entries()) {
-    if ((word !== "export" && word !== "module") || items[index - 1]?.text === ".") continue;
+    if (!["export", "import", "module"].includes(word) || items[index - 1]?.text === ".") continue;
     const ahead = words(items.slice(index, index + 5));
     const replace = (/** @type {number} */ count, replacement = "") => {
       const { end } = items[index + count - 1];
-      const blank = source.slice(start, end).replace(/./g, " ");
+      const blank = blanked(source.slice(start, end));
       if (!blank.startsWith(" ".repeat(replacement.length))) return;
       text = text.slice(0, start) + replacement + blank.slice(replacement.length) + text.slice(end);
     };
@@ -48,6 +51,7 @@ function withoutExports(source) {
       replace(2, ";");
       exported = /(\S+) as default/.exec(words(items[index + 1].inner))?.[1] ?? exported;
     } else if (/^export \w/.test(ahead)) replace(1);
+    else if (/^import type \S+ from ["']/.test(ahead)) replace(5, ";");
   }
   return { text, exported };
 }
@@ -159,6 +163,21 @@ class Outline {
   }
 
   /**
+   * As `module.exports = { main, helper }` only lists functions, the code means what it would mean without that.
+   * @param {string} name The default export's.
+   * @returns {Outline | undefined} Nothing, if the export is anything else.
+   */
+  withoutFunctionList(name) {
+    const { items = [] } = this.steps.find((step) => step.items[1]?.text === name) ?? {};
+    if (items.length !== 4 || items[3].text !== "{") return undefined;
+    if (!items[3].inner.every(({ text }) => text === "," || this.functions.has(text))) return undefined;
+    const [start, end] = [items[0].start, items[3].end];
+    return new Outline(
+      `${this.text.slice(0, start)};${blanked(this.text.slice(start + 1, end))}${this.text.slice(end)}`,
+    );
+  }
+
+  /**
    * @param {string} name
    * @returns {Ending | undefined}
    */
@@ -201,8 +220,10 @@ class Outline {
  */
 function findEnding(text, exported) {
   try {
-    const outline = new Outline(text);
-    return (exported && outline.defaultExport(exported)) || outline.lastExpression() || outline.uncalledFunction();
+    const whole = new Outline(text);
+    const outline = (exported && whole.withoutFunctionList(exported)) || whole;
+    const fromExport = exported && outline === whole && outline.defaultExport(exported);
+    return fromExport || outline.lastExpression() || outline.uncalledFunction();
   } catch (error) {
     if (error instanceof RangeError) return undefined; // thousands of nested statements
     throw error;

@@ -28,6 +28,9 @@ RUN_ONCE = [
     f"void main();\n{MAIN}",
     f"export default {MAIN}\nawait main()",
     f"{MAIN}\nmain();\nmodule.exports = main;",
+    f"{MAIN}\nmain()\nmodule.exports = {{ main }}",
+    f"{MAIN}\nconst helper = () => 1;\nmodule.exports = {{ main, helper }};",
+    f"import type {{ Service }} from 'fastly'\n{MAIN}",
     f"(async () => {BODY})()",
     f"let unset\n(async () => {BODY})()",
     "const [{ id }] = await serviceApi.list()\nid",
@@ -48,6 +51,7 @@ async def test_each_shape_runs_once_and_gives_its_value(sandbox, code):
     [
         ("const a = 1, b = 2;\n{ a, total: a + b }", {"a": 1, "total": 3}),
         ("export default { a: 1 }", {"a": 1}),
+        ("const a = 1;\nmodule.exports = { a }", {"a": 1}),
         ("[1, 2].map(async (n) => { await new Promise((r) => setTimeout(r, 1)); return n; })", [1, 2]),
         ("const config = { main: 1 }, n = config.main;\nfunction main() { return n; }", 1),
     ],
@@ -65,6 +69,7 @@ async def test_other_last_values(sandbox, code, value):
         (f"const all = await serviceApi.list();\nasync function rollBack() {BODY}", 1),
         (f"async function purge() {BODY}\nasync function activate() {BODY}", 0),
         (f"async function purge(id) {BODY}", 0),
+        (f"{MAIN}\nconst id = await main();\nmodule.exports = {{ main }};", 1),
         (f"{MAIN}\nreturn;", 0),
         ("if (false)\n  serviceApi.list()", 0),
         ("for (const n of [1, 2])\n  await serviceApi.list()", 2),
@@ -76,6 +81,23 @@ async def test_nothing_runs_twice_or_unasked(sandbox, code, calls):
     assert (ran.value, len(ran.calls)) == (None, calls)
 
 
+@pytest.mark.parametrize(
+    "code",
+    [
+        f"async function main(dryRun) {BODY}",
+        f"export default async function (inputs) {BODY}",
+        f"async ({{ serviceApi }}) => {BODY}",
+        f"export default {{ async fetch() {BODY} }}",
+        f"{MAIN}\nconsole.log('starting');",
+        f"{MAIN}\nif (typeof require !== 'undefined') main();",
+    ],
+)
+async def test_code_that_is_not_run_gets_a_hint_to_call_it(sandbox, code):
+    ran = await run(sandbox, code, by_name)
+    assert ran.calls == []
+    assert "End the code with the call that you mean" in ran.hint
+
+
 async def test_a_trailing_promise_is_awaited_past_its_timers(sandbox):
     code = """(async () => {
       await versionApi.activate();
@@ -85,6 +107,7 @@ async def test_a_trailing_promise_is_awaited_past_its_timers(sandbox):
     ran = await run(sandbox, code)
     assert [method for _, method, _ in ran.calls] == ["activate", "purge"]
     assert ran.hint.startswith("The snippet ran, and returned nothing.")
+    assert "Do not repeat a write" in ran.hint
 
 
 @pytest.mark.parametrize(

@@ -124,6 +124,7 @@ function encode(walk, value, depth) {
     case "symbol":
       return stringify(String(value));
     case "function":
+      walk.notes.member = true;
       return '"[function]"';
   }
   for (let i = 0; i < depth; i++) if (walk.ancestors[i] === value) return '"[circular]"';

@@ -52,7 +52,8 @@ let notes = "";
  */
 async function resultOf(use, value) {
   if (use === "guess" && (value.length > 0 || api.hasCalled())) return undefined;
-  if (use !== "value") return value();
+  // Without its arguments, a function could write what nobody meant. It is returned instead, which gets a hint.
+  if (use !== "value") return value.length > 0 ? value : value();
   const kind = (/** @type {unknown} */ item) => (typeof item === "object" && item !== null ? kindOf(item) : "");
   // As from `items.map(async ...)`.
   return kind(value) === "Array" && kind(value[0]) === "Promise" ? Promise.all(value) : value;
