@@ -104,7 +104,8 @@ def next_step_lines(view: View) -> list[Line]:
         return [BLANK, why, Line(f"To approve it: fastlymcpd approve {view['change']}")]
     if view["status"] in ("planned", "interrupted") and view["origin"] != "execute" and view["steps"]:
         verb = "apply" if view["status"] == "planned" else "resume"
-        return [BLANK, Line(f"To {verb} it: fastlymcpd apply {view['change']}")]
+        flag = " --input-dir DIR" if view.get("files") else ""
+        return [BLANK, Line(f"To {verb} it: fastlymcpd apply{flag} {view['change']}")]
     return []
 
 

@@ -4,6 +4,7 @@ import pytest
 
 from fastlymcpd.changes.model import NotReversed, PinnedDiff, Status, StepState
 from fastlymcpd.changes.view import review_view
+from fastlymcpd.cli.change_commands import next_step_lines
 from fastlymcpd.cli.change_text import change_lines, list_lines, outcome_lines, render
 from tests.support.stored_changes import change, deletion, edit, port_edit, rollout, step
 
@@ -79,3 +80,10 @@ def test_other_peoples_text_cannot_write_to_the_terminal(hostile):
 
     assert re.fullmatch(r"[ -~→\n]+", texts(hostile))
     assert texts(hostile).count("\n") == texts("plain").count("\n")
+
+
+def test_the_command_to_apply_a_plan_asks_for_the_directory_of_its_files():
+    plan = {"change": "chg_1", "status": "planned", "origin": "plan", "steps": [{}]}
+    assert "fastlymcpd apply chg_1" in render(next_step_lines(plan), colour=False)
+    with_file = next_step_lines(plan | {"files": [{"name": "a.csv"}]})
+    assert "fastlymcpd apply --input-dir DIR chg_1" in render(with_file, colour=False)
