@@ -33,6 +33,7 @@ async def listening(
     cgroup: Path | None = None,
     host_protections: Sequence[Protection] = (),
     options: RunOptions = REMOTE,
+    provider_keys: str = "",
 ) -> AsyncIterator[Listener]:
     """A listener that is ready, on sockets that are already bound. Signals are left to the caller."""
     if not options.multi_user:
@@ -55,6 +56,7 @@ async def listening(
             jobs=parts.jobs,
             protections=parts.protections,
             wrapper_key=parts.wrapper_key,
+            provider_keys=provider_keys,
         )
         listener = Listener(listener_parts)
         async with listener.serving():

@@ -50,10 +50,14 @@ async def _serve(config: channel.ListenerConfig, supervisor: socket.socket) -> N
             metrics_socket=None if config.metrics_descriptor is None else _adopt(config.metrics_descriptor),
             cgroup=config.cgroup,
             host_protections=config.host_protections,
+            provider_keys=config.provider_keys,
         ) as listener,
     ):
         ready = channel.Ready(
-            protections=list(listener.protections), status=listener.status(), findings=listener.findings
+            protections=list(listener.protections),
+            status=listener.status(),
+            findings=listener.findings,
+            provider_keys=listener.provider_keys,
         )
         await loop.sock_sendall(supervisor, _line(ready))
         updated = asyncio.Event()
@@ -69,7 +73,10 @@ async def _send_heartbeats(supervisor: socket.socket, listener: Listener, update
                 await updated.wait()
         updated.clear()
         heartbeat = channel.Heartbeat(
-            status=listener.status(), findings=listener.findings, workload=listener.workload()
+            status=listener.status(),
+            findings=listener.findings,
+            workload=listener.workload(),
+            provider_keys=listener.provider_keys,
         )
         await asyncio.get_running_loop().sock_sendall(supervisor, _line(heartbeat))
 

@@ -23,6 +23,8 @@ MAX_DOCUMENT_BYTES = MIB
 # Anyone can send a token with an unknown key id, so such tokens get a budget of fetches.
 REFETCH_BURST = 3
 REFETCH_SECONDS = 5
+MAX_EXPORT_CHARACTERS = 24000  # room for over thirty 4096-bit keys, within one report to the supervisor
+_KEY_FIELDS = ("kty", "kid", "use", "alg", "n", "e", "crv", "x", "y")  # not the certificates, which are large
 
 log = logging.getLogger(__name__)
 
@@ -44,6 +46,12 @@ class ProviderKeys:
         self._keys: list[jwt.PyJWK] = []
         self._fetch: asyncio.Task[None] | None = None
         self.error: str | None = None  # why the last fetch failed
+        self.exported = ""  # for the next listener to inherit
+
+    def inherit(self, exported: str) -> None:
+        """Starts with an earlier listener's keys for this issuer, so that a reload in an outage shuts nobody out."""
+        if exported and (document := json.loads(exported))["issuer"] == self._issuer:
+            self._load(document)
 
     def candidates(self, key_id: str | None, algorithm: str) -> list[jwt.PyJWK]:
         return [key for key in self._keys if key.algorithm_name == algorithm and key_id in (None, key.key_id)]
@@ -76,7 +84,7 @@ class ProviderKeys:
         headers = {"User-Agent": f"fastlymcpd/{__version__}", "Accept": "application/json"}
         try:
             async with asyncio.timeout(self._timeout_seconds), aiohttp.ClientSession(headers=headers) as http:
-                self._keys = _signing_keys(await self._get(http, await self._discover(http)))
+                self._load(await self._get(http, await self._discover(http)))
             self.error = None
         except TimeoutError:
             self.error = f"it did not answer within {self._timeout_seconds:g} s (identity.lookup_seconds)"
@@ -84,6 +92,12 @@ class ProviderKeys:
             self.error = str(error)
         if self.error != before:
             log.log(logging.WARNING if self.error else logging.INFO, "%s", self.finding)
+
+    def _load(self, document: dict[str, Any]) -> None:
+        entries = _public_entries(document)
+        self._keys = _signing_keys(entries)
+        exported = json.dumps({"issuer": self._issuer, "keys": entries})
+        self.exported = exported if len(exported) <= MAX_EXPORT_CHARACTERS else ""
 
     async def _discover(self, http: aiohttp.ClientSession) -> str:
         """The URL of the keys, from OpenID Connect's discovery document or else from RFC 8414's."""
@@ -124,15 +138,23 @@ class ProviderKeys:
         raise _FetchError(f"{url} is not a JSON object")
 
 
-def _signing_keys(document: dict[str, Any]) -> list[jwt.PyJWK]:
+def _public_entries(document: dict[str, Any]) -> list[dict[str, Any]]:
+    listed = document.get("keys")
+    return [
+        {name: entry[name] for name in _KEY_FIELDS if name in entry}
+        for entry in (listed if isinstance(listed, list) else ())
+        if isinstance(entry, dict) and entry.get("use", "sig") == "sig" and "d" not in entry
+    ]
+
+
+def _signing_keys(entries: list[dict[str, Any]]) -> list[jwt.PyJWK]:
     """A key that names no algorithm is listed once for each that it can serve. Unusable keys are left out."""
     keys = []
-    for entry in listed if isinstance(listed := document.get("keys"), list) else ():
-        if isinstance(entry, dict) and entry.get("use", "sig") == "sig" and "d" not in entry:
-            for algorithm in ALGORITHMS:
-                with suppress(jwt.PyJWTError):
-                    if entry.get("alg", algorithm) == algorithm:
-                        keys.append(jwt.PyJWK(entry, algorithm))
+    for entry in entries:
+        for algorithm in ALGORITHMS:
+            with suppress(jwt.PyJWTError, KeyError):
+                if entry.get("alg", algorithm) == algorithm:
+                    keys.append(jwt.PyJWK(entry, algorithm))
     if not keys:
         raise _FetchError(f"it publishes no public key for any of {', '.join(ALGORITHMS)}")
     return keys

@@ -42,6 +42,7 @@ class SignInCallers:
         own_tokens: RemoteCallers,
         client: FastlyClient,
         clock: Clock,
+        provider_keys: str,
     ) -> None:
         """`own_tokens` takes the callers who may bring a Fastly token. Raises ConfigError."""
         self._settings = settings
@@ -56,6 +57,7 @@ class SignInCallers:
         self._access_tokens: AccessTokens | None = None
         if settings.oidc:
             self._provider = ProviderKeys(settings.oidc.issuer, tls_context(api), settings.lookup_seconds, clock)
+            self._provider.inherit(provider_keys)
             self._access_tokens = AccessTokens(settings.oidc, self._provider)
 
     @asynccontextmanager
@@ -76,6 +78,10 @@ class SignInCallers:
     @property
     def findings(self) -> list[Finding]:
         return self._grants.findings + ([self._provider.finding] if self._provider else [])
+
+    @property
+    def provider_keys(self) -> str:
+        return self._provider.exported if self._provider else ""
 
     def needs_deployment_token(self, headers: Headers) -> bool:
         """Only beside a Fastly token: other callers have their own credential in the Authorization header."""

@@ -33,6 +33,9 @@ class ListenerConfig(BaseModel, frozen=True, ser_json_bytes="hex", val_json_byte
     metrics_descriptor: int | None
     cgroup: Path | None
     host_protections: list[Protection]
+    # The sign-in provider's public keys, as last reported. The supervisor passes the text on unread. They stay off
+    # the disk, where the service user could add a key.
+    provider_keys: str = ""
 
 
 class Update(BaseModel, frozen=True):
@@ -51,6 +54,7 @@ class Ready(BaseModel, frozen=True):
     protections: list[Protection]
     status: str
     findings: list[Finding] = []
+    provider_keys: str = ""
 
 
 class Heartbeat(BaseModel, frozen=True):
@@ -60,6 +64,7 @@ class Heartbeat(BaseModel, frozen=True):
     findings: list[Finding] = []
     status: str
     workload: Workload = Workload(listeners=1)
+    provider_keys: str = ""
 
 
 class StartFailed(BaseModel, frozen=True):

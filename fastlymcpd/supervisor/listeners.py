@@ -42,6 +42,7 @@ class ListenerProcess:
         self.protections: list[Protection] | None = None  # Known once it is ready.
         self.status = ""
         self.findings: list[Finding] = []
+        self.provider_keys = ""
         self.workload = Workload(listeners=1)
         self._told_state = channel.Update(draining=Workload(), reloads_failed=0)
         self.start_error: str | None = None
@@ -97,7 +98,7 @@ class ListenerProcess:
             self._kill("sent an oversized report")
         for report in reports:
             if isinstance(report, channel.Ready | channel.Heartbeat):
-                self.findings = report.findings
+                self.findings, self.provider_keys = report.findings, report.provider_keys
             match report:
                 case channel.Ready():
                     self.protections, self.status = report.protections, report.status
@@ -146,10 +147,14 @@ class Listeners:
         self._numbers = itertools.count(1)
         self._cgroups_to_remove: list[Cgroup] = []
         self.alive: dict[int, ListenerProcess] = {}
+        self._last_ready: ListenerProcess | None = None
+        self._last_started: ListenerProcess | None = None
 
     def start(self, settings: Settings, credentials: Credentials, now: float) -> ListenerProcess:
         """Raises OSError."""
         host = self._host
+        if self._last_started and self._last_started.protections is not None:
+            self._last_ready = self._last_started
         cgroup = cgroups.create(host.cgroup_tree, f"listener-{next(self._numbers)}") if host.cgroup_tree else None
         config = channel.ListenerConfig(
             settings=settings,
@@ -159,6 +164,7 @@ class Listeners:
             cgroup=cgroup.path if cgroup else None,
             # The sysctl may have changed since the start.
             host_protections=[yama.check() if each.layer is Layer.YAMA else each for each in host.protections],
+            provider_keys=self._last_ready.provider_keys if self._last_ready else "",
         )
         try:
             if cgroup:
@@ -167,7 +173,7 @@ class Listeners:
         except OSError:
             self._cgroups_to_remove += [cgroup] if cgroup else []
             raise
-        self.alive[listener.pid] = listener
+        self.alive[listener.pid] = self._last_started = listener
         return listener
 
     def reap(self) -> Iterator[tuple[ListenerProcess, str]]:

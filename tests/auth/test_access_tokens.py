@@ -132,6 +132,24 @@ async def test_an_outage_stops_no_cached_key_and_a_rotation_is_followed(checker)
         assert check.keys.finding.ok
 
 
+async def test_inherited_keys_serve_only_their_issuer_and_only_until_a_fetch_works(checker):
+    with Provider() as provider:
+        exported, old = (await checker(provider.issuer)).keys.exported, provider.sign("alice", RESOURCE)
+        provider.stop()
+        heir, stranger = await checker(provider.issuer), await checker(provider.issuer + "/other")
+        assert (await refused(heir, old)).category is Category.PROVIDER_UNAVAILABLE
+        heir.keys.inherit(exported)
+        stranger.keys.inherit(exported)
+        assert (await heir.identify(old)).subject == "alice"
+        forged = provider.sign("alice", RESOURCE, iss=provider.issuer + "/other")
+        assert (await refused(stranger, forged)).category is Category.PROVIDER_UNAVAILABLE
+
+        provider.replace_key()
+        provider.start()
+        await heir.keys.refresh()
+        assert (await refused(heir, old)).category is Category.ACCESS_TOKEN_INVALID
+
+
 async def test_unknown_keys_cause_only_a_budget_of_fetches(fastly, provider, checker):
     publish(fastly, [public(OTHER_KEY, "RS256")])
     check = await checker(fastly.url)

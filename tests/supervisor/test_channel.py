@@ -30,12 +30,13 @@ def test_a_listener_writes_the_released_reports():
         channel.StartFailed(reason="why"),
     ]
     assert [json.loads(report.model_dump_json()) for report in reports] == [
-        {"kind": "ready", "protections": [YAMA], "status": "idle", "findings": []},
+        {"kind": "ready", "protections": [YAMA], "status": "idle", "findings": [], "provider_keys": ""},
         # That supervisor ignores a field that it does not know.
         {
             "kind": "beat",
             "status": "idle",
             "findings": [],
+            "provider_keys": "",
             "workload": {"listeners": 1, "running": 0, "waiting": 0, "applying": 0},
         },
         {"kind": "refused", "reason": "why"},

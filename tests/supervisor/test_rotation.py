@@ -10,7 +10,7 @@ from threading import Event
 
 from fastlymcpd.auth.keys import new_key
 from tests.support.grants import grant, named_keys, write_secret
-from tests.support.oidc import bearer
+from tests.support.oidc import Provider, bearer
 from tests.support.server import rpc
 from tests.support.supervised import AS_NOBODY, NOBODY, Supervised
 from tests.support.waiting import wait_until
@@ -66,6 +66,24 @@ def test_a_reload_rotates_both_kinds_of_token_and_loses_no_request(fastly):
         listener.kill()  # Its replacement gets the new tokens too.
         assert (acting_token(), status(retired), status(added)) == (new.id, 401, 200)
         assert not any(secret in service.stderr for secret in (old.secret, new.secret, key, added))
+
+
+def test_a_reload_or_a_crash_in_an_outage_of_the_provider_shuts_nobody_out(fastly):
+    resource, service = "https://mcp.example.com/mcp", Supervised(fastly, port=None)
+    held_file = write_secret(service.directory / "held", fastly.add_token().secret)
+    with Provider() as provider:
+        oidc = f'[identity.oidc]\nissuer = "{provider.issuer}"\nresource = "{resource}"\n'
+        service.configure("[http]\nport = 0\n" + oidc + grant(subjects=["alice"], token_file=held_file))
+        alice = bearer(provider.sign_in("alice", resource))
+        with service:
+            listener = service.listener()
+            provider.stop()
+            assert service.command("reload").returncode == 0
+            listener = service.listener(other_than=listener)
+            assert service.post(None, rpc("ping"), alice).status == 200
+            listener.kill()
+            assert service.post(None, rpc("ping"), alice).status == 200
+            assert service.stderr.count("the keys that were fetched earlier stay in use") >= 2
 
 
 def test_a_held_token_is_in_no_file_environment_or_child_of_the_service_user_and_doctor_watches_it(fastly):

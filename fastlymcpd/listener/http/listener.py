@@ -62,6 +62,7 @@ class ListenerParts:
     jobs: Jobs
     protections: Sequence[Protection]
     wrapper_key: bytes | None
+    provider_keys: str  # as the listener before this one had them
 
 
 class Listener:
@@ -116,12 +117,23 @@ class Listener:
         if not identity.grants:
             return remote
         return SignInCallers(
-            identity, parts.settings.api, parts.credentials.held_tokens, parts.wrapper_key, remote, parts.client, clock
+            identity,
+            parts.settings.api,
+            parts.credentials.held_tokens,
+            parts.wrapper_key,
+            remote,
+            parts.client,
+            clock,
+            parts.provider_keys,
         )
 
     @property
     def findings(self) -> list[Finding]:
         return self._sign_in.findings if self._sign_in else []
+
+    @property
+    def provider_keys(self) -> str:
+        return self._sign_in.provider_keys if self._sign_in else ""
 
     @asynccontextmanager
     async def serving(self) -> AsyncIterator[None]:
