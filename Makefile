@@ -15,7 +15,7 @@ export PATH := $(CURDIR)/.cache/node/bin:$(PATH)
 
 OTHER_NODES := .cache/node16/bin/node .cache/node24/bin/node .cache/node26/bin/node .cache/bun/bin/bun
 
-.PHONY: setup node other-nodes demo run lint check test test-extended test-system soak fuzz bench every-layer packages previous-package clean
+.PHONY: setup node other-nodes demo run lint check test test-extended test-system test-arm64 soak fuzz bench every-layer packages previous-package clean
 .NOTPARALLEL:
 
 setup: .venv/.installed node
@@ -48,6 +48,10 @@ test-system: .venv/.dev
 	@.ci/need guests
 	$(MAKE) packages previous-package ARGS=
 	$(PYTEST) tests/system --dist loadgroup $(ARGS)
+
+test-arm64: .venv/.dev
+	@.ci/need guests arm64
+	$(BIN)/python -m tests.system.arm64 $(ARGS)
 
 packages: setup
 	@.ci/need packages

@@ -1,4 +1,4 @@
-"""The list of system calls, on each architecture."""
+"""The list of system calls, on each architecture. `make test-arm64` runs the filter on the second."""
 
 import pytest
 

@@ -31,18 +31,19 @@ def wait_for(condition, what, timeout=PATIENCE_SECONDS):
 
 
 class Guest:
-    def __init__(self, directory):
+    def __init__(self, directory, patience=PATIENCE_SECONDS):
+        self._patience = patience
         self._socket = socket.socket(socket.AF_UNIX)
-        wait_for(lambda: self._socket.connect_ex(str(directory / "commands")) == 0, "QEMU's socket", 30)
+        wait_for(lambda: self._socket.connect_ex(str(directory / "commands")) == 0, "QEMU's socket", patience / 10)
         self._reader = self._socket.makefile("rb")
 
     def close(self):
         self._reader.close()
         self._socket.close()
 
-    def run(self, *argv, user=None, stdin=b"", check=True, timeout=PATIENCE_SECONDS):
+    def run(self, *argv, user=None, stdin=b"", check=True, timeout=None):
         """Runs a command to its end, as root unless `user` is given. The output is text."""
-        argv = [str(argument) for argument in argv]
+        argv, timeout = [str(argument) for argument in argv], timeout or self._patience
         if user:
             argv = ["setpriv", f"--reuid={user}", f"--regid={self.group(user)}", "--clear-groups", *argv]
         reply, stdout = self._ask({"argv": argv, "timeout": timeout}, stdin, timeout + 60)
@@ -64,7 +65,7 @@ class Guest:
 
     def write(self, path, content, mode=0o644):
         content = content.encode() if isinstance(content, str) else content
-        reply, _ = self._ask({"path": str(path), "mode": mode}, content, PATIENCE_SECONDS)
+        reply, _ = self._ask({"path": str(path), "mode": mode}, content, self._patience)
         assert reply["status"] == 0, reply["stderr"]
 
     def reboot(self):
@@ -72,10 +73,11 @@ class Guest:
         self.wait_for_boot()
 
     def wait_for_boot(self):
-        self._receive("booted", PATIENCE_SECONDS)
+        self._receive("booted", self._patience)
         wait_for(
             lambda: self.run("systemctl", "is-system-running", check=False).stdout.strip() in ("running", "degraded"),
             "the end of the boot",
+            self._patience,
         )
 
     def _ask(self, header, payload, timeout):
@@ -95,30 +97,42 @@ class Guest:
         raise ConnectionError("QEMU has ended; see console.log in the guest's directory")
 
 
-@contextmanager
 def boot(suite, directory, *qemu_options):
     """A fresh guest. What it writes survives its reboots and goes when it ends."""
     built = image(suite)
-    options = {
-        "-accel": "tcg",
+    machine = {
         "-machine": "q35",
         "-cpu": "Nehalem",
-        "-smp": "1",
         "-m": "3072",
-        "-nic": "none",
-        "-display": "none",
-        "-serial": f"file:{directory}/console.log",
         "-kernel": built.kernel,
         "-initrd": built.initrd,
         "-append": KERNEL_ARGUMENTS,
         "-drive": f"file={built.disk},format=raw,if=virtio,snapshot=on",
+    }
+    return emulate("x86_64", directory, machine, *qemu_options)
+
+
+@contextmanager
+def emulate(architecture, directory, machine, *qemu_options, patience=PATIENCE_SECONDS):
+    """Yields the Guest once it has booted. `machine` has QEMU's options for its hardware and what it boots."""
+    options = machine | {
+        "-accel": "tcg",
+        "-smp": "1",
+        "-nic": "none",
+        "-display": "none",
+        "-serial": f"file:{directory}/console.log",
         "-chardev": f"socket,id=commands,path={directory}/commands,server=on,wait=off",
     }
     devices = ["-device", "virtio-serial-pci", "-device", "virtserialport,chardev=commands,name=commands"]
-    argv = ["qemu-system-x86_64", "-nodefaults", *(word for pair in options.items() for word in pair), *devices]
+    argv = [
+        f"qemu-system-{architecture}",
+        "-nodefaults",
+        *(word for pair in options.items() for word in pair),
+        *devices,
+    ]
     with subprocess.Popen(["setpriv", "--pdeathsig=KILL", *argv, *qemu_options], stdin=subprocess.DEVNULL) as qemu:
         try:
-            with closing(Guest(directory)) as guest:
+            with closing(Guest(directory, patience)) as guest:
                 guest.wait_for_boot()
                 yield guest
         finally:
