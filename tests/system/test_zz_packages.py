@@ -126,7 +126,7 @@ def test_an_upgrade_from_the_last_release_under_load_keeps_its_config_trail_and_
     known = {name: table for name, table in BASE_CONFIG.items() if name != "changes"}
     guest.write(CONFIG, config := toml_text(known, {"policy": {"deny": ["PurgeApi.purgeAll"]}}))
     guest.run("systemctl", "enable", "--now", SOCKET_UNIT)
-    since = service.since_now()
+    since, began = service.since_now(), guest.output("date", "--iso-8601=seconds")
     service.systemctl("start")
 
     target = f"const service_id = '{service.service_id}', token = 'ghp_' + 'aB3'.repeat(12);"
@@ -136,10 +136,10 @@ def test_an_upgrade_from_the_last_release_under_load_keeps_its_config_trail_and_
             address: "ftp.example.com", user: "logs"}});
         return {{token, password}}""")["result"]
     assert [value[:11] for value in made.values()] == ["{ENCRYPTED:"] * 2
-    writes = ("fastlymcpd", "audit", "--writes", "--json", "--since", "1h", "--service", service.service_id)
+    writes = ("fastlymcpd", "audit", "--writes", "--json", "--since", began)
     wait_for(lambda: service.journal(since, "FASTLYMCPD_EVENT=execution"), "the execution's record")
     trail = json.loads(guest.output(*writes))
-    assert "LoggingFtpApi.createLogFtp" in [call["operation"] for call in trail]
+    assert [call["operation"] for call in trail] == ["VersionApi.cloneServiceVersion", "LoggingFtpApi.createLogFtp"]
 
     with service.load() as outcome:
         guest.run("apt-get", "install", "-y", "-o", "Dpkg::Options::=--force-confold", DEB, **SLOW)
@@ -147,8 +147,7 @@ def test_an_upgrade_from_the_last_release_under_load_keeps_its_config_trail_and_
     starts = service.journal(since, "FASTLYMCPD_EVENT=startup")
     assert [start["FASTLYMCPD_VERSION"] for start in starts] == ["0.1.0", __version__]
     assert guest.read(CONFIG) == config
-    after = json.loads(guest.output(*writes))
-    assert all(old.items() <= new.items() for old, new in zip(trail, after, strict=True))
+    assert json.loads(guest.output(*writes)) == trail
     used = service.execute(f"""{target}
         return [token === "{made["token"]}", await fastly.secretEquals("{made["password"]}", "sesame"),
             await purgeApi.purgeAll({{service_id}}).catch((error) => error.message),
