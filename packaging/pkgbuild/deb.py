@@ -25,6 +25,8 @@ def build(tree: Tree, work: Path, release: Release) -> Path:
         f" -- {release.maintainer}  {format_datetime(release.date)}\n"
     )
     put(root / DOC / "changelog.Debian.gz", gzip.compress(changelog.encode(), mtime=0))
+    # Debian's name for it. The README links to the other.
+    put(root / DOC / "changelog.gz", gzip.compress((root / DOC / "CHANGELOG.md").read_bytes(), mtime=0))
 
     files = [path.relative_to(root) for path in files_in(root)]
     conffiles = [path for path in files if path.is_relative_to("etc")]

@@ -15,9 +15,11 @@ _COPYLEFT = re.compile(r"GPL|MPL|EPL|CDDL")
 def complete(directory: Path, components: Sequence[Component], site: Path, release: Release) -> None:
     """`directory` has the texts that the components came with, and the GPL 3."""
     for component in components:
+        texts = directory / component.name
         if component.licence.startswith("GPL-3.0"):
-            put(directory / component.name / "GPL-3.0", directory / "GPL-3.0")
-        if component.licence != _PUBLIC_DOMAIN and not files_in(directory / component.name):
+            texts.mkdir(exist_ok=True)
+            (texts / "GPL-3.0").symlink_to("../GPL-3.0")
+        elif component.licence != _PUBLIC_DOMAIN and not files_in(texts):
             raise BuildError(f"{component.name} would be shipped without the text of its licence, {component.licence}")
     # Its release leaves out the file that its header points to, so the header is the only notice.
     header = takewhile(lambda line: line.startswith("#"), (site / "prctl.py").read_text().splitlines(keepends=True))

@@ -1,6 +1,7 @@
 """Checksums and signatures for the files that one build made."""
 
 import hashlib
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -22,7 +23,8 @@ def publish(packages: Sequence[Path], dist: Path, key: str | None) -> list[Path]
     if key:
         # apt checks a repository's signature and never a .deb's, so the signed checksums stand for that file.
         for rpm in (package for package in packages if package.suffix == ".rpm"):
-            run("rpmsign", "--addsign", f"--define=_gpg_name {key}", rpm)
+            # Debian's rpm looks for gpg2, which Debian does not install.
+            run("rpmsign", "--addsign", f"--define=__gpg {shutil.which('gpg')}", f"--define=_gpg_name {key}", rpm)
     signature = dist / f"{CHECKSUMS}.asc"
     signature.unlink(missing_ok=True)  # an earlier build's
     published = [package.replace(dist / package.name) for package in packages]

@@ -61,6 +61,7 @@ def test_both_packages_hold_the_same_files(tree, rpm):
         "usr/share/lintian/overrides/fastlymcpd",
         "usr/share/doc/fastlymcpd/copyright",
         "usr/share/doc/fastlymcpd/changelog.Debian.gz",
+        "usr/share/doc/fastlymcpd/changelog.gz",
     }
 
 
@@ -158,7 +159,7 @@ def test_each_licence_is_named_as_its_text_is_and_owed_sources_are_offered(tree)
     named = {each["name"]: each["licenses"][0]["expression"] for each in components}
 
     def text(name):
-        return "".join(path.read_text() for path in files_in(tree / LICENCES / name))
+        return "".join(path.read_text() for path in (tree / LICENCES / name).rglob("*") if path.is_file())
 
     assert named["icu"] == "Unicode-3.0"
     assert "UNICODE LICENSE V3" in text("icu")
