@@ -15,7 +15,7 @@ from tests.support.journald import CATALOG, Journald
 from tests.support.server import COMMAND, Server
 from tests.support.waiting import wait_until
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.extended
 
 FILE = "/var/log/fastlymcpd/audit.jsonl"
 

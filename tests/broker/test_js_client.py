@@ -28,9 +28,12 @@ TOKEN = random_text(32)
 LIMITER_LISTS = ("http_methods", "client_key")
 TRANSPORT_HEADERS = {"host", "user-agent", "accept-encoding", "connection", "content-length"}
 
-pytestmark = pytest.mark.skipif(
-    not (Path(__file__).parents[2] / "node_modules" / "fastly").is_dir(), reason="needs `npm install`"
-)
+pytestmark = [
+    pytest.mark.extended,
+    pytest.mark.skipif(
+        not (Path(__file__).parents[2] / "node_modules" / "fastly").is_dir(), reason="needs `npm install`"
+    ),
+]
 
 
 @dataclass(frozen=True)

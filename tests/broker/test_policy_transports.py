@@ -10,6 +10,8 @@ import pytest
 
 from tests.support.server import COMMAND, LEGACY, MODERN, Server, tool_call, tool_reply
 
+pytestmark = pytest.mark.extended
+
 CONFIG = """
 [policy]
 deny = ["ServiceApi.delete*", "*.listBackends"]

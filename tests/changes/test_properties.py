@@ -117,6 +117,7 @@ async def check(tools, fastly, snippet):
     return outcome
 
 
+@pytest.mark.extended
 async def test_random_snippets_are_planned_faithfully_and_undone(tools, fastly):
     outcomes = []
     for seed in SEEDS:

@@ -26,6 +26,8 @@ from tests.support.fastly import Reply, live_snapshot, random_text, redirect
 from tests.support.server import COMMAND, Server
 from tests.support.stored_changes import change, port_edit, rollout
 
+pytestmark = pytest.mark.extended
+
 NOBODY = 65534
 APPROVE_LIVE = '[policy]\napprove = ["live"]\n'
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
@@ -86,7 +88,6 @@ def id_in(done):
     return re.search(r"^Change (chg_\w+)", done.stdout)[1]
 
 
-@pytest.mark.slow
 def test_plan_approve_apply_and_undo(shell, fastly):
     shop = fastly.add_service("shop")
     at_first = live_snapshot(fastly.customer)
@@ -116,7 +117,6 @@ def test_plan_approve_apply_and_undo(shell, fastly):
     assert (again.returncode, "nothing left" in again.stdout) == (1, True)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("code", "status", "said"),
     [("return 1", 0, "no plan"), ("throw new Error('\\x1b[2J')", 1, "No plan was made: \\x1b[2J")],
@@ -126,7 +126,6 @@ def test_a_snippet_that_leaves_no_plan(shell, code, status, said):
     assert (done.returncode, said in done.stdout) == (status, True), done.stdout
 
 
-@pytest.mark.slow
 def test_a_new_credential_is_sealed_for_reveal(shell, fastly):
     key = {"description": "ci", "permission": "read-only-objects"}
     code = f"await objectStorageAccessKeysApi.createAccessKey({{access_key: {json.dumps(key)}}})"
@@ -191,7 +190,6 @@ def test_root_leaves_no_file_that_the_service_cannot_use(shell, request):
 
 
 @needs_root
-@pytest.mark.slow
 def test_root_undoes_anyones_change_with_its_own_token(shell, fastly):
     shop, cat = fastly.add_service("shop"), fastly.add_token(user_id="cat")
     with Server(fastly, env={"STATE_DIRECTORY": shell.environ["STATE_DIRECTORY"]}) as server:
@@ -217,7 +215,6 @@ def test_an_ordinary_user_acts_as_the_author_and_only_in_their_own_store(shell, 
     assert approve("")["approvedBy"] == "user:ann"
 
 
-@pytest.mark.slow
 def test_a_colleague_approves_through_the_server(shell, fastly, tmp_path):
     shop, ann = fastly.add_service("shop"), shell.token_file.read_text()
     bob, deployment = tmp_path / "bob", tmp_path / "deployment"
@@ -263,7 +260,6 @@ def test_bad_input(shell, monkeypatch, caplog, capfd, arguments, status, said):
     assert (outcome[0], capfd.readouterr().out, said in outcome[1]) == (status, "", True), outcome
 
 
-@pytest.mark.slow
 def test_inputs_and_files_from_a_shell(shell, fastly, tmp_path):
     shop, files = fastly.add_service("shop"), ("--input-dir", tmp_path)
     (tmp_path / "inputs.json").write_text(f'\ufeff{{"id": "{shop.id}"}}\r\n')

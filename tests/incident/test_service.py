@@ -16,6 +16,8 @@ from tests.support.server import Server, read_response, tool_call, tool_reply
 from tests.support.supervised import NOBODY, Supervised
 from tests.support.waiting import wait_until
 
+pytestmark = pytest.mark.extended
+
 METRICS = "[metrics]\nport = 0\n"
 PATIENT = "[api]\nwrite_timeout_seconds = 120\n"
 

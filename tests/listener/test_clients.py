@@ -15,6 +15,8 @@ from tests.support.fastly import Stall
 from tests.support.nodes import node_path
 from tests.support.server import COMMAND, LEGACY, MODERN, rpc
 
+pytestmark = pytest.mark.extended
+
 HERE = Path(__file__).parent
 NPM_COMMANDS = HERE.parents[1] / "node_modules" / ".bin"
 TOOLS = ["search", "execute", "inspect", "execute_read_only", "plan", "apply", "undo", "changes"]
@@ -97,7 +99,6 @@ def inspector(tmp_path, entry, era, *arguments):
     return json.loads(done.stdout)
 
 
-@pytest.mark.extended
 @TRANSPORTS
 @pytest.mark.parametrize("era", ["legacy", "modern"])
 def test_the_inspector(server, stdio, token, tmp_path, transport, era):
@@ -109,14 +110,12 @@ def test_the_inspector(server, stdio, token, tmp_path, transport, era):
     assert inspector(tmp_path, entry, era, *call)["content"][0]["text"] == '{"result":[]}'
 
 
-@pytest.mark.extended
 def test_the_inspector_finds_the_schemas_portable(server, token, tmp_path):
     entry = {"type": "http", "url": server.url, "headers": {"Authorization": f"Bearer {token.secret}"}}
     listed = inspector(tmp_path, entry, "legacy", "--method", "tools/list", "--strict")
     assert [tool["name"] for tool in listed["tools"]] == TOOLS
 
 
-@pytest.mark.extended
 @pytest.mark.parametrize(
     ("scenario", "revision", "inapplicable"),
     [

@@ -3,11 +3,14 @@
 import time
 from contextlib import ExitStack, closing
 
+import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.fastly import ALWAYS, Reply, Stall, random_text
 from tests.support.server import LEGACY, MODERN, read_response, rpc, tool_call, tool_reply
 from tests.support.waiting import wait_until
+
+pytestmark = pytest.mark.extended
 
 # The wait is long because 200 children must start, on a machine that may be busy.
 CONFIG = """

@@ -22,6 +22,8 @@ from tests.support.fastly import ALWAYS, Reply, Stall, StandIn
 from tests.support.server import Endpoint, Server, read_response, rpc, tool_call, tool_reply
 from tests.support.waiting import wait_until
 
+pytestmark = pytest.mark.extended
+
 SHIPPED = Path(__file__).parents[2] / "packaging" / "proxy"
 PUBLIC = {"Host": "mcp.example.com"}
 GUIDE = Path(__file__).parents[2] / "docs" / "deployment.md"

@@ -16,6 +16,8 @@ from tests.support.options import CALLABLE, all_options
 from tests.support.server import MODERN, Server, rpc, tool_call
 from tests.support.tracing import Trace
 
+pytestmark = pytest.mark.extended
+
 MARK = "callertext"
 # Each way to leave a shell's word runs `touch`, in the server's working directory.
 HOSTILE = f";touch {MARK} && `touch {MARK}` | $(touch {MARK}) >{MARK} ';touch {MARK};' \";touch {MARK};\" ${{IFS}}*"

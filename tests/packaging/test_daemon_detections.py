@@ -18,6 +18,8 @@ from tests.support.sigma import fires, process_event
 from tests.support.supervised import Supervised
 from tests.support.tracing import Trace
 
+pytestmark = pytest.mark.extended
+
 CHILD_RULE = "proc_creation_lnx_fastlymcpd_unexpected_child"
 AUDIT_RULES = ("fastlymcpd_probe", "fastlymcpd_sandbox_violation")
 

@@ -15,7 +15,7 @@ from tests.support.server import Endpoint, Server, rpc
 from tests.support.tracing import require
 from tests.support.waiting import wait_until
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.extended
 
 MONITORING = Path(__file__).parents[2] / "packaging/monitoring"
 ALERTS = MONITORING / "alerts.yml"

@@ -17,6 +17,8 @@ from tests.support.server import COMMAND, Server, read_response, tool_call, tool
 from tests.support.supervised import Supervised, is_gone
 from tests.support.waiting import wait_until
 
+pytestmark = pytest.mark.extended
+
 CHECKOUT = Path(__file__).parents[2]
 WRITE = "return (await serviceApi.createService({name: 'shop'})).name"
 # Sends itself the signal at the first import of a library, which is well before any command has a handler.

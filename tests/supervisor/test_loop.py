@@ -18,6 +18,8 @@ from tests.support.server import read_response, rpc, tool_call, tool_reply
 from tests.support.supervised import AS_NOBODY, Supervised, is_gone
 from tests.support.waiting import wait_until
 
+pytestmark = pytest.mark.extended
+
 WRITE = "return (await serviceApi.createService({name: 'shop'})).name"
 
 

@@ -8,12 +8,16 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from threading import Event
 
+import pytest
+
 from fastlymcpd.auth.keys import new_key
 from tests.support.grants import grant, named_keys, write_secret
 from tests.support.oidc import Provider, bearer
 from tests.support.server import rpc
 from tests.support.supervised import AS_NOBODY, NOBODY, Supervised
 from tests.support.waiting import wait_until
+
+pytestmark = pytest.mark.extended
 
 WHICH_TOKEN = "return (await tokensApi.getTokenCurrent()).id"
 

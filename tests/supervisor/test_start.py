@@ -21,6 +21,8 @@ from tests.support.server import rpc
 from tests.support.supervised import AS_NOBODY, NOBODY, Supervised
 from tests.support.waiting import wait_until
 
+pytestmark = pytest.mark.extended
+
 STAND_IN = "127.0.0.77"
 NETLINK_NETFILTER = "12"
 

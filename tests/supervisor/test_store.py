@@ -2,11 +2,15 @@
 
 import os
 
+import pytest
+
 from fastlymcpd.changes.store import open_store
 from fastlymcpd.config.changes import ChangesSettings
 from tests.support.postgres import Cluster
 from tests.support.store import make_change
 from tests.support.supervised import Supervised
+
+pytestmark = pytest.mark.extended
 
 
 def purge(service, fastly):

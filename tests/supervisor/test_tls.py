@@ -7,9 +7,13 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+import pytest
+
 from tests.support.certificates import Authority
 from tests.support.supervised import AS_NOBODY, NOBODY, Supervised
 from tests.support.waiting import wait_until
+
+pytestmark = pytest.mark.extended
 
 
 def test_listeners_serve_with_a_key_that_their_user_cannot_read_and_a_reload_renews_it(fastly):

@@ -27,7 +27,7 @@ def test_a_row_with_no_reference_is_judged_in_its_own_unit():
     assert [absolute("work", Figure(size, "MB"), ("<", 12)).missed for size in (11.9e6, 12.1e6)] == [False, True]
 
 
-@pytest.mark.slow
+@pytest.mark.extended
 def test_a_wrong_answer_is_not_timed():
     with open_rig(quick=True) as rig, rig.server() as server:
         with rig.client(server) as client, pytest.raises(CannotMeasure, match='"result":2'):
@@ -36,7 +36,7 @@ def test_a_wrong_answer_is_not_timed():
             client.execute()
 
 
-@pytest.mark.slow
+@pytest.mark.extended
 def test_chosen_rows_make_one_table_and_set_the_exit_code(pytestconfig):
     command = [sys.executable, "-m", "tests.bench", "--quick", "reply", "scanning"]
     done = subprocess.run(command, capture_output=True, text=True, cwd=pytestconfig.rootpath)

@@ -6,7 +6,7 @@ import pytest
 from tests.support import demo
 from tests.support.fastly import Reply
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.extended
 
 
 def test_the_demo_runs(pytestconfig):
