@@ -4,7 +4,6 @@ Such a caller's `Authorization: Bearer` value is checked here and goes no furthe
 """
 
 import asyncio
-import logging
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import replace
@@ -21,22 +20,18 @@ from fastlymcpd.auth.provider import ProviderKeys
 from fastlymcpd.auth.refusal import Category, Refusal
 from fastlymcpd.auth.token_cache import FAMILIAR_SECONDS, ExpiringCache
 from fastlymcpd.broker.caller import Caller, Principal
-from fastlymcpd.broker.client import FastlyClient, tls_context
-from fastlymcpd.config.api import ApiSettings
+from fastlymcpd.broker.client import FastlyClient
 from fastlymcpd.config.credentials import HeldToken
 from fastlymcpd.config.identity import Finding, IdentitySettings
 
 # A signing key that the provider withdraws, or a held token that goes bad while unused, is noticed within this time.
 RECHECK_SECONDS = 300
 
-log = logging.getLogger(__name__)
-
 
 class SignInCallers:
     def __init__(
         self,
         settings: IdentitySettings,
-        api: ApiSettings,
         held_tokens: Mapping[str, HeldToken],
         wrapper_key: bytes | None,
         own_tokens: RemoteCallers,
@@ -56,15 +51,13 @@ class SignInCallers:
         self._provider: ProviderKeys | None = None
         self._access_tokens: AccessTokens | None = None
         if settings.oidc:
-            self._provider = ProviderKeys(settings.oidc.issuer, tls_context(api), settings.lookup_seconds, clock)
+            self._provider = ProviderKeys(settings.oidc.issuer, client.tls, settings.lookup_seconds, clock)
             self._provider.inherit(provider_keys)
             self._access_tokens = AccessTokens(settings.oidc, self._provider)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         """Checks the held tokens and fetches the provider's keys, first and then regularly. Raises ConfigError."""
-        for name in sorted({key for grant in self._settings.grants for key in grant.keys} - self._settings.keys.keys()):
-            log.warning("a grant names the key %s, which is not in identity.keys", name)
         rechecks = asyncio.create_task(self._recheck())
         try:
             await asyncio.gather(self._grants.check_at_start(), self._refresh_keys())

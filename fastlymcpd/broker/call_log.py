@@ -194,9 +194,13 @@ class CallLog:
         )
 
     def _loggable(self, value: str) -> str:
-        token = self._caller.credential and self._caller.credential.token
-        hidden = len(value) > MAX_VALUE_CHARS or (token and token in value) or OPENER in value or holds_secret(value)
-        return WITHHELD if hidden else value
+        return loggable(value, [self._caller.credential.token] if self._caller.credential else [])
+
+
+def loggable(text: str, secrets: Iterable[str]) -> str:
+    """A caller's text, unless it could hold a secret or does hold one of `secrets`."""
+    is_known = any(secret in text for secret in secrets)
+    return WITHHELD if len(text) > MAX_VALUE_CHARS or is_known or OPENER in text or holds_secret(text) else text
 
 
 def _resources(call: Call) -> Mapping[str, str]:

@@ -96,7 +96,7 @@ class FastlyClient:
     def __init__(self, settings: ApiSettings) -> None:
         self._origins = {Origin.API: settings.url, Origin.REALTIME: settings.realtime_url}
         self._proxies = {origin: proxy_for(URL(url)) for origin, url in self._origins.items()}
-        self._tls = tls_context(settings)
+        self.tls = tls_context(settings)
 
     async def __aenter__(self) -> Self:
         trace = aiohttp.TraceConfig()
@@ -104,7 +104,7 @@ class FastlyClient:
         self._http = aiohttp.ClientSession(
             # Admission and api.max_concurrent_calls bound the connections. A limit here would let one caller's slow
             # calls hold up another's.
-            connector=aiohttp.TCPConnector(limit=0, ssl=self._tls, keepalive_timeout=KEEP_ALIVE_SECONDS),
+            connector=aiohttp.TCPConnector(limit=0, ssl=self.tls, keepalive_timeout=KEEP_ALIVE_SECONDS),
             headers={"User-Agent": f"fastlymcpd/{__version__}", "Accept-Encoding": "gzip"},
             skip_auto_headers=("Accept", "Content-Type"),
             cookie_jar=aiohttp.DummyCookieJar(),

@@ -10,7 +10,7 @@ from fastlymcpd.broker.errors import OPERATOR_HINT, Refused
 from fastlymcpd.broker.request.call import Call
 from fastlymcpd.broker.request.fields import all_fields, has_unreadable_json
 from fastlymcpd.catalog.catalog import Catalog
-from fastlymcpd.catalog.model import Effect, Location, Operation
+from fastlymcpd.catalog.model import GOES_LIVE, Effect, Location, Operation
 from fastlymcpd.catalog.suggest import nearest
 from fastlymcpd.config.base import ConfigError
 from fastlymcpd.config.identity import IdentitySettings
@@ -21,7 +21,6 @@ CALLER_HINT = "To write, use the execute tool rather than execute_read_only, and
 # service_id, services, service_ids[], filter[service_id], filter[service.id], ...
 _SERVICE_FIELD = re.compile(r"(?:^|\[)\s*services?(?:[._]?ids?)?(?:$|[\[\]])", re.IGNORECASE)
 _SERVICE_IN_PATH = re.compile(r"/services?/\{(\w+)\}")
-_GOES_LIVE = (Effect.LIVE, Effect.IRREVERSIBLE)
 _UNMATCHED = "it matches no known method, so the rule can't judge it"
 # With these, a caller could turn a held token into access that is their own, or lock their colleagues out.
 _ACCESS_CLASSES = re.compile(
@@ -207,7 +206,7 @@ def _compile(name: str, settings: Restrictions, catalog: Catalog) -> _Rule:
 def _compile_approve(setting: str, entry: str, writes: Sequence[str]) -> _Approve:
     match entry:
         case Effect.LIVE:
-            return _Approve(entry, _GOES_LIVE)
+            return _Approve(entry, GOES_LIVE)
         case Effect.PURGE:  # a purge of everything is irreversible, and would otherwise be the way round this entry
             return _Approve(entry, (Effect.PURGE,), _expand(setting, "PurgeApi.*", writes))
         case Effect.DRAFT | Effect.IRREVERSIBLE:
@@ -235,7 +234,7 @@ def _expand(setting: str, pattern: str, names: Sequence[str]) -> frozenset[str]:
 def _live_services(writes: Sequence[tuple[Call, Effect]]) -> set[str]:
     services: set[str] = set()
     for call, effect in writes:
-        if effect in _GOES_LIVE:
+        if effect in GOES_LIVE:
             services |= {call.service_id} if call.service_id else named_services(call)
     return services
 

@@ -37,6 +37,9 @@ class Effect(StrEnum):
     IRREVERSIBLE = "irreversible"
 
 
+GOES_LIVE = (Effect.LIVE, Effect.IRREVERSIBLE)
+
+
 class Encoding(StrEnum):
     """How an option's value is written. `broker/request/encoding.py` and `broker/request/paths.py` do the writing."""
 

@@ -13,7 +13,7 @@ from fastlymcpd.broker.link import Link
 from fastlymcpd.broker.policy import Policy, named_services
 from fastlymcpd.broker.request.call import Call
 from fastlymcpd.catalog.catalog import Catalog
-from fastlymcpd.catalog.model import Effect
+from fastlymcpd.catalog.model import GOES_LIVE, Effect
 from fastlymcpd.changes.applies import STARTABLE, Applies, Progress
 from fastlymcpd.changes.approval import Approvals, Ask
 from fastlymcpd.changes.files import inherit_files, pins_to_check
@@ -34,7 +34,6 @@ MAX_SCANNED = 200  # of an account's changes, for those that an approver may see
 POLL_SECONDS = 0.25
 PLAN_HINT = "Run what is left to do with the plan tool, then apply that plan. `writes` lists what was sent already."
 
-_GOES_LIVE = (Effect.LIVE, Effect.IRREVERSIBLE)
 _UNSTARTED = (Status.PLANNED, Status.AWAITING_APPROVAL)
 
 
@@ -72,12 +71,12 @@ class Changes:
 
         def check(call: Call, effect: Effect) -> None:
             if not (has_rules or self._policy.successor):
-                if call.service_id and effect in _GOES_LIVE:  # a reload may bring a limit
+                if call.service_id and effect in GOES_LIVE:  # a reload may bring a limit
                     gone_live.setdefault(frozenset([call.service_id]), (call, effect))
                 return
             if why := self._policy.approval_needed(caller, [*gone_live.values(), (call, effect)]):
                 raise Refused(call.name, why.partition(" ")[0], f"it needs approval, as {why}", PLAN_HINT)
-            if effect in _GOES_LIVE:
+            if effect in GOES_LIVE:
                 gone_live.setdefault(frozenset(named_services(call)), (call, effect))
 
         link.log.change_id = change.id if record else None

@@ -167,11 +167,6 @@ async def read_versions(catalog: Catalog, service_id: str, read: Read) -> Servic
     return Service.of(service_id, await _read(catalog, service_path(service_id), read, "The service"))
 
 
-async def read_service(catalog: Catalog, service_id: str, read: Read) -> ServiceState:
-    """Raises CallError."""
-    return (await read_versions(catalog, service_id, read)).state
-
-
 async def read_diff(catalog: Catalog, service_id: str, base: int, version: int, read: Read) -> str:
     """Fastly's diff has every line of both versions, so that of a version with itself shows it whole."""
     what = f"The diff from version {base} to version {version}"

@@ -11,7 +11,7 @@ from fastlymcpd.broker.errors import CallError
 from fastlymcpd.broker.request.call import Call
 from fastlymcpd.broker.request.fields import is_form
 from fastlymcpd.catalog.catalog import Catalog
-from fastlymcpd.catalog.model import Effect
+from fastlymcpd.catalog.model import GOES_LIVE, Effect
 from fastlymcpd.changes.edits import ReadCache, effect_of, read_edits, request_edits
 from fastlymcpd.changes.model import Activation, Edit, Read, ServiceState, Step, StepState
 from fastlymcpd.changes.services import (
@@ -75,10 +75,10 @@ class Surveyor:
         """Begins the reads while the write waits for its turn."""
         address, effect = Address.of(call), catalog_effect(call)
         # An activation reads its service when its turn comes.
-        needs_name = effect in (Effect.LIVE, Effect.IRREVERSIBLE) and call.name not in (*ACTIVATES, *DEACTIVATES)
+        needs_name = effect in GOES_LIVE and call.name not in (*ACTIVATES, *DEACTIVATES)
         if address.service_id and (needs_name or (edits_version(call) and address not in self._own_drafts)):
             self._service(address.service_id)
-        early = asyncio.create_task(self._edits(call)) if effect in (Effect.LIVE, Effect.IRREVERSIBLE) else None
+        early = asyncio.create_task(self._edits(call)) if effect in GOES_LIVE else None
         return Survey(early, partial(self._finish, call, early, self._writes_ended))
 
     def note_read(self, call: Call, response: Response, began: float) -> None:

@@ -3,14 +3,11 @@
 import re
 from collections.abc import Sequence
 
-from fastlymcpd.audit.record import WITHHELD
 from fastlymcpd.auth.headers import Headers
+from fastlymcpd.broker.call_log import loggable
 from fastlymcpd.broker.caller import ClientInfo
 from fastlymcpd.listener.message import Software
-from fastlymcpd.shield.scanner import holds_secret
-from fastlymcpd.shield.shapes import OPENER
 
-MAX_SCANNED_CHARS = 1024
 MIN_SECRET_CHARS = 8
 
 _CREDENTIAL_HEADERS = ("Fastly-Key", "Authorization", "X-API-Key")
@@ -38,7 +35,4 @@ def http_client_info(headers: Headers, software: Software | None = None, tracepa
 
 
 def _loggable(text: str | None, secrets: Sequence[str]) -> str | None:
-    if not text:
-        return None
-    is_credential = any(len(secret) >= MIN_SECRET_CHARS and secret in text for secret in secrets)
-    return WITHHELD if is_credential or len(text) > MAX_SCANNED_CHARS or OPENER in text or holds_secret(text) else text
+    return loggable(text, (secret for secret in secrets if len(secret) >= MIN_SECRET_CHARS)) if text else None

@@ -118,7 +118,6 @@ class Listener:
             return remote
         return SignInCallers(
             identity,
-            parts.settings.api,
             parts.credentials.held_tokens,
             parts.wrapper_key,
             remote,
