@@ -87,6 +87,7 @@ def test_what_cannot_start_is_an_error(check, text, words):
         (f"{RULE}tokens = ['TOKEN_ID']", "policy.rules[0].tokens[0]: is a placeholder"),
         (f"{RULE}users = ['a', '<user>']", "policy.rules[0].users[1]: is a placeholder"),
         (f"{RULE}keys = ['ci']", "policy.rules[0].keys[0]: is not a name in [identity.keys]"),
+        ("[[identity.grants]]\nkeys = ['ci']\ntoken_credential = 'ci'", "identity.grants[0].keys[0]: is not a name"),
         ("approval.approvers = ['group:a', 'user:USER_ID']", "approval.approvers[1]: is a placeholder"),
         ("policy.services = ['your-service-id']", "policy.services[0]: is a placeholder"),
     ],

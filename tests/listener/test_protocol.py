@@ -49,6 +49,8 @@ def test_tools_have_annotations_and_flat_schemas(server, token, revision):
         ("undo", True, False, True),
         ("changes", True, False, False),
     ]
+    marked = {tool["name"]: tool["_meta"] for tool in result["tools"] if "_meta" in tool}
+    assert marked == {"apply": {"anthropic/requiresUserInteraction": True}}
     for schema in (tool["inputSchema"] for tool in result["tools"]):
         assert schema.keys() <= {"type", "properties", "required"}
         assert schema["type"] == "object"
