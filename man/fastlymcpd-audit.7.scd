@@ -306,7 +306,8 @@ MESSAGE_ID=8ddf8756c504557081deb0e7ab13a305, warning.
 	The deadline passed; the client hung up, or it or an operator cancelled the call.
 
 *oom*
-	The child passed its memory limit, or something outside sent it SIGKILL.
+	The child passed its memory limit, crashed after using over half of it, or
+	was sent SIGKILL from outside.
 
 *cpu_limit*
 	The child's threads together used 5 s more CPU than sandbox.timeout_seconds.

@@ -34,6 +34,7 @@ _FRAMES_PER_YIELD = 64  # Yield to the event loop this often, so that a child's 
 _EXIT_SECONDS = 5
 _STDERR_CHARACTERS = 2000
 _ALLOCATION_FAILURE = re.compile(r"out of memory|allocation failed|bad_alloc|invalid size error|Fatal .*OOM", re.I)
+_CRASH_SIGNALS = frozenset({signal.SIGSEGV, signal.SIGBUS, signal.SIGTRAP, signal.SIGILL, signal.SIGABRT})
 _OOM_HINT = "Work on less data at a time: page, filter, and keep only the fields that you need."
 _CPU_HINT = (
     "Look for an endless loop, or compute less. `timeout_seconds` gives no more CPU time; "
@@ -169,8 +170,8 @@ def _classify_exit(how: Exit, stderr: str, settings: SandboxSettings) -> Stopped
     if how.code == -signal.SIGXCPU:
         message = f"Execution used more than its {settings.timeout_seconds:g} s of CPU time."
         return Stopped(Outcome.CPU_LIMIT, message, _CPU_HINT)
-    # Node 20 does not check every allocation, so a failed one can be a segfault with no message.
-    allocation_crash = how.code == -signal.SIGSEGV and (how.peak_memory_bytes or 0) > settings.memory_mb * MIB // 2
+    # Node does not report every failed allocation as one: it can be a segfault, or a failed check in V8.
+    allocation_crash = -how.code in _CRASH_SIGNALS and (how.peak_memory_bytes or 0) > settings.memory_mb * MIB // 2
     if how.oom_killed or allocation_crash or _ALLOCATION_FAILURE.search(stderr):
         message = f"Execution ran out of memory ({settings.memory_mb} MiB, of which {settings.heap_mb} MiB of heap)."
         hint = f"{_OOM_HINT} The server's operator can raise sandbox.memory_mb and sandbox.heap_mb."

@@ -1,5 +1,6 @@
 """Each way for a snippet to end has its own result, and leaves nothing behind."""
 
+import asyncio
 import json
 import os
 import resource
@@ -160,11 +161,29 @@ async def test_a_child_that_dies(tmp_path, output, then, outcome, words):
     assert words in ending.message
 
 
-async def test_a_segfault_with_memory_to_spare_is_a_crash(sandbox):
+async def signalled(sandbox, number, held_mb):
+    """How a snippet ends that gets the signal while it holds that much memory."""
     child = await sandbox.pool.take()
-    os.kill(child.pid, signal.SIGSEGV)
-    ending = await sandbox.run(child, "for (;;);", echo, ConsoleLog(0), Deadline(30), ample_resources().share("", ""))
-    assert ending.outcome is Outcome.CRASHED
+
+    async def send_signal(*_):
+        os.kill(child.pid, number)
+        return await asyncio.Future()
+
+    code = f"const held = new Uint8Array({held_mb} * 2 ** 20).fill(1); await serviceApi.listServices(); return held[0]"
+    return await sandbox.run(child, code, send_signal, ConsoleLog(0), Deadline(30), ample_resources().share("", ""))
+
+
+@pytest.mark.parametrize("name", ["SIGSEGV", "SIGBUS", "SIGTRAP", "SIGILL", "SIGABRT"])
+@pytest.mark.parametrize(("held_mb", "outcome"), [(1, Outcome.CRASHED), (260, Outcome.OOM)])
+async def test_a_crash_is_put_down_to_memory_only_when_little_is_left(sandbox, name, held_mb, outcome):
+    ending = await signalled(sandbox, signal.Signals[name], held_mb)
+    assert ending.outcome is outcome
+    assert ("sandbox.memory_mb" in ending.hint) == (outcome is Outcome.OOM)
+
+
+@pytest.mark.parametrize(("name", "outcome"), [("SIGSYS", Outcome.SANDBOX_VIOLATION), ("SIGTERM", Outcome.CRASHED)])
+async def test_holding_much_memory_hides_no_other_cause(sandbox, name, outcome):
+    assert (await signalled(sandbox, signal.Signals[name], 260)).outcome is outcome
 
 
 async def test_running_out_of_cpu_is_not_taken_for_running_out_of_memory(tmp_path):
